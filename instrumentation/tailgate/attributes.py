@@ -1,0 +1,60 @@
+"""Attribute names that the SDK writes and the collector reads.
+
+Times under `tailgate.` are milliseconds; a moment is counted from the start of its span.
+"""
+
+# What a span is
+ACTION = "tailgate.action"  # the action's name
+STEP = "tailgate.step"  # the step's name
+MODEL_CALL = "tailgate.llm"  # true on a span made by `llm` or `wrap`
+CANCELLED = "tailgate.cancelled"
+RACE_LOSER = "tailgate.race_loser"
+COLD_START = "faas.coldstart"
+CACHE_HIT = "cache.hit"
+QUEUE_DEPTH = "tailgate.queue.depth"
+SCORE_PREFIX = "tailgate.score."
+
+# Budgets declared in code, as space-separated `key=milliseconds`:
+# "p95=1200 p99.9=3000 max=5000 ttft:p95=400 time_per_token:p95=25".
+# A step's bare budget is "budget=20".
+BUDGET = "tailgate.budget"
+
+# On an action
+STREAMING = "tailgate.streaming"  # true when the action streams its answer
+FIRST_TOKEN_MS = "tailgate.first_token_ms"  # marked by the application
+FIRST_OUTPUT_MS = "tailgate.first_output_ms"  # the first item or body chunk with content
+
+# On a model call, as its client saw it
+CALL_SENT_MS = "tailgate.llm.sent_ms"  # when the last attempt went out; absent means 0
+CALL_FIRST_REASONING_MS = "tailgate.llm.first_reasoning_ms"
+CALL_FIRST_TOKEN_MS = "tailgate.llm.first_token_ms"  # the first visible token
+CALL_LAST_TOKEN_MS = "tailgate.llm.last_token_ms"
+CALL_TIME_PER_TOKEN_MS = "tailgate.llm.time_per_token_ms"
+CALL_LONGEST_GAP_MS = "tailgate.llm.longest_gap_ms"
+
+# On a model call: lengths of the phases that the server reported in its response
+ENGINE_LOAD_MS = "tailgate.engine.load_ms"
+ENGINE_QUEUE_MS = "tailgate.engine.queue_ms"
+ENGINE_PREFILL_MS = "tailgate.engine.prefill_ms"
+ENGINE_DECODE_MS = "tailgate.engine.decode_ms"
+
+# OpenTelemetry's GenAI conventions
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+REQUEST_STREAM = "gen_ai.request.stream"
+RESPONSE_MODEL = "gen_ai.response.model"
+TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"  # seconds
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+CACHED_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+
+# On the resource
+SERVICE = "service.name"
+RELEASE = "service.version"
+INSTANCE = "service.instance.id"
+ENVIRONMENT = "deployment.environment.name"
+REGION = "cloud.region"
+SIMULATED = "tailgate.simulated"
+DROPPED_SPANS = "tailgate.dropped_spans"  # this instance's running total; absent means 0
