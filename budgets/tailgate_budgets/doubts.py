@@ -1,0 +1,41 @@
+"""Budgets that are valid but are probably not what was meant."""
+
+from collections.abc import Iterator
+
+from tailgate.durations import format_ms
+from tailgate_budgets.model import ActionBudget, Budget, Budgets
+from tailgate_budgets.values import shorten, toml_key
+
+
+def find_doubts(budgets: Budgets) -> Iterator[str]:
+    for name, action in budgets.actions.items():
+        for doubt in _action_doubts(action):
+            yield f"actions.{shorten(toml_key(name))}: {doubt}"
+
+
+def _action_doubts(action: ActionBudget) -> Iterator[str]:
+    if not action.lines and action.abandon_after_ms is None:
+        yield 'has no budget; add one, like p95 = "1.2s"'
+    series: dict[tuple[str | None, str], list[Budget]] = {}
+    for line in action.lines:
+        if line.percentile is not None:
+            series.setdefault((line.step, line.metric), []).append(line)
+    whole = series.get((None, "duration"), [])
+    for lines in series.values():
+        for line in lines:
+            if tighter := _tighter(line, lines):
+                yield f"{_named(tighter)} is below {_named(line)}; check whether they are swapped"
+            elif lines is not whole and (tighter := _tighter(line, whole)):
+                yield f"{_named(line)} is above the action's {_named(tighter)}; lower it"
+
+
+def _tighter(line: Budget, others: list[Budget]) -> Budget | None:
+    """A line that is breached whenever `line` is, and sooner."""
+    rank = line.percentile or 0
+    found = (o for o in others if (o.percentile or 0) >= rank and o.target < line.target)
+    return next(found, None)
+
+
+def _named(line: Budget) -> str:
+    owner = "" if line.step is None else f"step {shorten(toml_key(line.step))}'s "
+    return f"{owner}{line.label} of {format_ms(line.target)}"

@@ -1,0 +1,76 @@
+"""Read a budgets file, once or for as long as a server runs."""
+
+import threading
+from pathlib import Path
+
+from tailgate_budgets.doubts import find_doubts
+from tailgate_budgets.errors import TailgateError
+from tailgate_budgets.model import Budgets
+from tailgate_budgets.syntax import MAX_BYTES, decode, read_toml
+from tailgate_budgets.tables import read_budgets
+from tailgate_budgets.values import BadEntry
+
+DEFAULT_NAME = "budgets.toml"
+
+
+def parse(text: str, name: str = DEFAULT_NAME) -> Budgets:
+    """Read the text of a budgets file. `name` is what errors and warnings call it."""
+    try:
+        budgets = read_budgets(read_toml(text, name))
+    except BadEntry as error:
+        raise TailgateError(f"{name}: {error}") from None
+    warnings = [f"{name}: {doubt}" for doubt in find_doubts(budgets)]
+    return budgets.model_copy(update={"warnings": warnings})
+
+
+def load(path: Path | str | None = None) -> Budgets:
+    """Read the file at `path`. None means ./budgets.toml, or no budgets if that is absent."""
+    return BudgetsFile(path)._budgets
+
+
+class BudgetsFile:
+    """Follows a budgets file as it is edited, from any number of threads.
+
+    A file that is broken at the start raises. Later, a broken edit, or the loss of a file that
+    was asked for by name, keeps the last good budgets and sets `error`.
+    """
+
+    def __init__(self, path: Path | str | None = None) -> None:
+        self._required = path is not None
+        self._name = DEFAULT_NAME if path is None else str(path)
+        self._lock = threading.Lock()
+        self.path = Path(self._name).expanduser().absolute()
+        self.error: str | None = None
+        self._content = self._read()
+        self._budgets = self._parse(self._content)
+
+    def current(self) -> Budgets:
+        """The budgets now. It is the same object for as long as the file is the same."""
+        with self._lock:
+            try:
+                # Timestamps are too coarse to show a quick second edit; the content is not.
+                content = self._read()
+                if content != self._content:
+                    self._budgets, self._content = self._parse(content), content
+                self.error = None
+            except TailgateError as error:
+                self.error = str(error)
+            return self._budgets
+
+    def _read(self) -> bytes | None:
+        try:
+            with self.path.open("rb") as file:
+                return file.read(MAX_BYTES + 1)
+        except FileNotFoundError:
+            if not self._required:
+                return None
+            problem = "does not exist; check the path, or run `tailgate init` to propose one"
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror}); give the path of a readable file"
+        raise TailgateError(f"{self._name} {problem}")
+
+    def _parse(self, content: bytes | None) -> Budgets:
+        if content is None:
+            return Budgets()
+        budgets = parse(decode(content, self._name), self._name)
+        return budgets.model_copy(update={"path": self.path})

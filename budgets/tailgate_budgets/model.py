@@ -1,0 +1,86 @@
+"""Budgets once they have been read: times in milliseconds, rates as fractions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+ColdStarts = Literal["include", "exclude"]
+
+DEFAULT_PERCENTILE = 95.0
+MAX = 100.0
+TOKEN_METRICS = ("ttft", "time_per_token")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One judged line: a ceiling on one metric of an action, or of one of its steps."""
+
+    action: str
+    step: str | None
+    metric: str  # "duration", "ttft", "time_per_token" or "error_rate"
+    percentile: float | None  # 95.0, not 0.95; 100 is the maximum; None on a rate
+    target: float
+    unit: str  # "ms" or "rate"
+    source: str  # "file" or "code"
+
+    @property
+    def label(self) -> str:
+        """What is judged, such as `p95`, `ttft p95`, `max` or `error rate`."""
+        metric = self.metric.replace("_", " ")
+        if self.percentile is None:
+            return metric
+        rank = percentile_key(self.percentile)
+        return rank if self.metric == "duration" else f"{metric} {rank}"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Rule(_Model):
+    """Gives spans from other instrumentation a step. In a glob only `*` and `?` are special."""
+
+    span: str
+    service: str | None = None
+    step: str
+
+
+class ActionBudget(_Model):
+    """An action's lines, its steps' included, and which of its requests they judge."""
+
+    lines: tuple[Budget, ...] = ()
+    optional: bool = False
+    service: str | None = None
+    where: str | None = None
+    abandon_after_ms: PositiveFloat | None = None
+    cold_starts: ColdStarts | None = None  # None inherits the file's
+
+
+class Budgets(_Model):
+    """A budgets file. `Budgets()` is what applies when there is none."""
+
+    window_ms: PositiveFloat = 24 * 3_600_000.0
+    environment: str | None = None
+    cold_starts: ColdStarts = "include"
+    min_regression: PositiveFloat = 0.05
+    rules: list[Rule] = Field(default_factory=list)
+    actions: dict[str, ActionBudget] = Field(default_factory=dict)
+    warnings: list[str] = Field(default_factory=list)
+    path: Path | None = None
+
+    def lines(self) -> list[Budget]:
+        """Every judged line, in the file's order."""
+        return [line for action in self.actions.values() for line in action.lines]
+
+
+def percentile_key(percentile: float) -> str:
+    return "max" if percentile == MAX else f"p{percentile:.10g}"
+
+
+def first_percentile(lines: Iterable[Budget]) -> float:
+    """The percentile at which an action's bare values are judged."""
+    own = (line.percentile for line in lines if line.step is None and line.metric == "duration")
+    return next((rank for rank in own if rank and rank != MAX), DEFAULT_PERCENTILE)

@@ -1,0 +1,105 @@
+"""From bytes to TOML tables, forgiving what has one meaning and explaining what does not."""
+
+import codecs
+import re
+import tomllib
+from typing import Any
+
+from tailgate_budgets.errors import TailgateError
+from tailgate_budgets.values import shorten, toml_key, toml_string
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 32
+
+# Closing quotes are optional so that an unclosed string is passed over once, not once per quote.
+_STRING_OR_COMMENT = re.compile(
+    r'''("""(?:[^\\]|\\[\s\S])*?(?:"{3,5}|\\?\Z)|'{3}[\s\S]*?(?:'{3,5}|\Z)'''
+    r"""|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|#.*)"""
+)
+_DOTTED_PERCENTILE = re.compile(r"(?<![\w-])([pP]\d+\.\d+)(?=[ \t]*=)")
+_ODD_SPACE = re.compile(r"[^\S\n]|[\u200b\ufeff]")
+_DEEP_KEY = re.compile(rf"(?:\. *+[\w-]++ *+){{{MAX_DEPTH}}}")
+_CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb]")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(data: bytes, name: str) -> str:
+    _check_size(len(data), name)
+    try:
+        return data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TailgateError(
+            f"{name}, line {line}: not UTF-8 text; save the file as UTF-8"
+        ) from None
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
+
+
+def read_toml(text: str, name: str) -> dict[str, Any]:
+    _check_size(len(text), name)
+    text = re.sub(r"\r+\n?", "\n", text).removesuffix("\x1a")
+    parts = _STRING_OR_COMMENT.split(text)
+    code = [_ODD_SPACE.sub(" ", part) for part in parts[::2]]
+    # Unquoted, `p99.9` would be a table inside `p99`, which TOML refuses beside a `p99` budget.
+    parts[::2] = [_DOTTED_PERCENTILE.sub(r'"\1"', part) for part in code]
+    too_deep = TailgateError(f"{name}: nested too deeply; a budgets file needs five levels")
+    if _DEEP_KEY.search("_".join(code)):  # tomllib takes quadratic memory on these
+        raise too_deep
+    try:
+        return tomllib.loads("".join(parts))
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise TailgateError(_explain(str(error), text, name)) from None
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise TailgateError(f"{name} is over 1 MiB; check that it is the budgets file")
+
+
+def _explain(problem: str, text: str, name: str) -> str:
+    lines = text.rstrip().split("\n")
+    at = re.search(r"\(at line (\d+), column \d+\)$", problem)
+    number = min(int(at[1]), len(lines)) if at else len(lines)
+    line = shorten(lines[number - 1].strip())
+    problem = shorten(problem.rsplit(" (at ", 1)[0])
+    advice = _advice(line, problem) or f"{problem} in {line!r}; correct the TOML there"
+    return f"{name}, line {number}: {advice}"
+
+
+def _advice(line: str, problem: str) -> str | None:
+    line = _STRING_OR_COMMENT.sub(lambda m: "" if m[0].startswith("#") else m[0], line).strip()
+    line = _ODD_SPACE.sub(" ", line)
+    if not line.isprintable():
+        return None
+    if re.search("overwrite|twice|Duplicate", problem):
+        return f"{line} repeats an earlier key or table; keep one of them"
+    if _CURLY_QUOTE.search(line):
+        return "curly quotes are not TOML; write " + _CURLY_QUOTE.sub('"', line)
+    header = re.fullmatch(r"""\[ *actions\.([^"']+?)(\.steps)? *\]""", line)
+    if header and toml_key(header[1]) != header[1]:
+        return f"the name needs quotes; write [actions.{toml_string(header[1])}{header[2] or ''}]"
+    if (pair := re.fullmatch(r"([\w.]+) *: *([^=]*)", line)) is not None:
+        return f"TOML uses = and not a colon; write {pair[1]} = " + toml_string(pair[2].strip('"'))
+    pair = re.fullmatch(r"""([^"'=\[{]+?) *= *(.*)""", line)
+    if pair and not re.fullmatch(r"[A-Za-z0-9_.-]+", pair[1]):
+        return f"the name needs quotes; write {toml_string(pair[1])} = {pair[2]}"
+    quoted = _quote_values(line)
+    return f"the value needs quotes; write {quoted}" if quoted != line else None
+
+
+def _quote_values(line: str) -> str:
+    value = r"""(= *)([^\s"'{\[,}][^"'}]*?)(?= *(?:,\s|}|$))"""
+    return re.sub(value, lambda match: match[1] + toml_string(match[2]), line)

@@ -1,0 +1,72 @@
+"""Write budget lines as the text of a budgets file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+
+from tailgate_budgets.model import MAX, Budget, first_percentile, percentile_key
+from tailgate_budgets.values import toml_key, toml_string
+
+_RATE_KEYS = {"error_rate": "max_errors"}
+
+
+def render(
+    lines: Sequence[Budget], *, window: str, environment: str | None = None, heading: str = ""
+) -> str:
+    """Return a budgets file that holds `lines`, grouped by action, with `heading` as comments."""
+    text = [f"# {_printable(line)}".rstrip() for line in heading.splitlines()]
+    text += [""] if text else []
+    text.append(f"window = {toml_string(window)}")
+    if environment:
+        text.append(f"environment = {toml_string(environment)}")
+    for action, its_lines in _grouped(lines, lambda line: line.action).items():
+        text += _action(f"actions.{toml_key(action)}", its_lines)
+    return "\n".join(text) + "\n"
+
+
+def _action(table: str, lines: list[Budget]) -> Iterator[str]:
+    own = [line for line in lines if line.step is None]
+    yield from ("", f"[{table}]")
+    for metric, group in _grouped(own, lambda line: line.metric).items():
+        if metric == "duration":
+            yield from map(_ceiling, group)
+        elif metric in _RATE_KEYS:
+            yield f'{_RATE_KEYS[metric]} = "{_plain(group[0].target, shift=2)}%"'
+        else:
+            yield f"{metric} = {_inline(group)}"
+    steps = _grouped([line for line in lines if line.step is not None], lambda line: str(line.step))
+    if steps:
+        yield from ("", f"[{table}.steps]")
+    bare = [first_percentile(own)]
+    for step, group in steps.items():
+        is_bare = [line.percentile for line in group] == bare
+        yield f"{toml_key(step)} = {_duration(group[0].target) if is_bare else _inline(group)}"
+
+
+def _grouped(lines: Sequence[Budget], key: Callable[[Budget], str]) -> dict[str, list[Budget]]:
+    groups: dict[str, list[Budget]] = {}
+    for line in lines:
+        groups.setdefault(key(line), []).append(line)
+    return groups
+
+
+def _inline(lines: list[Budget]) -> str:
+    return "{ " + ", ".join(map(_ceiling, lines)) + " }"
+
+
+def _ceiling(line: Budget) -> str:
+    return f"{toml_key(percentile_key(line.percentile or MAX))} = {_duration(line.target)}"
+
+
+def _duration(ms: float) -> str:
+    if ms >= 1000 and ms % 10 == 0:
+        return f'"{_plain(ms, shift=-3)}s"'
+    return f'"{_plain(round(ms, 6))}ms"'
+
+
+def _plain(number: float, shift: int = 0) -> str:
+    """`number` times 10**shift, with no exponent and no binary rounding error."""
+    return f"{Decimal(str(number)).scaleb(shift).normalize():f}"
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
