@@ -1,0 +1,1 @@
+"""OTLP requests in, the span table out."""

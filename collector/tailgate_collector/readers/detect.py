@@ -1,0 +1,60 @@
+"""Chooses a file's reader, and words what goes wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from tailgate_budgets.errors import TailgateError
+from tailgate_collector.readers import frames, json_file, protobuf_file
+from tailgate_collector.readers.chunks import CHUNK_SPANS, UnknownFormat
+from tailgate_collector.readers.source import Damaged, Source, from_stream
+from tailgate_collector.span_table import Decoded
+
+_HEAD_BYTES = 512
+_FORMAT_NAMES = ", ".join([*(known.name for known in json_file.FORMATS), "OTLP protobuf"])
+_WHAT_WE_READ = f"Tailgate reads {_FORMAT_NAMES} and JSON Lines, plain, gzip or zstd"
+
+
+def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
+    """The spans of a trace file, in chunks of at most 50,000. A trace may straddle chunks.
+
+    A damaged file yields everything in it that is whole, and then raises `TailgateError`.
+    `name` is only for messages.
+    """
+    source = from_stream(stream)
+    if not source.peek(1) and not source.fault:
+        raise TailgateError(f"{name} is empty. {_WHAT_WE_READ}.")
+    count, fault = 0, None
+    try:
+        for decoded in _read_any(source):
+            count += decoded.spans.height
+            yield from _chunks(decoded)
+    except Damaged as damage:
+        fault = str(damage)
+    except UnknownFormat:
+        if not source.fault:
+            raise TailgateError(f"{name} is not a trace file. {_WHAT_WE_READ}.") from None
+    # Broken compression is the cause of whatever else then looks cut short.
+    if fault := source.fault or fault:
+        whole = f"Whole spans read: {count:,}" if count else f"No span was read. {_WHAT_WE_READ}"
+        raise TailgateError(f"{name}: {fault}. {whole}; export or copy the file again.")
+
+
+def _read_any(source: Source) -> Iterator[Decoded]:
+    head = source.peek(_HEAD_BYTES)
+    if frames.matches(head):
+        payloads = frames.payloads(source)
+        first = next(payloads)
+        reader = json_file.read if first.peek(1) == b"{" else protobuf_file.read
+        return reader(chain([first], payloads))
+    if protobuf_file.matches(head):
+        return protobuf_file.read([source])
+    return json_file.read([source])
+
+
+def _chunks(decoded: Decoded) -> Iterator[Decoded]:
+    if decoded.spans.is_empty() and decoded.refused:
+        yield decoded
+    for index, spans in enumerate(decoded.spans.iter_slices(CHUNK_SPANS)):
+        yield Decoded(spans, Counter() if index else decoded.refused)
