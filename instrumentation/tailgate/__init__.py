@@ -1,0 +1,23 @@
+"""Tailgate's SDK: time an application's actions and steps against their budgets."""
+
+from tailgate._llm import ModelCall, llm
+from tailgate._marks import first_token, remaining, score, tag
+from tailgate._queues import carry, queued, ticket
+from tailgate._runtime import flush, init
+from tailgate._scopes import action, step
+
+__all__ = [
+    "ModelCall",
+    "action",
+    "carry",
+    "first_token",
+    "flush",
+    "init",
+    "llm",
+    "queued",
+    "remaining",
+    "score",
+    "step",
+    "tag",
+    "ticket",
+]

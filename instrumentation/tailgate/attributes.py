@@ -10,6 +10,7 @@ MODEL_CALL = "tailgate.llm"  # true on a span made by `llm` or `wrap`
 CANCELLED = "tailgate.cancelled"
 RACE_LOSER = "tailgate.race_loser"
 COLD_START = "faas.coldstart"
+ERROR_TYPE = "error.type"  # the class of the exception that ended the span
 CACHE_HIT = "cache.hit"
 QUEUE_DEPTH = "tailgate.queue.depth"
 SCORE_PREFIX = "tailgate.score."
