@@ -5,7 +5,7 @@ from typing import Any
 
 from tailgate_collector.decode import values
 from tailgate_collector.decode.limits import MAX_ATTRIBUTE_BYTES, MAX_NESTING, TOO_DEEP_MARK
-from tailgate_collector.decode.rows import as_integer, as_list, as_object, as_text
+from tailgate_collector.decode.rows import as_list, as_object, as_text
 from tailgate_collector.decode.validity import BadSpan
 
 
@@ -33,8 +33,10 @@ def _value(any_value: Any, depth: int) -> Any:
 
 
 def _typed(kind: str, written: Any, depth: int) -> Any:
-    if kind == "int" and not isinstance(written, float):
-        return values.integer(as_integer(written))
+    if kind == "int" and isinstance(written, str):
+        return values.integer(int(written))
+    if kind == "bool" and written in ("true", "false"):
+        return written == "true"
     if kind == "double":
         return values.double(float(written))
     if kind == "bytes":

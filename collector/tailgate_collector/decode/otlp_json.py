@@ -45,15 +45,17 @@ def decode(body: bytes) -> Decoded:
     """Decodes an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
     if len(body) > MAX_BODY_BYTES:
         raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
+    if not isinstance(request := _load(body), dict):
+        raise DecodeError("not OTLP JSON; send an object with resourceSpans")
     rows = Rows()
-    add_request(_load(body), rows, exact_id)
+    add_request(request, rows, exact_id)
     return rows.take()
 
 
-def add_request(request: Any, rows: Rows, read_id: ReadId) -> None:
+def add_request(request: Json, rows: Rows, read_id: ReadId) -> None:
     """Adds a parsed request's spans. Raises `DecodeError` if what holds them is misshapen."""
     try:
-        for block in as_list(_either(as_object(request), "resourceSpans", "resource_spans")):
+        for block in as_list(_either(request, "resourceSpans", "resource_spans")):
             _add_resource(as_object(block), rows, read_id)
     except BadSpan:
         raise DecodeError(

@@ -7,6 +7,7 @@ once, so that its fixed costs are shared.
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,20 @@ from numpy.typing import NDArray
 from tailgate_collector.decode import arrow_text, validity, wire
 from tailgate_collector.decode.arrow_text import TEXT, concat
 from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode.follows import mark_follows
 from tailgate_collector.decode.limits import MAX_ATTRIBUTE_BYTES, MAX_BODY_BYTES, MAX_NAME_BYTES
 from tailgate_collector.decode.protobuf_attributes import json_objects
 from tailgate_collector.span_table import SCHEMA, Kind, Status
 
 _GROUP_BYTES = 2 * MAX_BODY_BYTES  # keeps Arrow's 32-bit offsets far from overflowing
+_SMALL_BYTES = 16 * 1024  # below this, the fixed cost of going to Arrow outweighs a loop
+
+
+@dataclass(frozen=True, slots=True)
+class _Columns:
+    resources: pa.StructArray
+    valid: validity.Mask  # one flag for each span
+    refused: Counter[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,18 +42,33 @@ class Parsed:
     accepted: int
     refused: Counter[str]
     size: int  # of the body, in bytes
-    resources: pa.StructArray
-    valid: validity.Mask  # one flag for each span
+    content: _Columns | bytes  # a small body waits, to go to Arrow with its neighbours
 
 
 def parse(body: bytes) -> Parsed:
     """Checks an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
     if len(body) > MAX_BODY_BYTES:
         raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
+    request = wire.message("Request", body)
+    if len(body) < _SMALL_BYTES:
+        spans = [span for block in request.resources for one in block.scopes for span in one.spans]
+        if all(map(validity.plainly_valid, spans)):
+            return Parsed(len(spans), Counter(), len(body), body)
+    columns = _to_columns(body)
+    return Parsed(len(columns.valid) - columns.refused.total(), columns.refused, len(body), columns)
+
+
+def to_spans(batches: Sequence[Parsed]) -> pl.DataFrame:
+    """The accepted spans of these requests, in order."""
+    frames = [_flatten(list(_all_columns(group))) for group in _groups(batches)]
+    return mark_follows(pl.concat(frames)) if frames else SCHEMA.to_frame()
+
+
+def _to_columns(body: bytes) -> _Columns:
     resources = wire.request(body).column(0).values
     spans = resources.field("scopes").values.field("spans").values
     if not len(spans):
-        return Parsed(0, Counter(), len(body), resources, np.empty(0, np.bool_))
+        return _Columns(resources, np.empty(0, np.bool_), Counter())
     parent_sizes = np.diff(arrow_text.offsets(spans.field("parent_id")))
     trace_ids = _ids(spans.field("trace_id"), 16)
     valid, refused = validity.tally(
@@ -56,13 +81,14 @@ def parse(body: bytes) -> Parsed:
             ),
         }
     )
-    return Parsed(len(spans) - refused.total(), refused, len(body), resources, valid)
+    return _Columns(resources, valid, refused)
 
 
-def to_spans(batches: Sequence[Parsed]) -> pl.DataFrame:
-    """The accepted spans of these requests, in order."""
-    frames = [_flatten(group) for group in _groups(batches)]
-    return pl.concat(frames) if frames else SCHEMA.to_frame()
+def _all_columns(batches: list[Parsed]) -> Iterator[_Columns]:
+    contents: list[Any] = [batch.content for batch in batches]
+    for ready, run in groupby(contents, lambda content: isinstance(content, _Columns)):
+        # Requests laid end to end are themselves a request.
+        yield from run if ready else [_to_columns(b"".join(run))]
 
 
 def _groups(batches: Sequence[Parsed]) -> Iterator[list[Parsed]]:
@@ -79,7 +105,7 @@ def _groups(batches: Sequence[Parsed]) -> Iterator[list[Parsed]]:
         yield group
 
 
-def _flatten(batches: list[Parsed]) -> pl.DataFrame:
+def _flatten(batches: list[_Columns]) -> pl.DataFrame:
     resources = pa.concat_arrays([batch.resources for batch in batches])
     scopes = resources.field("scopes").values
     spans = scopes.field("spans").values

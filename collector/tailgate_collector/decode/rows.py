@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from tailgate_collector.decode import validity, values
+from tailgate_collector.decode.follows import mark_follows
 from tailgate_collector.decode.limits import MAX_ATTRIBUTE_BYTES, MAX_NAME_BYTES
 from tailgate_collector.decode.validity import BadSpan
 from tailgate_collector.span_table import SCHEMA, Decoded
@@ -87,7 +88,7 @@ class Rows:
         """Everything added since the last call."""
         columns = list(zip(*self._rows, strict=True))
         spans = pl.DataFrame(columns, SCHEMA, orient="col") if columns else SCHEMA.to_frame()
-        decoded = Decoded(spans, self.refused)
+        decoded = Decoded(mark_follows(spans), self.refused)
         self._rows, self.refused, self.text_size = [], Counter(), 0
         return decoded
 

@@ -1,6 +1,7 @@
 """Which spans are refused, and the words for why. Every format is judged here."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,17 @@ def check_times(start_ns: int, end_ns: int) -> None:
         raise BadSpan(ENDS_BEFORE_START)
     if end_ns - start_ns > _MAX_DURATION_NS:
         raise BadSpan(TOO_LONG)
+
+
+def plainly_valid(span: Any) -> bool:
+    """Whether one protobuf span has none of the faults that are otherwise found by the column."""
+    start_ns, end_ns = span.start_ns, span.end_ns
+    return bool(
+        0 < start_ns <= end_ns <= min(start_ns + _MAX_DURATION_NS, _MAX_TIME_NS)
+        and (len(span.trace_id), len(span.span_id), len(span.parent_id) or 8) == (16, 8, 8)
+        and any(span.trace_id)
+        and any(span.span_id)
+    )
 
 
 def time_faults(start_ns: NDArray[np.uint64], end_ns: NDArray[np.uint64]) -> dict[str, Mask]:

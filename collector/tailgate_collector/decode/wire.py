@@ -99,8 +99,7 @@ def message(name: str, serialised: bytes) -> Any:
 
 
 def request(body: bytes) -> pa.RecordBatch:
-    """One row, whose serialised parts are all known to be well formed."""
-    message("Request", body)  # ptars panics on some damaged lengths, so it never sees them
+    """One row. `message` must have passed the body, as ptars panics on some damaged lengths."""
     try:
         return _HANDLERS["Request"].list_to_record_batch([body])
     except ValueError:

@@ -12,6 +12,7 @@ from tailgate_collector.readers.source import Damaged, Source, from_stream
 from tailgate_collector.span_table import Decoded
 
 _HEAD_BYTES = 512
+_BLANKS_AND_BOMS = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _FORMAT_NAMES = ", ".join([*(known.name for known in json_file.FORMATS), "OTLP protobuf"])
 _WHAT_WE_READ = f"Tailgate reads {_FORMAT_NAMES} and JSON Lines, plain, gzip or zstd"
 
@@ -23,11 +24,12 @@ def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
     `name` is only for messages.
     """
     source = from_stream(stream)
-    if not source.peek(1) and not source.fault:
+    head = source.peek(_HEAD_BYTES)
+    if len(head) < _HEAD_BYTES and not head.strip(_BLANKS_AND_BOMS) and not source.fault:
         raise TailgateError(f"{name} is empty. {_WHAT_WE_READ}.")
     count, fault = 0, None
     try:
-        for decoded in _read_any(source):
+        for decoded in _read_any(source, head):
             count += decoded.spans.height
             yield from _chunks(decoded)
     except Damaged as damage:
@@ -41,8 +43,7 @@ def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
         raise TailgateError(f"{name}: {fault}. {whole}; export or copy the file again.")
 
 
-def _read_any(source: Source) -> Iterator[Decoded]:
-    head = source.peek(_HEAD_BYTES)
+def _read_any(source: Source, head: bytes) -> Iterator[Decoded]:
     if frames.matches(head):
         payloads = frames.payloads(source)
         first = next(payloads)

@@ -14,6 +14,7 @@ TOO_BIG_OR_BROKEN: Any = object()
 
 # Files joined with `cat` have a BOM in the middle; JSON text sequences have record separators.
 _BLANK = re.compile("[ \t\r\n\ufeff\x1e]*")
+_FIRST_KEY = re.compile(r'\{"\w{0,32}"?')
 _LONGEST_TOKEN = 16  # an error further than this from the window's end is not due to the window
 _DECODER = json.JSONDecoder()
 
@@ -29,18 +30,37 @@ class JsonCursor:
         self._chars_dropped = 0
         self._lines_dropped = 0
         self._line_start = 0
+        self._next_document: str | None = None
 
     @property
     def position(self) -> int:
         return self._chars_dropped + self._at
 
+    def begin_document(self) -> str:
+        """Like `peek`, between documents."""
+        self._next_document = None
+        opener = self.peek()
+        # A later line that opens as this one does is the next document, so this one was cut.
+        if first_key := _FIRST_KEY.match(self._text, self._at):
+            self._next_document = "\n" + first_key[0]
+        return opener
+
     def peek(self) -> str:
         """Moves to the next character that is not blank and returns it, or "" at the end."""
+        start = self.position
+        self._skip_blanks()
+        moved = self.position > start and self._at > 0
+        if moved and self._text.startswith(self._next_document or (), self._at - 1):
+            self._at -= 1
+            raise self._broken(self._at)
+        return self._text[self._at : self._at + 1]
+
+    def _skip_blanks(self) -> None:
         while True:
             blank = _BLANK.match(self._text, self._at)
             self._at = blank.end() if blank else self._at
             if self._at < len(self._text) or self._exhausted:
-                return self._text[self._at : self._at + 1]
+                return
             self._fill(WINDOW_CHARS)
 
     def accept(self, character: str) -> bool:
@@ -114,6 +134,9 @@ class JsonCursor:
 
     def _broken(self, at: int) -> Damaged:
         at_end = self._exhausted and at >= len(self._text)
+        if line := self._next_document:
+            found = self._text.find(line, self._at, at + len(line))
+            at, at_end = (at, at_end) if found < 0 else (found, True)
         return Damaged(f"the JSON is {'cut short' if at_end else 'invalid'} at {self.where(at)}")
 
     def _fill(self, ahead: int) -> None:

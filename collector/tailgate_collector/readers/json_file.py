@@ -17,7 +17,7 @@ FORMATS = (otlp_json.FORMAT, jaeger.FORMAT)
 _SPLITS = {key: split for known in FORMATS for key, split in known.splits.items()}
 # The Collector's file exporter can write these between the traces.
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resource_metrics", "resource_logs"}
-_MAX_FAULTS = 1000
+_MAX_FAULTS = 1000  # each costs a scan of the window
 
 
 def read(sources: Iterable[Source]) -> Iterator[Decoded]:
@@ -26,14 +26,15 @@ def read(sources: Iterable[Source]) -> Iterator[Decoded]:
     try:
         for source in sources:
             yield from reader.read(JsonCursor(source))
+            if reader.stopped_at:
+                break
     except Damaged as damage:
         reader.note(str(damage))
     yield reader.rows.take()
     if not reader.recognised and not reader.broken:
         raise UnknownFormat
     if reader.faults:
-        others = f", and in {reader.faults - 1:,} more places" if reader.faults > 1 else ""
-        raise Damaged(reader.first_fault + others)
+        raise Damaged(reader.summary())
 
 
 class _Reader:
@@ -43,9 +44,10 @@ class _Reader:
         self.broken = False
         self.faults = 0
         self.first_fault = ""
+        self.stopped_at = ""
 
     def read(self, cursor: JsonCursor) -> Iterator[Decoded]:
-        while opener := cursor.peek():
+        while opener := cursor.begin_document():
             start = cursor.position
             try:
                 for piece in pieces(cursor, _SPLITS):
@@ -57,7 +59,13 @@ class _Reader:
                 self.note(str(damage))
                 cursor.skip_to_document(after=start)
             if self.faults >= _MAX_FAULTS:
-                raise Damaged("too much damage")
+                self.stopped_at = cursor.where()
+                return
+
+    def summary(self) -> str:
+        others = f" (the first of {self.faults:,} faults)" if self.faults > 1 else ""
+        stopped = f", and reading stopped at {self.stopped_at}" if self.stopped_at else ""
+        return self.first_fault + others + stopped
 
     def note(self, fault: str) -> None:
         self.first_fault = self.first_fault or fault
