@@ -51,7 +51,9 @@ def classify(chunk: Any) -> int:
         return CONTENT if chunk else 0
     found = chunk if kind is dict else getattr(chunk, "__dict__", None) or fields(chunk)
     if choices := found.get("choices"):
-        choice = choices[0] if type(choices[0]) is dict else fields(choices[0])
+        choice = choices[0]
+        if type(choice) is not dict:
+            choice = getattr(choice, "__dict__", None) or fields(choice)
         if choice.get("finish_reason") is None and found.get("usage") is None:
             delta = choice.get("delta")
             if delta.get("content") if type(delta) is dict else getattr(delta, "content", None):

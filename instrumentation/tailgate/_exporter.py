@@ -73,9 +73,7 @@ class Exporter:
             self._overflowed += 1
         else:
             buffer.append(span)
-            if self._started.acquire(blocking=False):
-                self._start()
-            else:
+            if not self.start():
                 self._attention_at = self._batching.capacity
                 self._signals.put(None)
 
@@ -102,13 +100,17 @@ class Exporter:
             address = self.destination.address
             logger.warning("tailgate: %d spans were not delivered to %s", lost, address)
 
-    def _start(self) -> None:
+    def start(self) -> bool:
+        """Start the thread unless it runs already, and say whether this call did."""
+        if self._started.locked() or not self._started.acquire(blocking=False):
+            return False
         self._attention_at = self._batching.batch_size
         try:
             self._on_start()
             threading.Thread(target=self._run, name="tailgate-export", daemon=True).start()
         except RuntimeError as error:
             warn_once(f"cannot start the export thread: {error}")
+        return True
 
     def _run(self) -> None:
         retry_s = _FIRST_RETRY_S

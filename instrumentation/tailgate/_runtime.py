@@ -12,7 +12,7 @@ from tailgate._bridge import Bridge, global_provider
 from tailgate._exporter import Exporter
 from tailgate._span import Span
 from tailgate._state import ignore, state
-from tailgate._streams import abandon_streams, disown_streams
+from tailgate._streams import abandon_streams, disown_open_spans
 
 _LAST_FLUSH_S = 2.0
 
@@ -35,6 +35,8 @@ class Runtime:
                     init()
         if global_provider() is not self.bridge.provider:
             self.connect()
+        if self.exporter:
+            self.exporter.start()  # not at the span's end, which may be too late to start a thread
 
     def connect(self) -> None:
         """Point finished spans at whatever should have them now."""
@@ -60,7 +62,7 @@ class Runtime:
     def after_fork(self) -> None:
         self.lock = threading.RLock()
         state.cold = True
-        disown_streams()
+        disown_open_spans()
         if self.exporter:
             self.exporter.reset()
 

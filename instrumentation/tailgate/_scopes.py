@@ -36,7 +36,7 @@ class Scope:
 
     def __call__(self, function: Function) -> Function:
         if isinstance(function, staticmethod | classmethod):
-            return type(function)(self(function.__func__))  # type: ignore[return-value]
+            return type(function)(self(function.__func__))
         if not state.off:
             watch_sigterm()  # decorating runs on the main thread; requests may never do
         spec = spec_for(self._make, self._name or _name_of(function), self._budgets)

@@ -54,12 +54,12 @@ class Span(otel.Span):
     parent_id: int
 
     def __init__(self, spec: Spec, outer: Values) -> None:
-        parent = outer.get(CURRENT_SPAN)
-        if parent is not None and parent is outer.get(OWN_SPAN):
+        parent = outer.get(OWN_SPAN)
+        if parent is not None and parent is outer.get(CURRENT_SPAN):
             self.trace = parent.trace
             self.parent_id = parent.span_id
         else:
-            self.trace, self.parent_id = _join_trace(parent, outer)
+            self.trace, self.parent_id = _join_trace(outer)
         self.spec = spec
         self.outer: Values | None = outer
         self.span_id = random_bits(64) or 1
@@ -162,9 +162,10 @@ class Span(otel.Span):
     def set_status(
         self, status: otel.Status | otel.StatusCode, description: str | None = None
     ) -> None:
+        if isinstance(status, otel.StatusCode):
+            status = otel.Status(status, description)
         if not self.end_ns:
-            is_code = isinstance(status, otel.StatusCode)
-            self.status = otel.Status(status, description) if is_code else status  # type: ignore[arg-type, assignment]
+            self.status = status
             self.plain = False
 
     def record_exception(
@@ -178,9 +179,10 @@ class Span(otel.Span):
         self.add_event("exception", described, timestamp)
 
 
-def _join_trace(parent: otel.Span | None, outer: Values) -> tuple[Trace, int]:
+def _join_trace(outer: Values) -> tuple[Trace, int]:
     """The trace and parent id of a span whose parent is absent or not one of ours."""
     state.before_trace()
+    parent = outer.get(CURRENT_SPAN)
     context = parent.get_span_context() if parent is not None else None
     if context is None or not context.is_valid:
         return Trace(), 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from tailgate import attributes as names
 from tailgate._chunks import carries_content
-from tailgate._context import Values, current, switch
+from tailgate._context import OWN_SPAN, Values, current, switch
 from tailgate._request import Request
 from tailgate._span import Span
 from tailgate._state import ignore
@@ -26,6 +26,7 @@ class Relay:
 
     def __init__(self, span: Span, outer: Values, streaming: bool = True) -> None:
         self.span = span
+        self.handed_over = False
         self.context = span.inner(outer)
         self.paused_ns = perf_counter_ns()
         self.awaits_output = streaming and isinstance(span, Request)
@@ -50,11 +51,10 @@ class Relay:
             self.span.mark(names.FIRST_OUTPUT_MS, self.span.elapsed_ms())
 
     def abandon(self) -> None:
-        self.span.finish(GeneratorExit(), self.paused_ns)
+        if not self.span.end_ns and not self.handed_over:
+            self.span.finish(GeneratorExit(), self.paused_ns)
 
-    def __del__(self) -> None:
-        if not self.span.end_ns:
-            self.abandon()
+    __del__ = abandon
 
 
 def abandon_streams() -> None:
@@ -64,10 +64,13 @@ def abandon_streams() -> None:
             relay.abandon()
 
 
-def disown_streams() -> None:
-    """After a fork, the streams that were open are the parent's to report."""
-    for relay in list(_unfinished):
-        relay.span.end_ns = relay.span.end_ns or perf_counter_ns()
+def disown_open_spans() -> None:
+    """After a fork, the spans that were open are the parent's to report."""
+    inherited = [relay.context.get(OWN_SPAN) for relay in _unfinished]
+    for span in (*inherited, current().get(OWN_SPAN)):
+        while span is not None:
+            span.end_ns = span.end_ns or perf_counter_ns()
+            span = span.outer.get(OWN_SPAN) if span.outer else None
 
 
 def sync_relay(source: Any, relay: Relay) -> Generator[Any, Any, Any]:
@@ -188,20 +191,13 @@ async def _iterate(stream: Any) -> AsyncGenerator[Any, None]:
 
 
 async def _follow_coroutine(coroutine: Awaitable[Any], relay: Relay) -> Any:
-    consumer = relay.resume()
+    consumer = relay.span.outer = relay.resume()
     try:
         result = await coroutine
     except BaseException as error:
+        relay.span.leave()  # the garbage collector may be closing us from another task
         relay.span.finish(error)
         raise
-    finally:
-        relay.pause(consumer)
-    if type(result) in plain_types:
-        relay.span.finish()
-        return result
-    span, relay.span = relay.span, _ENDED  # a streamed result takes the span over
-    return finish_or_follow(span, consumer, result, awaited=True)
-
-
-_ENDED = Span.__new__(Span)
-_ENDED.end_ns = 1
+    relay.pause(consumer)
+    relay.handed_over = True
+    return finish_or_follow(relay.span, consumer, result, awaited=True)

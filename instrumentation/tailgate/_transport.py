@@ -94,14 +94,15 @@ class GrpcTransport:
         except ImportError:
             raise SendError("gRPC needs `pip install grpcio`", retry=False) from None
         compression = grpc.Compression.Gzip if destination.gzip else None
+        options = [("grpc.max_reconnect_backoff_ms", 2000)]  # the default is two minutes
         if destination.url.lower().startswith("https"):
             files = destination.certificate, destination.client_key, destination.client_certificate
             tls = grpc.ssl_channel_credentials(
                 *(Path(f).read_bytes() if f else None for f in files)
             )
-            self._channel = grpc.secure_channel(destination.address, tls, compression=compression)
+            self._channel = grpc.secure_channel(destination.address, tls, options, compression)
         else:
-            self._channel = grpc.insecure_channel(destination.address, compression=compression)
+            self._channel = grpc.insecure_channel(destination.address, options, compression)
         self._export = self._channel.unary_unary(_EXPORT)
         self._failure: Any = grpc.RpcError
         self._destination = destination
