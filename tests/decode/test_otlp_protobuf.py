@@ -39,6 +39,15 @@ def test_an_oversized_body_is_an_error():
         parse(bytes(limits.MAX_BODY_BYTES + 1))
 
 
+def test_millions_of_empty_spans_are_refused_before_they_take_memory():
+    message = request()
+    message.resource_spans[0].scope_spans[0].spans.add(name="x" * (2**21 - 6))
+    filler = message.resource_spans[0].scope_spans[0].SerializeToString()[-(2**21 + 2) :]
+    body = message.SerializeToString().replace(filler, b"\x12\x00" * (len(filler) // 2))
+    with pytest.raises(DecodeError, match="over 1,000,000 spans"):
+        parse(body)
+
+
 def test_invalid_utf8_is_replaced():
     body = request(span(1, {"k@": "v@"}, name="n@")).SerializeToString()
     for text in (b"k", b"v", b"n"):

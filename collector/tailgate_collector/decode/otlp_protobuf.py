@@ -26,6 +26,7 @@ from tailgate_collector.span_table import SCHEMA, Kind, Status
 
 _GROUP_BYTES = 2 * MAX_BODY_BYTES  # keeps Arrow's 32-bit offsets far from overflowing
 _SMALL_BYTES = 16 * 1024  # below this, the fixed cost of going to Arrow outweighs a loop
+_SMALL_PER_JOIN = 100  # too few to pass the limits of one request together
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +50,13 @@ def parse(body: bytes) -> Parsed:
     """Checks an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
     if len(body) > MAX_BODY_BYTES:
         raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
-    request = wire.message("Request", body)
     if len(body) < _SMALL_BYTES:
+        request = wire.message("Request", body)
+        # What protobuf would skip is dropped now, as ptars refuses some of it.
+        request.DiscardUnknownFields()
         spans = [span for block in request.resources for one in block.scopes for span in one.spans]
         if all(map(validity.plainly_valid, spans)):
-            return Parsed(len(spans), Counter(), len(body), body)
+            return Parsed(len(spans), Counter(), len(body), request.SerializeToString())
     columns = _to_columns(body)
     return Parsed(len(columns.valid) - columns.refused.total(), columns.refused, len(body), columns)
 
@@ -87,8 +90,12 @@ def _to_columns(body: bytes) -> _Columns:
 def _all_columns(batches: list[Parsed]) -> Iterator[_Columns]:
     contents: list[Any] = [batch.content for batch in batches]
     for ready, run in groupby(contents, lambda content: isinstance(content, _Columns)):
-        # Requests laid end to end are themselves a request.
-        yield from run if ready else [_to_columns(b"".join(run))]
+        if ready:
+            yield from run
+        else:  # requests laid end to end are themselves a request
+            bodies = list(run)
+            for at in range(0, len(bodies), _SMALL_PER_JOIN):
+                yield _to_columns(b"".join(bodies[at : at + _SMALL_PER_JOIN]))
 
 
 def _groups(batches: Sequence[Parsed]) -> Iterator[list[Parsed]]:

@@ -13,8 +13,10 @@ from tailgate_collector.decode import arrow_text, values, wire
 from tailgate_collector.decode.arrow_text import TEXT
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import (
+    CUT_MARK,
     MAX_ATTRIBUTE_BYTES,
     MAX_NAME_BYTES,
+    MAX_NESTED_BYTES,
     MAX_NESTING,
     TOO_DEEP_MARK,
     UNREADABLE_MARK,
@@ -72,6 +74,8 @@ def _value(kind: str, raw: Any, depth: int) -> Any:
         return raw
     if depth >= MAX_NESTING:
         return TOO_DEEP_MARK
+    if len(raw) > MAX_NESTED_BYTES:
+        return CUT_MARK
     try:
         items = wire.message(kind.title(), raw).values
     except DecodeError:

@@ -1,9 +1,8 @@
 """OTLP's messages, described so that ptars can turn them into Arrow.
 
 Arrow has no recursive types, so nested attribute values stay serialised. Text is read as bytes,
-so that one invalid character does not cost a request. There are two views of the same wire
-format: the whole tree, which protobuf's own parser checks, and a shallow one in which whatever
-tends to repeat stays serialised, to be decoded once for each distinct value.
+so that one invalid character does not cost a request. Whatever tends to repeat stays serialised
+too, to be decoded once for each distinct value.
 """
 
 from typing import Any
@@ -14,6 +13,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError as ProtobufError
 
 from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode.limits import MAX_ATTRIBUTES, MAX_EVENTS, MAX_SPANS
 
 # Field name: (number, type). A "*" marks a repeated field.
 _MESSAGES = {
@@ -53,10 +53,11 @@ _MESSAGES = {
     "Array": {"values": (1, "*AnyValue")},
     "Map": {"values": (1, "*KeyValue")},
 }
+_NOT_OTLP = "not valid OTLP protobuf; send an ExportTraceServiceRequest"
 _LEFT_SERIALISED = frozenset({"Resource", "Scope", "Event", "Link", "KeyValue"})
 
 
-def _describe(left_serialised: frozenset[str]) -> Any:
+def _describe(left_serialised: frozenset[str], *, repeats: bool = True) -> Any:
     field_types: Any = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="otlp.proto", package="otlp", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
@@ -65,7 +66,7 @@ def _describe(left_serialised: frozenset[str]) -> Any:
             kind = declared.lstrip("*")
             kind = "bytes" if kind in left_serialised else kind
             field = message.field.add(name=name, number=number, label=field_types.LABEL_OPTIONAL)
-            if declared.startswith("*"):
+            if repeats and declared.startswith("*"):
                 field.label = field_types.LABEL_REPEATED
             if kind in _MESSAGES:
                 field.type, field.type_name = field_types.TYPE_MESSAGE, f".otlp.{kind}"
@@ -90,20 +91,53 @@ _HANDLERS = {
     for name in ("Request", *_LEFT_SERIALISED)
 }
 
+# Only down to the spans, to count them before they take memory.
+_outline = _describe(_LEFT_SERIALISED | {"Span"})
+_OUTLINE = ptars.HandlerPool([_outline]).get_for_message(_outline.message_types_by_name["Request"])
+# Without repeated fields, each item overwrites the last: all are checked, and none piles up.
+_CHECKER = message_factory.GetMessageClass(
+    _describe(frozenset(), repeats=False).message_types_by_name["Request"]
+)
+
 
 def message(name: str, serialised: bytes) -> Any:
+    return _parse(_CLASSES[name], serialised)
+
+
+def _parse(message_class: Any, serialised: bytes) -> Any:
     try:
-        return _CLASSES[name].FromString(serialised)
+        return message_class.FromString(serialised)
     except ProtobufError:
-        raise DecodeError("not valid OTLP protobuf; send an ExportTraceServiceRequest") from None
+        raise DecodeError(_NOT_OTLP) from None
 
 
 def request(body: bytes) -> pa.RecordBatch:
-    """One row. `message` must have passed the body, as ptars panics on some damaged lengths."""
+    """One row, whose serialised parts are all known to be well formed."""
+    _parse(_CHECKER, body)  # ptars panics on some damaged lengths, so it never sees them
+    if len(body) < 2 * MAX_SPANS:  # too short to pass any limit
+        return _row(_HANDLERS["Request"], body)
+    _at_most(MAX_SPANS, "spans", _spans(_row(_OUTLINE, body)))
+    row = _row(_HANDLERS["Request"], body)
+    limits = {"attributes": MAX_ATTRIBUTES, "events": MAX_EVENTS, "links": MAX_EVENTS}
+    for name, limit in limits.items():
+        _at_most(limit, name, _spans(row).field(name).values)
+    return row
+
+
+def _row(handler: Any, body: bytes) -> pa.RecordBatch:
     try:
-        return _HANDLERS["Request"].list_to_record_batch([body])
+        return handler.list_to_record_batch([body])
     except ValueError:
-        return _HANDLERS["Request"].list_to_record_batch([_canonical("Request", body)])
+        raise DecodeError(_NOT_OTLP) from None
+
+
+def _spans(row: pa.RecordBatch) -> pa.Array:
+    return row["resources"].values.field("scopes").values.field("spans").values
+
+
+def _at_most(limit: int, name: str, items: pa.Array) -> None:
+    if len(items) > limit:
+        raise DecodeError(f"the request has over {limit:,} {name}; send smaller batches")
 
 
 def columns(name: str, serialised: pa.Array) -> pa.RecordBatch:
