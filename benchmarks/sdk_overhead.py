@@ -6,8 +6,10 @@ to this one, which counts the spans. Times are CPU times, the best of several ro
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -19,6 +21,11 @@ TURNS = 3
 CHUNKS = 20_000
 STEADY_RATE, STEADY_SECONDS = 20_000, 5
 FORMS = ("decorator", "with block", "async decorator")
+IMPORTS = (
+    "tailgate",
+    "opentelemetry.sdk.trace",
+    "opentelemetry.exporter.otlp.proto.http.trace_exporter",
+)
 
 
 def best_us(work: Callable[[], object], count: int, rounds: int = 9) -> float:
@@ -31,7 +38,7 @@ def best_us(work: Callable[[], object], count: int, rounds: int = 9) -> float:
 
 
 def span_costs(action: Any, step: Any, flush: Callable[[], object]) -> dict[str, float]:
-    """Requests of nine empty steps. Only the steps are on the thread's clock."""
+    """Empty steps on the thread's clock, then requests of nine steps on the process's."""
 
     @step("work")
     def work() -> None: ...
@@ -187,9 +194,11 @@ def steady(url: str) -> dict[str, float]:
     return {"made": made, "rate": rate}
 
 
-def import_ms(module: str) -> float:
+def import_ms(module: str, cache: str) -> float:
+    """Both contenders get bytecode, as an installed package has, from the second run on."""
+    variables = {**os.environ, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
     code = f"import time; t = time.process_time(); import {module}; print(time.process_time() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code])) * 1e3
+    return float(subprocess.check_output([sys.executable, "-c", code], env=variables)) * 1e3
 
 
 class Sink(BaseHTTPRequestHandler):
@@ -235,9 +244,10 @@ def main() -> None:
         print(f"per chunk, {name}: {cost:.2f} µs (target about 1)")
     for name, cost in run(switched_off, url).items():
         print(f"switched off, {name}: {cost:.2f} µs (target about 0.2)")
-    imports = [(import_ms("tailgate"), import_ms("opentelemetry.sdk.trace")) for _ in range(5)]
-    own, peer = map(min, zip(*imports, strict=True))
-    print(f"import: {own:.0f} ms, stock without its exporter {peer:.0f} ms (target no slower)")
+    with tempfile.TemporaryDirectory() as cache:
+        imports = [[import_ms(module, cache) for module in IMPORTS] for _ in range(6)]
+    own, peer, whole = map(min, zip(*imports, strict=True))
+    print(f"import: {own:.0f} ms, stock {peer:.0f} ms, or {whole:.0f} ms with its exporter")
     held = run(steady, url)
     print(f"at {held['rate']:,.0f} spans a second: {held['lost']} of {held['made']:,} lost")
 

@@ -1,6 +1,7 @@
 """`action` and `step`, as decorators and as context managers."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, TypeVar, Unpack, overload
 
@@ -103,9 +104,18 @@ def step(name: Function, /) -> Function: ...
 def step(name: str | None = None, **budgets: Unpack[Budgets]) -> Scope: ...
 def step(name: Any = None, **budgets: Any) -> Any:
     """Time one part of an action. A bare `budget="20ms"` is judged at the action's percentile."""
-    if type(name) is not str and _is_function(name):
+    if type(name) is str:
+        if state.off and not budgets:
+            return _idle_step(name)
+    elif _is_function(name):
         return Scope(Span, None, budgets)(name)
     return Scope(Span, name, budgets)
+
+
+@lru_cache(maxsize=_MAX_CACHED_SPECS)
+def _idle_step(name: str) -> Scope:
+    """While the SDK is off, a `with` block need not pay for a new scope."""
+    return Scope(Span, name, {})
 
 
 def spec_for(make: type[Span], name: str | None, budgets: Mapping[str, object]) -> Spec:

@@ -54,8 +54,8 @@ class Span(otel.Span):
     parent_id: int
 
     def __init__(self, spec: Spec, outer: Values) -> None:
-        parent = outer.get(OWN_SPAN)
-        if parent is not None and parent is outer.get(CURRENT_SPAN):
+        parent: Any = outer.get(OWN_SPAN)
+        if parent is outer.get(CURRENT_SPAN) and parent is not None:
             self.trace = parent.trace
             self.parent_id = parent.span_id
         else:
