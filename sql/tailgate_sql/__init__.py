@@ -1,0 +1,1 @@
+"""The store: its schema, the writer, and clients that query it."""

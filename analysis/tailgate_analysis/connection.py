@@ -1,0 +1,103 @@
+"""The way in for notebooks, the command line and the dashboard."""
+
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Self, TypedDict, Unpack
+
+import polars as pl
+import pyarrow as pa
+
+from tailgate_analysis.computed_views import with_computed_views
+from tailgate_analysis.moments import Moment
+from tailgate_analysis.scope import Selection
+from tailgate_analysis.source import Source, as_frame
+from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
+from tailgate_analysis.waterfall import Waterfall, waterfall
+from tailgate_budgets import Budgets, BudgetsFile
+from tailgate_sql.client import Client, FileClient
+from tailgate_sql.opening import store_path
+from tailgate_sql.presence import Presence
+from tailgate_sql.remote import RemoteClient
+from tailgate_sql.sandbox import Parameters, Query
+
+
+class Filters(TypedDict, total=False):
+    """As the command line's options of the same names."""
+
+    release: str | None
+    environment: str | None
+    since: Moment
+    until: Moment
+    last: timedelta | None
+    where: str | None
+
+
+class Connection:
+    """Holds no file and no lock, so it can stay open in a notebook while a server comes and goes."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """There is nothing to release."""
+
+    def sql(
+        self, query: str, parameters: Parameters | None = None, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """Run one SELECT. The filters choose the requests that `budget_status` judges."""
+        return as_frame(self.run(Query(query, parameters), Selection(**filters)))
+
+    def run(self, query: Query, selection: Selection) -> pa.Table:
+        return self.source.client.run(with_computed_views(self.source, query, selection))
+
+    def traffic(self, action: str | None = None, **filters: Unpack[Filters]) -> Traffic:
+        """A selection to ask several questions of, without loading it again."""
+        return Traffic(self.source, Selection(action=action, **filters))
+
+    def requests(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+        condition = self.traffic(action, **filters).scope.condition
+        return self.source.frame(f"FROM requests WHERE {condition} ORDER BY started_at")
+
+    def actions(self, **filters: Unpack[Filters]) -> pl.DataFrame:
+        return self.traffic(**filters).actions()
+
+    def budget_status(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+        return self.traffic(action, **filters).budget_status()
+
+    def steps(self, action: str, **filters: Unpack[Filters]) -> pl.DataFrame:
+        return self.traffic(action, **filters).steps(action)
+
+    def breakdown(
+        self,
+        action: str,
+        percentiles: Sequence[float] = HEADLINE_PERCENTILES,
+        metric: str = "duration",
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        return self.traffic(action, **filters).breakdown(action, percentiles, metric)
+
+    def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
+        return waterfall(self.source, trace_id, span_id)
+
+
+def connect(
+    db: Path | str | None = None,
+    *,
+    url: str | None = None,
+    token: str | None = None,
+    budgets: Path | str | Budgets | None = None,
+) -> Connection:
+    """Read the store `db`, through its server if one is running, or the server at `url`."""
+    client: Client
+    if url:
+        client = RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
+    else:
+        client = FileClient(store_path(db))
+    if isinstance(budgets, Budgets):
+        return Connection(Source(client, lambda: budgets))
+    return Connection(Source(client, BudgetsFile(budgets).current))

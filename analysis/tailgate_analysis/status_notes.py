@@ -1,0 +1,89 @@
+"""Sentences that explain a verdict, or qualify all of them."""
+
+from typing import TYPE_CHECKING
+
+from tailgate import attributes
+from tailgate_analysis.moments import show_moment
+from tailgate_analysis.sample import Sample
+from tailgate_analysis.scope import all_of, take_census
+from tailgate_analysis.source import Source
+from tailgate_analysis.verdicts import Status, judge
+from tailgate_analysis.wording import counted, listed, nearest_name, show_value
+from tailgate_budgets import Budget
+from tailgate_sql import rules
+from tailgate_sql.text import literal
+
+if TYPE_CHECKING:
+    from tailgate_analysis.traffic import Traffic
+
+
+def why_no_data(traffic: "Traffic", line: Budget, sample: Sample) -> str | None:
+    if not len(sample):
+        is_first_line = line == traffic.budgets.of(line.action)[0]
+        return _why_no_requests(traffic, line.action) if is_first_line else None
+    if line.step is None:
+        return "None of its requests streamed a model's answer."
+    nearest = nearest_name(line.step, sample.steps)
+    return f"No request ran this step; the nearest is {nearest!r}."
+
+
+def _why_no_requests(traffic: "Traffic", action: str) -> str:
+    source = traffic.source
+    elsewhere = take_census(source, all_of(traffic.scope.filters, traffic.action_filter(action)))
+    if len(elsewhere):
+        return (
+            f"No requests in this window; its newest began {show_moment(max(elsewhere['last']))}."
+        )
+    stored = take_census(source, "load_run IS NULL")
+    if len(same := stored.filter(action=action)):
+        return (
+            "Its requests do not match the filters; they come from service "
+            f"{listed(same['service'].unique().sort())}, "
+            f"environment {listed(same['environment'].unique().sort())}."
+        )
+    nearest = nearest_name(action, stored["action"])
+    return "It matches no traffic" + (f"; the nearest action is {nearest!r}." if nearest else ".")
+
+
+def latest_differs(status: Status, sample: Sample, release: str | None) -> str | None:
+    if release is None or sample.marked.all():
+        return None
+    latest = judge(status.budget, sample[sample.marked])
+    if latest.verdict in (status.verdict, "no_data"):
+        return None
+    observed = show_value(latest.observed, status.budget.unit)
+    return (
+        f"The latest release, {release}, alone is {latest.verdict}: "
+        f"{observed} over {counted(latest.requests, 'request')}."
+    )
+
+
+def store_notes(source: Source) -> list[str]:
+    settings = dict(source.frame("SELECT key, value FROM _meta").rows())
+    after, through = rules.stale_batches(settings.get(rules.STALE))
+    budgets = source.budgets()
+    notes = list(budgets.warnings)
+    if budgets.path and budgets.rules != rules.decode(settings.get(rules.RULES)):
+        notes.append(
+            f"The steps shown follow other rules than those in {budgets.path}; "
+            "run `tailgate rebuild` to apply these."
+        )
+    elif after < through:
+        notes.append(
+            f"Steps are {after / through:.0%} rebuilt for new rules; a running server carries on, "
+            "or `tailgate rebuild` finishes it."
+        )
+    if dropped := dropped_by_senders(source):
+        notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
+    return notes
+
+
+def dropped_by_senders(source: Source) -> int:
+    total, instance = (literal(key) for key in (attributes.DROPPED_SPANS, attributes.INSTANCE))
+    dropped = source.frame(f"""
+        SELECT coalesce(sum(dropped), 0)::BIGINT FROM (
+            SELECT max(try_cast(attributes ->> {total} AS UINTEGER)) AS dropped FROM resources
+            WHERE contains(attributes::VARCHAR, {total}) GROUP BY attributes ->> {instance}
+        )
+    """)
+    return int(dropped.item())

@@ -1,0 +1,120 @@
+"""Judges one budget on one sample."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from tailgate_analysis.intervals import TAIL, Estimate, Z, percentile_estimate, rate_estimate
+from tailgate_analysis.percentiles import Distribution
+from tailgate_analysis.sample import Flags, Floats, Sample
+from tailgate_budgets import Budget
+
+Verdict = Literal["ok", "breach", "unclear", "no_data"]
+
+WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
+_MOST_WORTH_ASKING = 10_000_000
+
+
+@dataclass(frozen=True)
+class Status:
+    """A row of `budget_status`."""
+
+    budget: Budget
+    verdict: Verdict = "no_data"
+    observed: float | None = None
+    low: float | None = None
+    high: float | None = None
+    requests: int = 0
+    more_requests: int | None = None
+    estimate: bool = False
+    note: str | None = None
+    looks_within: bool = False  # the observed value is within budget, and not thanks to failures
+
+    def noting(self, note: str | None) -> "Status":
+        return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
+
+    def as_row(self) -> dict[str, Any]:
+        return vars(self.budget) | {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("budget", "looks_within")
+        }
+
+
+def values_for(budget: Budget, sample: Sample) -> Floats:
+    if budget.metric == "error_rate":
+        return sample.failed.astype(np.float64)
+    return sample.metric(budget.metric) if budget.step is None else sample.step(budget.step, "wall")
+
+
+def judge(budget: Budget, sample: Sample) -> Status:
+    values = values_for(budget, sample)
+    status = _judge(budget, values, sample.weights)
+    ran = ~np.isnan(values)
+    if budget.step == "prefill":
+        status = replace(status, estimate=bool((sample.estimated & ran).any()))
+    if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
+        return _without_credit_for_failures(status, values, ran, sample)
+    return status
+
+
+def mostly_failed(sample: Sample, among: Flags | slice = slice(None)) -> bool:
+    return bool(np.average(sample.succeeded[among], weights=sample.weight[among]) < 0.5)
+
+
+def _judge(budget: Budget, values: Floats, weights: Floats | None) -> Status:
+    distribution = Distribution(values, weights)
+    if not len(distribution):
+        return Status(budget)
+    if budget.percentile is None:
+        estimate = rate_estimate(distribution.values > 0, distribution.weights)
+    else:
+        estimate = percentile_estimate(distribution, budget.percentile)
+    status = Status(
+        budget,
+        "unclear",
+        estimate.value,
+        estimate.low,
+        estimate.high,
+        estimate.count,
+        looks_within=estimate.value <= budget.target,
+    )
+    if estimate.high is not None and estimate.high <= budget.target:
+        return replace(status, verdict="ok")
+    if estimate.low is not None and estimate.low > budget.target:
+        return replace(status, verdict="breach")
+    if budget.percentile is None:
+        seen, allowed = estimate.value, budget.target
+    else:
+        seen, allowed = distribution.share_above(budget.target), 1 - budget.percentile / 100
+    return replace(status, more_requests=_more_requests(estimate, seen, allowed))
+
+
+def _more_requests(estimate: Estimate, seen: float, allowed: float) -> int:
+    """How many more would settle it, if the share over the limit stays as it was seen."""
+    if seen == 0 and allowed > 0:
+        needed = math.log(TAIL) / math.log1p(-allowed)
+    else:
+        spread = Z * math.sqrt(allowed * (1 - allowed))
+        # Sitting exactly on the limit, take the gap to be half of one request.
+        gap = max(abs(seen - allowed), 0.5 / estimate.count)
+        needed = ((spread + math.sqrt(spread**2 + 2 * gap)) / (2 * gap)) ** 2
+    more = estimate.count * max(needed / estimate.effective_count - 1, 0.1)
+    return math.ceil(float(f"{min(more, _MOST_WORTH_ASKING):.2g}"))
+
+
+def _without_credit_for_failures(
+    status: Status, values: Floats, ran: Flags, sample: Sample
+) -> Status:
+    doubted = replace(status, verdict="unclear")
+    if mostly_failed(sample, ran):
+        doubted = replace(doubted, looks_within=False, more_requests=None)
+        return doubted.noting("Most requests did not succeed, so their speed proves nothing.")
+    alone = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
+    if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
+        return status
+    doubted = replace(doubted, looks_within=alone.looks_within, more_requests=alone.more_requests)
+    outcome = "breach it" if alone.verdict == "breach" else "do not settle it"
+    return doubted.noting(f"Successful requests alone {outcome}.")

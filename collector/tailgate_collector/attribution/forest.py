@@ -1,0 +1,71 @@
+"""Finds the requests in a table of spans, and gives each a tree of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tailgate_collector.attribution import trees
+from tailgate_collector.attribution.trees import Flags, Ints
+from tailgate_collector.span_table import TRACE, Kind
+
+# An action nested deeper than this is a step of those around it, but no request.
+MAX_ACTION_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Node `i` is span `i` for every span; further nodes repeat the spans of nested actions."""
+
+    span: Ints
+    parent: Ints
+    is_request: Flags
+
+
+def plant(spans: pl.DataFrame) -> Forest:
+    """`spans` holds whole traces, each in adjacent rows, and has the `action` signal."""
+    parent = trees.break_cycles(_parent_rows(spans))
+    is_action = spans["action"].is_not_null().to_numpy()
+    outer = trees.nearest_above(parent, is_action)
+    is_request = _stands_for_request(spans) & (parent < 0) | is_action & (outer < 0)
+    parent = np.where(is_request, -1, parent)
+    forest = Forest(np.arange(len(parent)), parent, is_request)
+    depth = trees.fold_ancestors(parent, is_action.astype(np.int64), np.add)
+    nested = is_action & (outer >= 0) & (depth <= MAX_ACTION_DEPTH)
+    return _with_copies(forest, nested) if nested.any() else forest
+
+
+def _parent_rows(spans: pl.DataFrame) -> Ints:
+    rows = spans.select(*TRACE, parent_id="span_id").with_row_index("row")
+    found = spans.select(*TRACE, "parent_id").join(
+        rows, on=[*TRACE, "parent_id"], how="left", maintain_order="left"
+    )
+    return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _stands_for_request(spans: pl.DataFrame) -> Flags:
+    """Which spans are requests if they have no parent here."""
+    is_root = (pl.col("parent_id") == 0) | (pl.col("parent_id") == pl.col("span_id"))
+    is_entry = pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
+    has_action = pl.col("action").is_not_null().any().over(TRACE)
+    return spans.select((is_root | is_entry) & ~has_action).to_series().to_numpy()
+
+
+def _with_copies(forest: Forest, nested: Flags) -> Forest:
+    """Append a copy of each nested action's subtree, as a request of its own."""
+    count = len(forest.span)
+    next_outer = trees.nearest_above(forest.parent, nested)
+    span, action = forest.span, trees.nearest(forest.parent, nested)
+    copies = []
+    while (inside := action >= 0).any():
+        span, action = span[inside], action[inside]
+        copies.append(action * count + span)
+        action = next_outer[action]
+    keys = np.sort(np.concatenate(copies))
+    action, span = np.divmod(keys, count)
+    parent = count + np.searchsorted(keys, action * count + forest.parent[span])
+    return Forest(
+        np.concatenate([forest.span, span]),
+        np.concatenate([forest.parent, np.where(span == action, -1, parent)]),
+        np.concatenate([forest.is_request, span == action]),
+    )

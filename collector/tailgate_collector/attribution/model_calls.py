@@ -1,0 +1,195 @@
+"""Finds the model calls in a forest, and the phases that their best witness reports.
+
+Nested spans that each describe a model call are one call seen by several instrumentations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tailgate_collector.attribution import trees
+from tailgate_collector.attribution.steps import OUTSIDE_ENGINE
+from tailgate_collector.attribution.trees import Flags, Ints
+
+# Witnesses, from worst to best.
+_FIRST_CHUNK, _CLIENT, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 6)
+_SOURCES = {
+    _FIRST_CHUNK: "client",
+    _CLIENT: "client",
+    _RESPONSE: "response",
+    _ENGINE: "engine",
+    _PHASE_SPANS: "spans",
+}
+_REPORTED = ("load_ms", "queue_ms", "prefill_ms", "decode_ms")
+_first_token = pl.coalesce("call_first_token_ms", "first_chunk_ms")
+
+
+@dataclass(frozen=True)
+class ModelCalls:
+    phases: pl.DataFrame  # node, step, start_ns, end_ns, source, counted
+    calls: pl.DataFrame  # a row for each call, by its outermost node
+    around_engine: Flags  # call spans whose own time lies outside the engine span within
+
+
+def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
+    marked = nodes["model_call"].fill_null(False).to_numpy()
+    outermost = marked & (trees.nearest_above(parent, marked) < 0)
+    call = trees.nearest(parent, outermost)
+    witnesses = _witnesses(nodes, marked, call)
+    best = np.zeros(len(parent), np.bool_)
+    best[witnesses.filter(pl.col("rank") == pl.col("best"), pl.col("rank") > 0)["node"]] = True
+    witnesses = witnesses.with_columns(
+        chosen=trees.innermost(parent, best)[witnesses["node"].to_numpy()]
+    )
+    timed = witnesses.filter("chosen", pl.col("rank") < _PHASE_SPANS)
+    phases = _phases(_after_inner_steps(timed, nodes, parent))
+    around_engine = np.zeros(len(parent), np.bool_)
+    outside = (pl.col("best") >= _ENGINE) & ~pl.col("engine") & pl.col("model_call")
+    around_engine[witnesses.filter(outside)["node"]] = True
+    return ModelCalls(phases, _summaries(witnesses, phases), around_engine)
+
+
+def _witnesses(nodes: pl.DataFrame, marked: Flags, call: Ints) -> pl.DataFrame:
+    """Spans that say something about a call. Bare prefill and decode spans join by parent."""
+    is_phase = nodes["stated_step"].is_in(["prefill", "decode"]).fill_null(False)
+    node = np.flatnonzero(marked | is_phase.to_numpy())
+    reported = pl.any_horizontal(pl.col("prefill_ms", "decode_ms").is_not_null())
+    rank = (
+        pl.when(pl.col("stated_step").is_in(["prefill", "decode"]))
+        .then(_PHASE_SPANS)
+        .when(reported & pl.col("engine"))
+        .then(_ENGINE)
+        .when(reported)
+        .then(_RESPONSE)
+        .when(pl.coalesce("call_first_token_ms", "first_reasoning_ms").is_not_null())
+        .then(_CLIENT)
+        .when(pl.col("first_chunk_ms").is_not_null())
+        .then(_FIRST_CHUNK)
+        .otherwise(0)
+    )
+    return (
+        nodes[node]
+        .lazy()
+        .with_columns(pl.col("engine", "model_call").fill_null(False), call=pl.Series(call[node]))
+        .with_columns(
+            rank=rank,
+            call=pl.when(pl.col("call") >= 0).then("call").otherwise(-2 - pl.col("parent")),
+        )
+        .with_columns(best=pl.col("rank").max().over("call"))
+        .collect()
+    )
+
+
+def _after_inner_steps(timed: pl.DataFrame, nodes: pl.DataFrame, parent: Ints) -> pl.DataFrame:
+    """A named step that ended inside the call before any output was not part of its phases."""
+    inner = nodes.select("stated_step", node="parent", inner_end="end_ns").filter(
+        pl.Series(np.isin(parent, timed["node"].to_numpy())), pl.col("stated_step").is_not_null()
+    )
+    ended_ms = (pl.col("inner_end") - pl.col("start_ns")) / 1e6
+    waits = (
+        inner.join(timed, on="node")
+        .filter(ended_ms < pl.coalesce("first_reasoning_ms", _first_token))
+        .group_by("node")
+        .agg(waited_ms=ended_ms.max())
+    )
+    return timed.join(waits, on="node", how="left", maintain_order="left").with_columns(
+        sent_ms=pl.max_horizontal("sent_ms", "waited_ms", 0.0)
+    )
+
+
+def _phases(timed: pl.DataFrame) -> pl.DataFrame:
+    """Lay each call's phases on its span, pinned to the first output where that was seen."""
+
+    def ms(value: pl.Expr) -> np.ndarray:
+        return timed.select(value.cast(pl.Float64)).to_series().to_numpy()
+
+    rank = timed["rank"].to_numpy()
+    length = ms((pl.col("end_ns") - pl.col("start_ns")) / 1e6)
+    sent, visible = np.minimum(ms(pl.col("sent_ms")), length), ms(_first_token)
+    reasoning, last = ms(pl.col("first_reasoning_ms")), ms(pl.col("last_token_ms"))
+    output = np.fmin(reasoning, visible)
+    load, queue, prefill, decode = (ms(pl.col(name).fill_null(0)) for name in _REPORTED)
+
+    reported = rank >= _RESPONSE
+    lead = load + queue + prefill
+    began = np.maximum(np.fmin(output - lead, length - lead - decode), sent)
+    decoding = np.where(reported, began + lead, np.maximum(output, sent))
+    finished = np.where(reported, decoding + decode, np.where(np.isnan(last), length, last))
+    answering = np.where(np.isnan(reasoning), decoding, np.fmin(visible, finished))
+    answering = np.maximum(answering, decoding)
+    outside = rank == _RESPONSE
+    parts = [
+        (OUTSIDE_ENGINE, outside, sent, began),
+        ("model_load", load > 0, began, began + load),
+        ("queue", ~np.isnan(ms(pl.col("queue_ms"))), began + load, began + load + queue),
+        ("prefill", ~reported | (prefill > 0), np.where(reported, decoding - prefill, sent), decoding),
+        ("reasoning", ~np.isnan(reasoning), decoding, answering),
+        ("decode", np.where(reported, decode > 0, ~np.isnan(visible)), answering, finished),
+        (OUTSIDE_ENGINE, outside, finished, length),
+    ]  # fmt: skip
+    steps, present, first, final = (np.array(column) for column in zip(*parts, strict=True))
+    part, row = np.nonzero(present)
+    origin = timed["start_ns"].to_numpy()[row]
+
+    def instants(offsets_ms: np.ndarray) -> Ints:
+        return origin + np.round(np.clip(offsets_ms, 0, length[row]) * 1e6).astype(np.int64)
+
+    start = instants(first[part, row])
+    return pl.DataFrame(
+        {
+            "node": timed["node"].gather(row),
+            "step": pl.Series(steps.tolist()).gather(part),
+            "start_ns": start,
+            "end_ns": np.maximum(instants(final[part, row]), start),
+            "source": timed["rank"].replace_strict(_SOURCES, return_dtype=pl.String).gather(row),
+            "counted": part < len(parts) - 1,  # the two ends of the remainder are one call
+        }
+    )
+
+
+def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
+    length = pl.col("end_ns") - pl.col("start_ns")
+    decoding = (
+        phases.lazy()
+        .filter(pl.col("step").is_in(["reasoning", "decode"]))
+        .group_by("node")
+        .agg(decode_ns=length.sum())
+    )
+    is_decode = pl.col("stated_step") == "decode"
+
+    def moment(offset: str) -> pl.Expr:
+        within = pl.min_horizontal(pl.col(offset) * 1e6, length).round().cast(pl.Int64)
+        return pl.when(pl.col(offset).is_not_null()).then(pl.col("start_ns") + within)
+
+    def outermost(column: str) -> pl.Expr:
+        return pl.col(column).first(ignore_nulls=True)
+
+    return (
+        witnesses.lazy()
+        .join(decoding, on="node", how="left")
+        .with_columns(
+            seen_ns=moment("call_first_token_ms"),
+            chunk_ns=moment("first_chunk_ms"),
+            decode_ns=pl.when(is_decode).then(length).otherwise("decode_ns"),
+            decode_start=pl.when(is_decode).then("start_ns"),
+            is_call=pl.col("model_call") | (pl.col("stated_step") == "prefill"),
+        )
+        .sort("start_ns", "node")
+        .group_by("call")
+        .agg(
+            *map(outermost, ["root", "model", "streaming", "time_per_token_ms", "seen_ns"]),
+            *map(outermost, ["chunk_ns", "best"]),
+            pl.col("end_ns", "longest_gap_ms", "decode_start").max(),
+            pl.col("decode_ns", "output_tokens").last(ignore_nulls=True),
+            pl.col("is_call").any(),
+        )
+        .filter("is_call")
+        .with_columns(
+            first_token_ns=pl.when(pl.col("streaming").fill_null(True)).then(
+                pl.coalesce("seen_ns", "chunk_ns", "decode_start")
+            ),
+            phase_source=pl.col("best").replace_strict(_SOURCES, default=None),
+        )
+        .collect()
+    )

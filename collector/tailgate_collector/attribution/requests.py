@@ -1,0 +1,124 @@
+"""Describes each request: its action, dimensions, tokens and first-token time."""
+
+import numpy as np
+import polars as pl
+
+from tailgate_collector.attribution import names, trees
+from tailgate_collector.attribution.trees import Ints
+from tailgate_collector.span_table import TRACE, Status
+
+_TOKENS = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+_ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
+_SAMPLING_RANGE = 2**56
+
+
+def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: pl.DataFrame) -> pl.DataFrame:
+    """One row for each request, in the order of their root nodes."""
+    roots = nodes.filter("is_request").drop(
+        *_TOKENS, "model", "time_per_token_ms", "longest_gap_ms", "cache_hit", "queue_depth"
+    )
+    duration = pl.col("end_ns") - pl.col("start_ns")
+    status = (
+        pl.when("cancelled")
+        .then(pl.lit("cancelled"))
+        .when(pl.col("status") == Status.ERROR.value)
+        .then(pl.lit("error"))
+        .otherwise(pl.lit("ok"))
+    )
+    gave_up_waiting = (status != "ok") & (pl.col("streaming") | pl.col("call_streaming"))
+    ttft = pl.coalesce(
+        (pl.col("first_token_ms") * 1e6).round().cast(pl.Int64),
+        pl.col("first_token_ns") - pl.col("start_ns"),
+        pl.when(gave_up_waiting).then(duration),
+    )
+    return (
+        roots.with_columns(action=_action_names(roots), **_totals(nodes, parent, roots["node"]))
+        .lazy()
+        .join(_last_calls(calls), on="root", how="left", maintain_order="left")
+        .select(
+            "root",
+            *TRACE,
+            "span_id",
+            "action",
+            "service",
+            pl.coalesce("release_label", "release", "span_release").alias("release"),
+            pl.coalesce("environment", "span_environment").alias("environment"),
+            "region",
+            "start_ns",
+            duration.alias("duration_ns"),
+            ttft.clip(0, duration).alias("ttft_ns"),
+            "time_per_token_ms",
+            "longest_gap_ms",
+            *_TOKENS,
+            "model",
+            pl.col("model_calls").fill_null(0),
+            "phase_source",
+            pl.col("cold_start").fill_null(False),
+            "cache_hit",
+            "queue_depth",
+            status.alias("status"),
+            _sampling_weight().alias("weight"),
+            "simulated",
+            "load_run",
+            "attributes",
+        )
+        .collect()
+    )
+
+
+def _action_names(roots: pl.DataFrame) -> pl.Series:
+    routed = pl.when(pl.col("name").str.contains(_ONLY_A_METHOD)).then(
+        pl.concat_str("name", "route", separator=" ")
+    )
+    chosen = names.without_sure_ids(roots["action"])
+    return roots.select(pl.coalesce(pl.lit(chosen), routed, "plain_name")).to_series()
+
+
+def _totals(nodes: pl.DataFrame, parent: Ints, roots: pl.Series) -> dict[str, pl.Series]:
+    """Figures gathered from all of a request's spans; null where no span has one."""
+    root, wanted = nodes["root"].to_numpy(), roots.to_numpy()
+
+    def gather(column: str, counted: np.ndarray, combine: np.ufunc, start: int = 0) -> pl.Series:
+        totals, seen = np.full(len(root), start), np.zeros(len(root), np.bool_)
+        values = nodes[column].filter(counted).cast(pl.Int64).to_numpy()
+        combine.at(totals, root[counted], values)
+        seen[root[counted]] = True
+        return pl.Series(totals[wanted]).set(pl.Series(~seen[wanted]), None)
+
+    def known(column: str) -> np.ndarray:
+        return nodes[column].is_not_null().to_numpy()
+
+    # Wrappers and agents repeat the counts of the calls inside them.
+    generates = nodes["work"].is_null().to_numpy()
+    totals = {
+        column: gather(column, trees.innermost(parent, known(column) & generates), np.add)
+        for column in _TOKENS
+    }
+    return totals | {
+        "cache_hit": gather("cache_hit", known("cache_hit"), np.minimum, 1).cast(pl.Boolean),
+        "queue_depth": gather("queue_depth", known("queue_depth"), np.maximum),
+    }
+
+
+def _last_calls(calls: pl.DataFrame) -> pl.LazyFrame:
+    later_tokens = pl.col("output_tokens") - 1
+    per_token = pl.when(later_tokens > 0).then(pl.col("decode_ns") / 1e6 / later_tokens)
+    return (
+        calls.lazy()
+        .with_columns(pl.col("time_per_token_ms").fill_null(per_token))
+        .sort("end_ns", "call")
+        .group_by("root")
+        .agg(
+            pl.col("first_token_ns").last(),
+            pl.col("model", "time_per_token_ms", "phase_source").last(ignore_nulls=True),
+            pl.col("longest_gap_ms").max(),
+            call_streaming=pl.col("streaming").last(),
+            model_calls=pl.len(),
+        )
+    )
+
+
+def _sampling_weight() -> pl.Expr:
+    digits = pl.col("trace_state").str.extract(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\b")
+    threshold = digits.str.pad_end(14, "0").str.to_integer(base=16)
+    return (float(_SAMPLING_RANGE) / (_SAMPLING_RANGE - threshold)).fill_null(1.0)

@@ -1,0 +1,80 @@
+"""Decides which step each node of the forest belongs to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from tailgate_budgets import Rule
+from tailgate_collector.attribution import names, trees
+from tailgate_collector.attribution.trees import Flags, Ints
+
+STANDARD_STEPS = (
+    "auth",
+    "cache",
+    "embed",
+    "ann_search",
+    "rerank",
+    "network",
+    "queue",
+    "prefill",
+    "decode",
+    "post_processing",
+)
+OTHER = "other"
+OUTSIDE_ENGINE = "outside_engine"
+
+
+def stated_steps(spans: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
+    """The step that the SDK, a rule, the span's name or an engine gives outright, or null."""
+    lowered = pl.col("name").str.to_lowercase()
+    chosen = names.without_sure_ids(spans["step"].fill_null(spans["action"]))
+    return spans.select(
+        pl.coalesce(
+            pl.lit(chosen),
+            *(pl.when(_matches(rule)).then(pl.lit(rule.step)) for rule in rules),
+            pl.when(lowered.is_in(STANDARD_STEPS)).then(lowered),
+            "phase",
+        ).alias("stated_step")
+    ).to_series()
+
+
+def _matches(rule: Rule) -> pl.Expr:
+    matches = pl.col("name").str.contains(_glob_as_regex(rule.span))
+    if rule.service is not None:
+        matches &= pl.col("service").str.contains(_glob_as_regex(rule.service))
+    return matches
+
+
+def _glob_as_regex(glob: str) -> str:
+    escaped = pl.escape_regex(glob).replace(r"\*", ".*").replace(r"\?", ".")
+    return f"(?s)^{escaped}$"
+
+
+def assign_steps(
+    nodes: pl.DataFrame, parent: Ints, answers_client: Flags, around_engine: Flags
+) -> pl.DataFrame:
+    """Return each node's `step`, and `remainder`: whether the step is only the node's own time."""
+    is_request = nodes["is_request"].to_numpy()
+    calls_server = np.zeros(len(parent), np.bool_)
+    calls_server[parent[answers_client]] = True
+
+    def inherited(column: str, allowed: Flags) -> pl.Series:
+        source = trees.nearest(parent, nodes[column].is_not_null().to_numpy() & allowed)
+        return nodes[column].gather(pl.Series(source).set(pl.Series(source < 0), None))
+
+    named = inherited("stated_step", ~is_request).fill_null(inherited("work", ~is_request))
+    remainder = (
+        pl.when(pl.col("is_request"))
+        .then(pl.lit(OTHER))
+        .when(pl.lit(named).is_not_null())
+        .then(None)
+        .when(pl.lit(pl.Series(calls_server)))
+        .then(pl.lit("network"))
+        .when(pl.lit(pl.Series(around_engine)))
+        .then(pl.lit(OUTSIDE_ENGINE))
+    )
+    return nodes.select(
+        step=pl.coalesce(remainder, pl.lit(named), "default_step", "plain_name"),
+        remainder=remainder.is_not_null(),
+    )

@@ -1,0 +1,39 @@
+"""OpenTelemetry's semantic conventions: GenAI, databases, HTTP and functions."""
+
+import polars as pl
+
+from tailgate import attributes as names
+from tailgate_collector.conventions.signals import (
+    Convention,
+    flag,
+    lookup,
+    number,
+    seconds_as_ms,
+    text,
+    true_when,
+)
+
+_CACHES = ("redis", "valkey", "memcached")
+_VECTOR_STORES = ("pinecone", "qdrant", "chroma", "milvus", "weaviate", "lancedb", "marqo")
+_STORES = dict.fromkeys(_CACHES, "cache") | dict.fromkeys(_VECTOR_STORES, "ann_search")
+_operation = text(names.OPERATION)
+
+CONVENTION: Convention = {
+    "work": pl.coalesce(
+        lookup(_operation, {"embeddings": "embed", "retrieval": "ann_search", "rerank": "rerank"}),
+        lookup(text("db.system.name", "db.system"), _STORES),
+    ),
+    "route": text("http.route"),
+    "cold_start": flag(names.COLD_START),
+    "streaming": flag(names.REQUEST_STREAM),
+    "model_call": true_when(_operation.is_in(["chat", "text_completion", "generate_content"])),
+    "model": text(names.REQUEST_MODEL, names.RESPONSE_MODEL),
+    "input_tokens": number(names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens"),
+    "cached_tokens": number(names.CACHED_TOKENS),
+    "output_tokens": number(names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"),
+    "reasoning_tokens": number(names.REASONING_TOKENS),
+    # Our SDK writes this too, but knows an empty chunk from a token and says so itself.
+    "first_chunk_ms": pl.when(text(names.MODEL_CALL).is_null()).then(
+        seconds_as_ms(names.TIME_TO_FIRST_CHUNK)
+    ),
+}

@@ -1,0 +1,89 @@
+"""Signals: what attribution needs to know about a span, whichever convention said it.
+
+A convention maps signals to Polars expressions over attributes and the span's own columns.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+Convention = Mapping[str, pl.Expr]
+
+ATTRIBUTE_PREFIX = "@"
+
+SIGNALS = pl.Schema(
+    {
+        "action": pl.String,
+        "step": pl.String,  # stated by the application
+        "phase": pl.String,  # the span is an engine's queue, prefill or decode
+        "work": pl.String,  # cache, ann_search, embed or rerank
+        "default_step": pl.String,  # in place of the span's name, when nothing else applies
+        "route": pl.String,
+        "span_release": pl.String,
+        "span_environment": pl.String,
+        "load_run": pl.String,
+        "budget": pl.String,
+        "cancelled": pl.Boolean,
+        "race_loser": pl.Boolean,
+        "cold_start": pl.Boolean,
+        "cache_hit": pl.Boolean,
+        "queue_depth": pl.Int64,
+        "streaming": pl.Boolean,
+        "first_token_ms": pl.Float64,  # of a request, as its user saw it
+        "model_call": pl.Boolean,
+        "engine": pl.Boolean,  # the span is the inference server's own
+        "model": pl.String,
+        "input_tokens": pl.Int64,
+        "cached_tokens": pl.Int64,
+        "output_tokens": pl.Int64,
+        "reasoning_tokens": pl.Int64,
+        # Moments of a model call, from the start of its span
+        "sent_ms": pl.Float64,
+        "first_chunk_ms": pl.Float64,  # which may be empty
+        "first_reasoning_ms": pl.Float64,
+        "call_first_token_ms": pl.Float64,
+        "last_token_ms": pl.Float64,
+        # Lengths that the server reported
+        "load_ms": pl.Float64,
+        "queue_ms": pl.Float64,
+        "prefill_ms": pl.Float64,
+        "decode_ms": pl.Float64,
+        "time_per_token_ms": pl.Float64,
+        "longest_gap_ms": pl.Float64,
+    }
+)
+
+_LARGEST_NUMBER = 1e10
+
+
+def text(*keys: str) -> pl.Expr:
+    """The first of these attributes that the span has."""
+    return pl.coalesce(ATTRIBUTE_PREFIX + key for key in keys)
+
+
+def plausible(value: pl.Expr) -> pl.Expr:
+    """`value` as a number. Engines write -1 for "unknown", so negatives are missing too."""
+    value = value.cast(pl.Float64, strict=False)
+    return pl.when(value.is_between(0, _LARGEST_NUMBER)).then(value)
+
+
+def number(*keys: str) -> pl.Expr:
+    return plausible(text(*keys))
+
+
+def seconds_as_ms(*keys: str) -> pl.Expr:
+    return plausible(number(*keys) * 1000)
+
+
+def flag(*keys: str) -> pl.Expr:
+    return lookup(text(*keys), {"true": True, "1": True, "false": False, "0": False})
+
+
+def lookup(value: pl.Expr, meanings: Mapping[str, str] | Mapping[str, bool]) -> pl.Expr:
+    """What `value` means, whatever its case; null when it is not listed."""
+    return value.str.to_lowercase().replace_strict(dict(meanings), default=None)
+
+
+def true_when(condition: pl.Expr) -> pl.Expr:
+    """True or null, so that a later convention may still have its say."""
+    return pl.when(condition).then(True)

@@ -1,0 +1,18 @@
+"""What the server hands to the dashboard."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tailgate_analysis import Connection
+from tailgate_budgets import BudgetsFile
+
+
+@dataclass(frozen=True)
+class Context:
+    connection: Connection
+    budgets_file: BudgetsFile
+    otlp_http_url: str
+    otlp_grpc_address: str
+    health: Callable[[], Mapping[str, Any]]  # the collector's, as `GET /healthz` gives it
+    data_version: Callable[[], int]  # changes whenever the store does

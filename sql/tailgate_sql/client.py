@@ -1,0 +1,58 @@
+"""Clients that run read-only queries on a store, wherever it is."""
+
+import time
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from tailgate_sql import sandbox
+from tailgate_sql.opening import open_or_find
+from tailgate_sql.presence import Presence
+from tailgate_sql.remote import RemoteClient, Unreachable
+from tailgate_sql.sandbox import Query
+
+_WAIT_FOR_HANDOVER_S = 30
+
+
+class Client(Protocol):
+    def run(self, query: Query) -> pa.Table: ...
+
+
+class OpenClient:
+    """For the process that has the store open."""
+
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def run(self, query: Query) -> pa.Table:
+        with self._connection.cursor() as cursor:
+            return sandbox.run(cursor, query)
+
+
+class FileClient:
+    """Goes through the store's server if it has one, and else opens the file for each query.
+
+    It never keeps the file, so an idle notebook cannot stop a server from starting.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._server: RemoteClient | None = None
+
+    def run(self, query: Query) -> pa.Table:
+        deadline = time.monotonic() + _WAIT_FOR_HANDOVER_S
+        while True:
+            found = open_or_find(self.path, write=False)
+            if not isinstance(found, Presence):
+                with found:
+                    return sandbox.run(found, query)
+            if self._server is None or self._server.presence != found:
+                self._server = RemoteClient(found)
+            try:
+                return self._server.run(query)
+            except Unreachable:  # it may be shutting down, after which the file is ours
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)

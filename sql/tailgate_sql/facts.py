@@ -1,0 +1,28 @@
+"""What attribution hands to the store."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Whole traces with everything derived from them. `tables.sql` describes the columns."""
+
+    spans: pl.DataFrame
+    phases: pl.DataFrame
+    requests: pl.DataFrame
+    steps: pl.DataFrame  # ordered by `request`, a row number of `requests`
+    resources: pl.DataFrame
+    declared_budgets: pl.DataFrame
+
+
+def lists(values: pl.Series, lengths: np.ndarray, null: np.ndarray | None = None) -> pl.Series:
+    """Cut `values` into consecutive lists, without copying them."""
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    mask = None if null is None else pa.array(null)
+    array = pa.LargeListArray.from_arrays(offsets, values.rechunk().to_arrow(), mask=mask)
+    return cast(pl.Series, pl.from_arrow(array))

@@ -1,0 +1,77 @@
+"""Talks to a running server's API."""
+
+import ssl
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import orjson
+import pyarrow as pa
+
+from tailgate_budgets import TailgateError
+from tailgate_sql import wire
+from tailgate_sql.presence import Presence
+from tailgate_sql.sandbox import Query, QueryError
+
+
+class Unreachable(TailgateError):
+    pass
+
+
+class RemoteClient:
+    def __init__(self, presence: Presence) -> None:
+        self.presence = presence
+        url = presence.url or ""
+        self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            is_local = urlsplit(self._url).hostname in ("127.0.0.1", "::1", "localhost")
+        except ValueError as error:
+            raise TailgateError(
+                f"{url!r} is no address; write one like http://host:8501"
+            ) from error
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {presence.token}"} if presence.token else {},
+            timeout=httpx.Timeout(900, connect=5),
+            trust_env=not is_local,  # a proxy cannot reach our loopback
+            verify=self._trust(),
+        )
+
+    def _trust(self) -> ssl.SSLContext | bool:
+        if not self._url.startswith("https"):
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # skips loading the system's roots
+        if self.presence.certificate is None:
+            return True
+        context = ssl.create_default_context(cafile=self.presence.certificate)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.check_hostname = False  # it is pinned, and names the public host
+        return context
+
+    def run(self, query: Query) -> pa.Table:
+        body = orjson.dumps(wire.pack_query(query), default=str)
+        headers = {"Accept": wire.ARROW, "Content-Type": "application/json"}
+        response = self.post("/api/query", content=body, headers=headers)
+        if response.headers.get("content-type") != wire.ARROW:
+            raise self._not_ours(response)
+        return wire.unpack_table(response.content)
+
+    def post(self, route: str, **request: Any) -> httpx.Response:
+        try:
+            response = self._http.post(self._url + route, **request)
+        except (httpx.TransportError, httpx.InvalidURL) as error:
+            raise Unreachable(
+                f"cannot reach Tailgate at {self._url} ({error}); check that `tailgate serve` "
+                "runs there, and that this is its dashboard's port"
+            ) from error
+        if response.is_success:
+            return response
+        try:
+            message = response.json()["error"]
+        except (ValueError, KeyError, TypeError):
+            raise self._not_ours(response) from None
+        raise QueryError(message)
+
+    def _not_ours(self, response: httpx.Response) -> TailgateError:
+        return TailgateError(
+            f"{self._url} answered {response.status_code}, but not as Tailgate's API does; "
+            "give --url the dashboard's address, such as http://host:8501"
+        )

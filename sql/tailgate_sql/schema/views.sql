@@ -1,0 +1,190 @@
+-- The public views and macros. They hold no data, and are replaced whenever this file changes.
+-- The comment above each, and after each column, becomes its COMMENT and its reference entry.
+
+CREATE MACRO _hex(id) AS printf('%016x', id);
+
+CREATE MACRO _trace_half(id, position) AS
+    try_cast('0x' || substr(lpad(id, 32, '0'), position, 16) AS UBIGINT);
+
+CREATE VIEW _span_rows AS
+SELECT
+    _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
+    _hex(s.span_id) AS span_id,  -- 16 hex digits
+    _hex(nullif(parent_id, 0)) AS parent_span_id,  -- NULL on a root
+    name,  -- as it was sent
+    service,  -- the resource's `service.name`
+    step,  -- the step that the span's own time belongs to; see also `phases`
+    started_at,  -- by the sender's clock
+    duration_ns / 1e6 AS duration_ms,  -- from start to end
+    (duration_ns - uncharged_ns) / 1e6 AS critical_ms,  -- its own time on the outermost request's critical path, its phases included; NULL outside any request
+    CASE
+        WHEN cancelled THEN 'cancelled' WHEN s.status = 2 THEN 'error' ELSE 'ok'
+    END AS status,  -- `ok`, `error` or `cancelled`
+    s.attributes::JSON AS attributes,  -- read one with `attributes ->> 'key'`
+    ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][s.kind + 1]
+        AS kind,  -- OpenTelemetry's span kind, in lower case
+    status_message,  -- the sender's description of an error
+    _hex(request_id) AS request_span_id,  -- the outermost request that it belongs to
+    shift_ns / 1e6 AS clock_shift_ms,  -- how far it was moved to correct clock skew
+    s.events::JSON AS events,  -- an array of name, time_ns and attributes
+    s.links::JSON AS links,  -- an array of trace_id, span_id and attributes
+    scope,  -- the instrumentation that made it
+    _hex(s.resource_id) AS resource_id,  -- joins `resources`
+    batch AS _batch,
+    trace_hi AS _trace_hi,
+    trace_lo AS _trace_lo,
+    start_extra_ns AS _start_extra_ns,
+    path_ns AS _path_ns
+FROM _spans AS s;
+
+CREATE VIEW _request_rows AS
+SELECT
+    _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
+    _hex(r.span_id) AS span_id,  -- the request's own span
+    action,  -- what the user did
+    service,  -- the service that answered
+    release,  -- from `import --release`, or the resource's `service.version`
+    environment,  -- the resource's `deployment.environment.name`
+    region,  -- the resource's `cloud.region`
+    started_at,  -- when the request's span began
+    duration_ns / 1e6 AS duration_ms,  -- that span's own duration
+    ttft_ns / 1e6 AS ttft_ms,  -- from the start to the first token that the user saw; NULL if nothing streamed
+    input_tokens,  -- summed over its model calls, cached tokens included
+    output_tokens,  -- summed over its model calls, reasoning included
+    model,  -- of its last model call
+    cold_start,  -- whether it was the first request of its process
+    status,  -- `ok`, `error` or `cancelled`
+    time_per_token_ms,  -- the mean gap between output tokens in its last streamed call
+    longest_gap_ms,  -- the longest gap between two tokens
+    cached_tokens,  -- input tokens served from a prompt cache
+    reasoning_tokens,  -- output tokens spent on reasoning
+    model_calls,  -- how many model calls it made
+    phase_source,  -- who timed its last call's phases: `spans`, `engine`, `response`, or `client`, whose prefill is an estimate that includes the network and the provider's queue
+    cache_hit,  -- whether every span with `cache.hit` was a hit
+    queue_depth,  -- the most waiters that it found ahead in a queue
+    weight,  -- how many requests it stands for after sampling
+    simulated,  -- whether its sender labelled it as simulated
+    load_run,  -- the load run that sent it; NULL for real traffic
+    r.attributes::JSON AS attributes,  -- those of the request's own span
+    batch AS _batch,
+    trace_hi AS _trace_hi,
+    trace_lo AS _trace_lo,
+    r.span_id AS _span_id,
+    step_ids AS _step_ids,
+    step_critical_ns AS _step_critical_ns,
+    step_overlap_ns AS _step_overlap_ns,
+    step_calls AS _step_calls,
+    step_before_token_ns AS _step_before_token_ns
+FROM _requests AS r;
+
+CREATE VIEW _phase_rows AS
+SELECT
+    _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
+    _hex(p.span_id) AS span_id,  -- the model call's span
+    step,  -- `queue`, `prefill`, `reasoning`, `decode`, `model_load` or `outside_engine`
+    source,  -- `engine`, `response` or `client`, as in `requests.phase_source`
+    started_at,  -- after any correction for clock skew
+    duration_ns / 1e6 AS duration_ms,  -- from start to end
+    (duration_ns - uncharged_ns) / 1e6 AS critical_ms,  -- its part of the call's `critical_ms`
+    batch AS _batch,
+    trace_hi AS _trace_hi,
+    trace_lo AS _trace_lo,
+    start_extra_ns AS _start_extra_ns,
+    path_ns AS _path_ns
+FROM _phases AS p;
+
+-- Every span that was received.
+CREATE VIEW spans AS SELECT COLUMNS('^[^_]') FROM _span_rows;
+
+-- One row for each time that a user performed an action.
+CREATE VIEW requests AS SELECT COLUMNS('^[^_]') FROM _request_rows;
+
+-- One row for each step that ran in each request.
+CREATE VIEW request_steps AS
+SELECT
+    trace_id,  -- 32 hex digits
+    span_id,  -- the request's span
+    action,  -- the request's action
+    step,  -- `other` is the request's own time
+    critical_ns / 1e6 AS critical_ms,  -- its share of the critical path; a request's shares sum to its duration
+    (critical_ns + overlap_ns) / 1e6 AS wall_ms,  -- how long any of its spans was running; a step's budget is judged on this
+    calls,  -- how many times the step was entered
+    CASE WHEN ttft_ms IS NOT NULL THEN before_token_ns / 1e6 END
+        AS ttft_critical_ms,  -- the part of `critical_ms` before the first token; these sum to `ttft_ms`
+    started_at,  -- when the request began
+    release  -- the request's release
+FROM (
+    SELECT
+        trace_id, span_id, action, started_at, release, ttft_ms,
+        unnest(_step_ids) AS step_id,
+        unnest(_step_critical_ns) AS critical_ns,
+        unnest(_step_overlap_ns) AS overlap_ns,
+        unnest(_step_calls) AS calls,
+        unnest(_step_before_token_ns) AS before_token_ns
+    FROM _request_rows
+)
+JOIN _steps USING (step_id);
+
+-- The phases of each model call, where its span reports them and they are no spans themselves.
+CREATE VIEW phases AS SELECT COLUMNS('^[^_]') FROM _phase_rows;
+
+-- The processes that sent spans.
+CREATE VIEW resources AS
+SELECT
+    _hex(r.resource_id) AS resource_id,  -- joins `spans`
+    service,  -- its `service.name`
+    resource::JSON AS attributes  -- all its attributes
+FROM _resources AS r;
+
+-- Views that analysis fills for the query that names them.
+
+CREATE MACRO _needs_analysis() AS
+    error('Tailgate computes this view; query it with `tailgate sql` or tailgate_analysis.connect()');
+
+CREATE MACRO _window(since, until) AS TABLE SELECT since::TIMESTAMPTZ AS a, until::TIMESTAMPTZ AS b;
+
+-- The budgets in force: those of the file, and those declared in code that it does not replace.
+CREATE VIEW budgets AS
+SELECT
+    NULL::VARCHAR AS action,  -- the action that it applies to
+    NULL::VARCHAR AS step,  -- NULL on the action's own budget
+    NULL::VARCHAR AS metric,  -- `duration`, `ttft`, `time_per_token` or `error_rate`
+    NULL::DOUBLE AS percentile,  -- such as 95; 100 for `max`; NULL for a rate
+    NULL::DOUBLE AS target,  -- the ceiling
+    NULL::VARCHAR AS unit,  -- `ms` or `rate`
+    NULL::VARCHAR AS source  -- `file` or `code`
+WHERE _needs_analysis();
+
+-- Each budget's verdict over the selected window.
+CREATE VIEW budget_status AS
+SELECT
+    *,
+    NULL::DOUBLE AS observed,  -- the percentile or rate, in `unit`
+    NULL::DOUBLE AS low,  -- the lower end of its 95% interval; NULL while unbounded
+    NULL::DOUBLE AS high,  -- the upper end; NULL while unbounded
+    NULL::BIGINT AS requests,  -- how many were judged
+    NULL::VARCHAR AS verdict,  -- `ok`, `breach`, `unclear` or `no_data`
+    NULL::BIGINT AS more_requests,  -- about how many more would settle an `unclear`
+    NULL::BOOLEAN AS estimate,  -- true for a prefill that only the client timed
+    NULL::VARCHAR AS note  -- what else a reader should know about this verdict
+FROM budgets;
+
+-- `spans` that began at `since` or later, and before `until`.
+CREATE MACRO spans_between(since, until) AS TABLE
+    FROM spans WHERE started_at >= since::TIMESTAMPTZ AND started_at < until::TIMESTAMPTZ;
+
+-- `requests` for a window.
+CREATE MACRO requests_between(since, until) AS TABLE
+    FROM requests WHERE started_at >= since::TIMESTAMPTZ AND started_at < until::TIMESTAMPTZ;
+
+-- `request_steps` for a window.
+CREATE MACRO request_steps_between(since, until) AS TABLE
+    FROM request_steps WHERE started_at >= since::TIMESTAMPTZ AND started_at < until::TIMESTAMPTZ;
+
+-- `budget_status` for a window. Its arguments cannot refer to columns.
+CREATE MACRO budget_status_between(since, until) AS TABLE FROM budget_status;
+
+-- The `spans` of one trace, found much sooner than by comparing `trace_id`.
+CREATE MACRO trace(id) AS TABLE
+    SELECT COLUMNS('^[^_]') FROM _span_rows
+    WHERE _trace_hi = _trace_half(id, 1) AND _trace_lo = _trace_half(id, 17);
