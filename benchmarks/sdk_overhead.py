@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 ROUNDS, REQUESTS, STEPS = 5, 200, 9
-TURNS = 3
+TURNS = 6
 CHUNKS = 20_000
 STEADY_RATE, STEADY_SECONDS = 20_000, 5
 FORMS = ("decorator", "with block", "async decorator")
@@ -228,6 +228,11 @@ def run(part: Callable[[str], object], url: str) -> dict[str, float]:
     return result
 
 
+def best_of_turns(part: Callable[[str], object], url: str) -> dict[str, float]:
+    turns = [run(part, url) for _ in range(TURNS // 2)]
+    return {key: min(turn[key] for turn in turns) for key in turns[0]}
+
+
 def main() -> None:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Sink)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -240,12 +245,12 @@ def main() -> None:
     for label, key, target in [*rows, ("process CPU per span", "process", 5)]:
         own, peer = (min(turn[side][key] for turn in turns) for side in (0, 1))
         print(f"{label}: {own:.2f} µs, stock {peer:.2f} µs, 1/{peer / own:.1f} (target 1/{target})")
-    for name, cost in run(chunks, url).items():
+    for name, cost in best_of_turns(chunks, url).items():
         print(f"per chunk, {name}: {cost:.2f} µs (target about 1)")
-    for name, cost in run(switched_off, url).items():
+    for name, cost in best_of_turns(switched_off, url).items():
         print(f"switched off, {name}: {cost:.2f} µs (target about 0.2)")
     with tempfile.TemporaryDirectory() as cache:
-        imports = [[import_ms(module, cache) for module in IMPORTS] for _ in range(6)]
+        imports = [[import_ms(module, cache) for module in IMPORTS] for _ in range(2 * TURNS)]
     own, peer, whole = map(min, zip(*imports, strict=True))
     print(f"import: {own:.0f} ms, stock {peer:.0f} ms, or {whole:.0f} ms with its exporter")
     held = run(steady, url)
