@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tailgate_budgets import load
+from tailgate_cli.demo import BUDGETS_PATH
+from tailgate_cli.demo.history import simulate
+from tailgate_cli.demo.scenario import MODEL_SLOTS, RELEASES
+from tailgate_collector.attribution import attribute
+from tailgate_collector.span_table import SCHEMA
+
+NOW_NS = 1_800_000_000 * 10**9
+
+
+@pytest.fixture(scope="module")
+def spans():
+    return simulate(NOW_NS)
+
+
+@pytest.fixture(scope="module")
+def facts(spans):
+    return attribute(spans)
+
+
+def observed(facts, line, releases):
+    requests = facts.requests.with_row_index("request").filter(
+        pl.col("action") == line.action, pl.col("release").is_in([r.name for r in releases])
+    )
+    if line.metric == "error_rate":
+        return (requests["status"] == "error").mean()
+    if line.step:
+        steps = facts.steps.filter(pl.col("request").is_in(requests["request"].to_list()))
+        ms = steps.filter(step=line.step)["wall_ns"] / 1e6
+    elif line.metric == "time_per_token":
+        ms = requests["time_per_token_ms"]
+    else:
+        ms = requests[f"{line.metric}_ns"] / 1e6
+    return ms.quantile(line.percentile / 100)
+
+
+def test_the_history_is_a_day_of_valid_spans_labelled_as_simulated(spans):
+    assert spans.schema == SCHEMA
+    assert spans["span_id"].n_unique() == len(spans) <= 250_000
+    assert NOW_NS - 86_400 * 10**9 <= spans["start_ns"].min() < spans["end_ns"].max() <= NOW_NS
+    assert set(spans["parent_id"]) - {0} == set(spans.filter(parent_id=0)["span_id"])
+    assert all(json.loads(text)["tailgate.simulated"] for text in spans["resource"].unique())
+    assert all(None not in json.loads(text).values() for text in spans["attributes"].unique())
+
+
+def test_the_seed_decides_the_history(spans):
+    assert simulate(NOW_NS).equals(spans)
+    assert not simulate(NOW_NS, seed=1).equals(spans)
+
+
+def test_the_newest_release_breaks_chat_and_nothing_else(facts):
+    budgets = load(BUDGETS_PATH)
+    assert budgets.warnings == []
+
+    def above(share, releases):
+        return [
+            (line.action, line.step, line.label)
+            for line in budgets.lines()
+            if observed(facts, line, releases) > share * line.target
+        ]
+
+    assert above(0.98, RELEASES[:1]) == above(0.98, RELEASES[1:2]) == []
+    broken = [("chat", None, "p95"), ("chat", "ann_search", "p95")]
+    assert above(0.98, RELEASES) == above(1.03, RELEASES) == broken
+
+
+def test_the_queue_keeps_to_its_slots_and_some_requests_wait(spans, facts):
+    for calls in spans.filter(name="chat demo-small").partition_by("resource"):
+        starts, ends = calls["start_ns"].sort().to_numpy(), calls["end_ns"].sort().to_numpy()
+        running = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)
+        assert running.max() == MODEL_SLOTS
+    assert 0.01 < (facts.steps.filter(step="queue")["wall_ns"] > 10**7).mean() < 0.05
+
+
+def test_the_history_has_the_variety_that_the_pages_show(facts):
+    chat = facts.requests.filter(action="chat")
+    assert set(chat["status"]) == {"ok", "error", "cancelled"}
+    for column in ("model", "region", "cache_hit", "cold_start"):
+        assert chat[column].n_unique() == 2
