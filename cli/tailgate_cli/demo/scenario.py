@@ -57,10 +57,10 @@ HOSTED_TIER = "enterprise"  # chats with the larger model
 REQUESTS_PER_S = {"chat": 0.2, "search": 0.08, "summarize": 0.025, "autocomplete": 0.17}
 
 SMALL = Model(
-    "demo-small", "self-hosted", True, Spread(3, 0.2), Spread(0.15, 0.06), Spread(13, 0.04), 0.78
+    "demo-small", "self-hosted", True, Spread(3, 0.2), Spread(0.15, 0.06), Spread(13.6, 0.04), 0.78
 )
 LARGE = Model(
-    "demo-large", "hosted", False, Spread(50, 0.25), Spread(0.1, 0.1), Spread(14, 0.04), 0.88
+    "demo-large", "hosted", False, Spread(50, 0.25), Spread(0.1, 0.1), Spread(14.5, 0.04), 0.88
 )
 MODEL_SLOTS = 2  # in each region
 CHAT = Prompt(Spread(900, 0.18), Spread(54, 0.09))
