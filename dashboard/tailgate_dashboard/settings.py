@@ -1,5 +1,6 @@
 """Streamlit's configuration, which overrides any config.toml of the user's."""
 
+from streamlit import net_util
 from streamlit.web.bootstrap import load_config_options
 
 _OPTIONS = {
@@ -38,3 +39,5 @@ _OPTIONS = {
 
 def configure() -> None:
     load_config_options(_OPTIONS)
+    # To judge a foreign Origin header, Streamlit would ask a public service for our address.
+    vars(net_util).update(get_external_ip=lambda: None, get_internal_ip=lambda: None)

@@ -1,0 +1,41 @@
+"""Worked examples of SQL over the views, by the question that each answers."""
+
+EXAMPLE_QUERIES = {
+    "Percentiles by action": """\
+SELECT action, count(*) AS requests,
+    quantile_disc(duration_ms, 0.50) AS p50_ms,
+    quantile_disc(duration_ms, 0.95) AS p95_ms,
+    quantile_disc(duration_ms, 0.99) AS p99_ms
+FROM requests
+GROUP BY action
+ORDER BY p95_ms DESC""",
+    "Budgets that do not hold": """\
+SELECT action, step, metric, percentile, target, observed, low, high, requests, verdict
+FROM budget_status
+WHERE verdict <> 'ok'
+ORDER BY observed / target DESC""",
+    "Steps by release": """\
+SELECT step, release, avg(critical_ms) AS mean_critical_ms
+FROM request_steps
+GROUP BY ALL
+ORDER BY mean_critical_ms DESC""",
+    "p95 by hour": """\
+SELECT date_trunc('hour', started_at) AS hour, action,
+    quantile_disc(duration_ms, 0.95) AS p95_ms
+FROM requests
+GROUP BY ALL
+ORDER BY hour""",
+    "First token by prompt length": """\
+SELECT input_tokens // 250 * 250 AS prompt_tokens,
+    quantile_disc(ttft_ms, 0.5) AS median_ttft_ms, count(*) AS requests
+FROM requests
+WHERE ttft_ms IS NOT NULL AND input_tokens IS NOT NULL
+GROUP BY ALL
+ORDER BY prompt_tokens""",
+    "Commonest errors": """\
+SELECT name, count(*) AS spans, service, status_message, max(started_at) AS last_seen
+FROM spans
+WHERE status = 'error'
+GROUP BY ALL
+ORDER BY spans DESC""",
+}

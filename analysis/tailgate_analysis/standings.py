@@ -1,0 +1,52 @@
+"""Ranks actions by how their budgets stand."""
+
+from dataclasses import dataclass
+
+from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.verdicts import WORST_FIRST, Status, Verdict
+
+
+@dataclass(frozen=True)
+class Standing:
+    action: str
+    own: list[Status]
+    steps: list[Status]
+
+    @property
+    def steps_over(self) -> list[Status]:
+        breaches = (status for status in self.steps if status.verdict == "breach")
+        return sorted(breaches, key=lambda status: headroom(status) or 0)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """As in the gate, a step's breach counts and its doubt does not. None without budgets."""
+        deciding = self.own + self.steps_over if self.own else self.steps
+        return min((status.verdict for status in deciding), key=WORST_FIRST.index, default=None)
+
+
+def standing(traffic: Traffic, action: str) -> Standing:
+    statuses = traffic.statuses(action)
+    return Standing(
+        action,
+        [status for status in statuses if status.budget.step is None],
+        [status for status in statuses if status.budget.step is not None],
+    )
+
+
+def standings(traffic: Traffic) -> list[Standing]:
+    """Every action with a budget, worst first; then the others, busiest first."""
+    names = dict.fromkeys([*traffic.action_names, *(line.action for line in traffic.budgets.lines)])
+    return sorted((standing(traffic, name) for name in names), key=_rank)
+
+
+def headroom(status: Status) -> float | None:
+    """How far the observed value is below the ceiling; negative when it is above."""
+    return None if status.observed is None else status.budget.target - status.observed
+
+
+def _rank(ranked: Standing) -> tuple[int, float]:
+    if ranked.verdict is None:
+        return len(WORST_FIRST), 0
+    judged = (status for status in ranked.own or ranked.steps if status.budget.target)
+    used = max(((status.observed or 0) / status.budget.target for status in judged), default=0)
+    return WORST_FIRST.index(ranked.verdict), -used

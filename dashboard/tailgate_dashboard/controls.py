@@ -1,0 +1,67 @@
+"""Widgets whose value lives in the URL."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import streamlit as st
+
+
+def change_url(**changes: str | None) -> None:
+    """All at once, so that the browser's Back undoes them together."""
+    merged = {**st.query_params.to_dict(), **changes}
+    st.query_params.from_dict({name: value for name, value in merged.items() if value})
+
+
+def bound(name: str, value: object, clears: Iterable[str] = ()) -> dict[str, Any]:
+    """The arguments that tie a widget to the parameter `name`, which now stands for `value`."""
+    key = f"url-{name}"
+    # Setting it needlessly would wipe out what the user is in the middle of typing.
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+
+    def store() -> None:
+        chosen = st.session_state[key]
+        text = {True: None, False: "off"}[chosen] if isinstance(chosen, bool) else chosen
+        change_url(**dict.fromkeys(clears), **{name: text})
+
+    return {"key": key, "on_change": store}
+
+
+def choice(
+    label: str,
+    name: str,
+    options: Mapping[str, str],
+    *,
+    width: int | None = None,
+    current: str | None = None,
+    clears: Iterable[str] = (),
+    labelled: bool = False,
+) -> None:
+    """`options` maps values to what is shown; the value "" leaves the URL clean."""
+    current = current or st.query_params.get(name, "")
+    shown = {**options, current: options.get(current, current)}
+    st.selectbox(
+        label,
+        list(shown),
+        format_func=shown.__getitem__,
+        label_visibility="visible" if labelled else "collapsed",
+        width=width or "stretch",
+        **bound(name, current, clears),
+    )
+
+
+def switch(label: str, name: str, options: Mapping[str, str], current: str) -> None:
+    """The options' words are read as Markdown, so they must be the dashboard's own."""
+    st.segmented_control(
+        label,
+        list(options),
+        format_func=options.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        **bound(name, current),
+    )
+
+
+def text(label: str, name: str, example: str, clears: Iterable[str] = (), **looks: Any) -> None:
+    value = st.query_params.get(name, "")
+    st.text_input(label, placeholder=example, **looks, **bound(name, value, clears))

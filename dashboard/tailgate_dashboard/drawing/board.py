@@ -1,0 +1,137 @@
+"""Every action against its budgets, a row each."""
+
+from collections.abc import Callable
+
+from tailgate_analysis import Traffic
+from tailgate_analysis.series import Series, over_time
+from tailgate_analysis.standings import Standing
+from tailgate_analysis.verdicts import Status
+from tailgate_analysis.wording import counted, show_value
+from tailgate_budgets.model import percentile_key
+from tailgate_dashboard.drawing import verdicts
+from tailgate_dashboard.drawing.breakdown import leading, parts_at, stack
+from tailgate_dashboard.drawing.colours import Palette
+from tailgate_dashboard.drawing.markup import Html, join, link, muted, percent, tag
+
+_TREND_BUCKETS = 30
+_MOST_STEPS_NAMED = 4
+
+
+def headline(standings: list[Standing]) -> str:
+    judged = [standing.verdict for standing in standings if standing.verdict]
+    if not judged:
+        return "Where the time goes"
+    for verdict, one, many in (
+        ("breach", "is over budget", "are over budget"),
+        ("unclear", "cannot be judged yet", "cannot be judged yet"),
+        ("no_data", "has no data", "have no data"),
+    ):
+        if count := sum(found == verdict for found in judged):
+            return f"{count} of {counted(len(judged), 'action')} {one if count == 1 else many}"
+    return "Every action is within budget"
+
+
+def board(
+    traffic: Traffic,
+    standings: list[Standing],
+    palette: Palette,
+    href: Callable[[str], str | None] = lambda action: None,
+) -> Html:
+    judged = any(standing.own for standing in standings)
+    titles = ("", "Against the ceiling", "Observed", "Headroom") if judged else ("", "Steps")
+    head = tag(
+        "div.standing.head",
+        tag("span", "Action"),
+        tag("div.line", (tag("span", title) for title in titles)),
+        tag("span", "Trend"),
+        tag("span.number", "Requests"),
+        tag("span.number", "Errors"),
+    )
+    rows = (_row(traffic, standing, palette, href(standing.action)) for standing in standings)
+    return tag("div.board", head, rows)
+
+
+def trend(series: Series, rank: float, ceiling: float | None) -> Html:
+    """A column for each interval; those that rise through the dashed ceiling are marked."""
+    values = series.values[rank]
+    top = max(*(value or 0 for value in values), ceiling or 0, 1e-9)
+    columns = [
+        tag(
+            "i.over" if ceiling and value and value > ceiling else "i",
+            style=f"height:{percent((value or 0) / top)}",
+            title=f"{start:%Y-%m-%d %H:%M} UTC: {show_value(value)}, {counted(count, 'request')}",
+        )
+        for start, value, count in zip(series.starts, values, series.requests, strict=True)
+    ]
+    line = tag("u", style=f"bottom:{percent(ceiling / top)}") if ceiling else None
+    width = show_value(series.width.total_seconds() * 1000)
+    return join(
+        tag("div.trend", columns, line), tag("small", f"{percentile_key(rank)} per {width}")
+    )
+
+
+def _row(traffic: Traffic, standing: Standing, palette: Palette, href: str | None) -> Html:
+    action = standing.action
+    rank = traffic.budgets.percentiles(action)[0]
+    name = tag("div.action", link(href, action), verdicts.standing_chip(standing), title=action)
+    lines = [_line(status) for status in standing.own]
+    remarks = _remarks(standing)
+    traffic_cells = []
+    stacked = parts_at(traffic.breakdown(action, [rank]), palette)
+    for summary in traffic.actions([action]).rows(named=True):
+        if standing.own:
+            where = tag(
+                "div.aside", muted(f"Most time at {percentile_key(rank)}"), leading(stacked)
+            )
+            lines += [_steps_over(standing, palette) or where]
+        else:
+            total = tag("b", show_value(sum(part.ms for part in stacked)))
+            lines += [
+                tag("div.line.free", tag("span", percentile_key(rank)), stack(stacked), total),
+                tag("div.aside", leading(stacked)),
+                _steps_over(standing, palette) or Html(),
+            ]
+        budgets = (status.budget for status in standing.own)
+        ceilings = {line.percentile: line.target for line in budgets if line.metric == "duration"}
+        series = over_time(traffic, action, [rank], buckets=_TREND_BUCKETS)
+        traffic_cells = [
+            tag("div", trend(series, rank, ceilings.get(rank))),
+            tag("span.number", f"{summary['requests']:,}"),
+            tag("span.number", show_value(round(summary["error_rate"], 4), "rate")),
+        ]
+    kind = f"div.standing.{standing.verdict or 'no_data'}"
+    return tag(kind, name, tag("div", lines, remarks), traffic_cells)
+
+
+def _line(status: Status) -> Html:
+    return tag(
+        "div.line",
+        tag("span", verdicts.verdict_mark(status.verdict), status.budget.label),
+        verdicts.budget_bar(status),
+        tag("span", verdicts.against_ceiling(status)),
+        tag("span", verdicts.headroom_text(status)),
+    )
+
+
+def _remarks(standing: Standing) -> list[Html]:
+    return [
+        tag("div.aside.muted", f"{status.budget.label}: {text}")
+        for status in standing.own or standing.steps[:1]
+        if (text := verdicts.remark(status))
+    ]
+
+
+def _steps_over(standing: Standing, palette: Palette) -> Html | None:
+    over = standing.steps_over
+    named = [
+        tag(
+            "span.culprit",
+            palette.label(status.budget.step or "", status.estimate),
+            f" {status.budget.label} ",
+            verdicts.against_ceiling(status),
+        )
+        for status in over[:_MOST_STEPS_NAMED]
+    ]
+    more = muted(f"and {len(over) - len(named)} more") if len(over) > len(named) else None
+    label = tag("span.ink.breach", "Step over budget" if len(over) == 1 else "Steps over budget")
+    return tag("div.aside", label, named, more) if over else None

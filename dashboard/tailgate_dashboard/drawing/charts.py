@@ -1,0 +1,132 @@
+"""Altair charts. Importing this is slow, so the first screen does not."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from tailgate_analysis.series import Series
+from tailgate_analysis.wording import show_value
+from tailgate_budgets.model import percentile_key
+
+BRUSH = "window"
+
+_LINES = ("#8fa6c4", "#3f74e0", "#a06fd6", "#1fa393", "#e084bb", "#a9805b")
+_GREY = "#858d9b"
+_RED = "#dc4c4c"
+_MOST_RELEASES = 12
+_MOST_BARS = 60
+_MOST_SERIES = 20
+_DURATION = "datum.value >= 1000 ? datum.value / 1000 + ' s' : datum.value + ' ms'"
+_CLOCK = (
+    "utcFormat(datum.value, utcseconds(datum.value) || utcmilliseconds(datum.value) ? '%H:%M:%S' "
+    ": utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
+)
+
+
+def percentiles_over_time(
+    series: Series, ceilings: Mapping[float, float], releases: list[tuple[str, datetime]]
+) -> Any:
+    """Lines break where there was no traffic. Dragging selects `BRUSH`."""
+    ranks = [percentile_key(rank) for rank in series.values]
+    domain = [_epoch_ms(series.starts[0]), _epoch_ms(series.starts[-1] + series.width)]
+    x = alt.X(
+        "at:T",
+        title="Time (UTC)",
+        scale=alt.Scale(type="utc", domain=domain),
+        axis=alt.Axis(labelExpr=_CLOCK, tickCount=10),
+    )
+    y = alt.Y("ms:Q", title=None, axis=alt.Axis(labelExpr=_DURATION, tickCount=5))
+    colour = alt.Color(
+        "percentile:N",
+        scale=alt.Scale(domain=ranks, range=list(_LINES)),
+        legend=alt.Legend(title=None, orient="top"),
+    )
+    lines = _chart(_points(series)).encode(x, y, colour)
+    budgets = _chart(
+        [
+            {"ms": ms, "words": f"{percentile_key(rank)} budget {show_value(ms)}"}
+            for rank, ms in ceilings.items()
+        ]
+    ).encode(y)
+    markers = _chart(
+        [{"at": _epoch_ms(at), "release": name} for name, at in releases[-_MOST_RELEASES:]]
+    ).encode(x, tooltip="release:N")
+    layers = [
+        lines.mark_line(strokeWidth=2, invalid="break-paths-show-domains"),
+        lines.mark_circle(size=26, opacity=1)
+        .encode(tooltip=["from:N", "percentile:N", "value:N", "requests:Q"])
+        .add_params(alt.selection_interval(BRUSH, encodings=["x"])),
+    ]
+    if ceilings:
+        layers += [
+            budgets.mark_rule(color=_RED, strokeDash=[6, 4], strokeWidth=1.5),
+            budgets.mark_text(color=_RED, align="left", x=4, dy=-8).encode(text="words:N"),
+        ]
+    if releases:
+        layers += [
+            markers.mark_rule(color=_GREY, strokeWidth=1.5),
+            markers.mark_text(color=_GREY, y=0, dy=-8, limit=120).encode(text="release:N"),
+        ]
+    return alt.layer(*layers).properties(height=320)
+
+
+def result_chart(result: pl.DataFrame) -> Any:
+    """The first number against the first column, split by a second column of text; or None."""
+    first, *rest = result.columns
+    number = next((name for name in rest if result[name].dtype.is_numeric()), None)
+    if number is None:
+        return None
+    # The columns are renamed, because Vega-Lite reads dots and brackets in a field's name.
+    kind = result[first].dtype
+    is_time = isinstance(kind, pl.Datetime | pl.Date)
+    if kind.is_nested() or kind in (pl.Binary, pl.Duration):
+        return None
+    key = pl.nth(0).cast(pl.Float64 if kind.is_numeric() else pl.String)
+    columns = {
+        "key": pl.nth(0).dt.epoch("ms") if is_time else key,
+        "value": pl.nth(result.columns.index(number)).cast(pl.Float64).fill_nan(None),
+    }
+    channels: dict[str, Any] = {"tooltip": [alt.Tooltip("value:Q")]}
+    if rest[0] != number and result[rest[0]].dtype == pl.String:
+        columns["series"] = pl.nth(1)
+        channels["color"] = alt.Color("series:N").legend(title=rest[0], symbolLimit=_MOST_SERIES)
+        channels["tooltip"].append("series:N")
+    data = result.select(**columns)
+    if is_time or kind.is_numeric():
+        x = alt.X("key:Q", title=first)
+        if is_time:
+            x = alt.X("key:T", title=f"{first} (UTC)").scale(type="utc").axis(labelExpr=_CLOCK)
+        line = alt.Chart(data).mark_line(point=True)
+        return line.encode(x, alt.Y("value:Q", title=number), **channels)
+    if "series" in columns:  # side by side, because percentiles do not add up
+        channels["yOffset"] = "series:N"
+    title = first if len(data) <= _MOST_BARS else f"{first} (first {_MOST_BARS} rows)"
+    bars = alt.Chart(data.head(_MOST_BARS)).mark_bar()
+    y = alt.Y("key:N", title=title, sort=None).axis(labelLimit=280)
+    return bars.encode(alt.X("value:Q", title=number, stack=None), y, **channels)
+
+
+def _points(series: Series) -> list[dict[str, Any]]:
+    return [
+        {
+            "at": _epoch_ms(start + series.width / 2),
+            "from": f"{start:%Y-%m-%d %H:%M:%S} UTC",
+            "percentile": percentile_key(rank),
+            "ms": ms,
+            "value": show_value(ms),
+            "requests": count,
+        }
+        for rank, values in series.values.items()
+        for start, ms, count in zip(series.starts, values, series.requests, strict=True)
+    ]
+
+
+def _chart(rows: list[dict[str, Any]]) -> Any:
+    return alt.Chart(pl.DataFrame(rows, infer_schema_length=None))
+
+
+def _epoch_ms(moment: datetime) -> float:
+    return moment.timestamp() * 1000

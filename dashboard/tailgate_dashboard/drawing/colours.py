@@ -1,0 +1,51 @@
+"""One colour for each step, on light and dark backgrounds alike."""
+
+from collections.abc import Iterable
+from itertools import cycle
+
+from tailgate_dashboard.drawing.markup import Html, tag
+
+FOLDED = "#b9bfca"
+
+# No step is red, which is kept for what is over budget or failed.
+_STANDARD = {
+    "auth": "#a9805b",
+    "cache": "#8dbb4c",
+    "embed": "#58c3e6",
+    "ann_search": "#1fa393",
+    "rerank": "#e084bb",
+    "network": "#6f8fa8",
+    "queue": "#ebb434",
+    "prefill": "#9c78dc",
+    "reasoning": "#b9b0f2",
+    "decode": "#4c82e0",
+    "post_processing": "#ee8f4e",
+    "other": "#8b93a1",
+}
+_OTHERS = (
+    *("#3f9e5a", "#c565c9", "#d9a066", "#3a9bc4", "#b5a928", "#7a6fd0", "#6ccfb0", "#c9772b"),
+    *("#93b4f0", "#b8608f", "#7d9440", "#e8c872", "#3b8a8a", "#d4a5e3", "#a2d68a", "#5b6fb5"),
+    *("#eba9a0", "#8f6f3d", "#8fd0dc"),
+)
+
+
+class Palette:
+    """Give it all of a store's steps, oldest first, and a step's colour never changes."""
+
+    def __init__(self, steps: Iterable[str] = ()) -> None:
+        others = (step for step in steps if step not in _STANDARD)
+        self._colours = dict(zip(others, cycle(_OTHERS))) | _STANDARD
+
+    def __getitem__(self, step: str) -> str:
+        return self._colours.get(step, FOLDED)
+
+    def swatch(self, step: str) -> Html:
+        return tag("i.swatch", style=f"background:{self[step]}")
+
+    def label(self, step: str, estimate: bool = False) -> Html:
+        return tag("span.step", self.swatch(step), step, estimate_mark(estimate), title=step)
+
+
+def estimate_mark(estimate: bool) -> Html | None:
+    why = "Only the client timed it, so it includes the network and the provider's queue."
+    return tag("abbr.estimate", "estimate", title=why) if estimate else None

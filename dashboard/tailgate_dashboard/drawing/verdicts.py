@@ -1,0 +1,93 @@
+"""A verdict, and the figures behind it."""
+
+from tailgate_analysis.standings import Standing, headroom
+from tailgate_analysis.verdicts import Status, Verdict
+from tailgate_analysis.wording import counted, show_value
+from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag
+
+BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the ceiling."
+
+_CHIPS: dict[Verdict | None, tuple[str, str]] = {
+    "breach": ("✕", "Over budget"),
+    "unclear": ("?", "Unclear"),
+    "no_data": ("–", "No data"),
+    "ok": ("✓", "Within budget"),
+    None: ("", "No budget"),
+}
+_CEILING_AT = 0.625  # the same in every bar, so that ceilings line up down a page
+
+
+def verdict_chip(verdict: Verdict | None, words: str | None = None) -> Html:
+    sign, usual = _CHIPS[verdict]
+    mark = sign and tag("i", sign, aria_hidden="true")
+    return tag(f"span.chip.{verdict or 'no_data'}", mark, words or usual)
+
+
+def standing_chip(standing: Standing) -> Html:
+    only_steps = standing.steps_over and all(own.verdict != "breach" for own in standing.own)
+    return verdict_chip(standing.verdict, "Step over budget" if only_steps else None)
+
+
+def verdict_mark(verdict: Verdict) -> Html:
+    sign, words = _CHIPS[verdict]
+    return tag(f"i.mark.{verdict}", sign, title=words, role="img", aria_label=words)
+
+
+def budget_bar(status: Status) -> Html:
+    target = status.budget.target
+
+    def place(value: float) -> float:
+        return value / target * _CEILING_AT if target else float(value > 0)
+
+    ceiling = tag("i.ceiling", style=f"left:{percent(_CEILING_AT)}")
+    if status.observed is None:
+        return tag("div.bar", ceiling)
+    low, high = place(status.low or 0), 1 if status.high is None else place(status.high)
+    is_open = status.high is None or high > 1
+    words = (
+        f"{show_value(status.observed, status.budget.unit)}; 95% interval {interval(status)}; "
+        f"{counted(status.requests, 'request')}"
+    )
+    return tag(
+        f"div.bar.{status.verdict}",
+        tag(
+            "i.fill.beyond" if place(status.observed) > 1 else "i.fill",
+            style=f"width:{percent(place(status.observed))}",
+        ),
+        tag("i.whisker.open" if is_open else "i.whisker", style=stretch(low, high))
+        if low < 1
+        else None,
+        ceiling,
+        title=words,
+        role="img",
+        aria_label=words,
+    )
+
+
+def interval(status: Status) -> str:
+    low, high = (show_value(end, status.budget.unit) for end in (status.low, status.high))
+    if status.low is None:
+        return "unbounded" if status.high is None else f"up to {high}"
+    return f"{low} or more" if status.high is None else f"{low} to {high}"
+
+
+def against_ceiling(status: Status) -> Html:
+    unit = status.budget.unit
+    observed = ("≈" if status.estimate else "") + show_value(status.observed, unit)
+    return join(tag("b", observed), muted(f" of {show_value(status.budget.target, unit)}"))
+
+
+def headroom_text(status: Status) -> Html:
+    if (room := headroom(status)) is None:
+        return muted("–")
+    size = show_value(abs(room), status.budget.unit)
+    if room >= 0:
+        return join(size, muted(" spare"))
+    return tag(f"span.ink.{status.verdict}", size, " over")
+
+
+def remark(status: Status) -> str:
+    """What would settle an unclear verdict, and whatever else qualifies it."""
+    more = status.more_requests
+    wanted = more and f"About {counted(more, 'more request')} would settle it."
+    return " ".join(part for part in (wanted, status.note) if part)

@@ -1,0 +1,48 @@
+"""The window and filters that all pages share."""
+
+import streamlit as st
+
+from tailgate_analysis import catalog
+from tailgate_analysis.wording import show_value
+from tailgate_dashboard import controls
+from tailgate_dashboard.context import Context
+from tailgate_dashboard.place import Place
+from tailgate_dashboard.snapshots import Snapshot
+
+_WINDOWS = {
+    "5m": "Last 5 min",
+    "15m": "Last 15 min",
+    "1h": "Last hour",
+    "6h": "Last 6 h",
+    "24h": "Last 24 h",
+    "7d": "Last 7 days",
+    "30d": "Last 30 days",
+    "all": "All data",
+}
+
+
+def show_filters(context: Context, place: Place, snapshot: Snapshot | None) -> None:
+    """Without a snapshot the selection is faulty, and these are the way to mend it."""
+    source = context.connection.source
+
+    def names() -> tuple[list[str], list[str]]:
+        return catalog.releases(source), catalog.environments(source)
+
+    releases, environments = snapshot.keep("filters", names) if snapshot else names()
+    usual = f"Default ({show_value(source.budgets().window_ms)})"
+    windows = {"": "Whole release" if place["release"] else usual} | _WINDOWS
+    current = "Custom range" if place["since"] or place["until"] else None
+    controls.choice(
+        "Window", "last", windows, width=156, current=current, clears=("since", "until")
+    )
+    named = {name: name for name in releases}
+    controls.choice("Release", "release", {"": "All releases"} | named, width=156)
+    in_use = sum(bool(place[name]) for name in ("since", "until", "environment", "where"))
+    with st.popover(f"Filters ({in_use})" if in_use else "Filters"):
+        controls.text("From (UTC)", "since", "2h, or 2026-01-31 14:00", ["last"], width=340)
+        controls.text("To (UTC)", "until", "now")
+        known = {"": "Default"} | {name: name for name in environments}
+        pooled = {"none": "Unlabelled", "all": "All, pooled"}
+        controls.choice("Environment", "environment", known | pooled, labelled=True)
+        controls.text("Where (SQL over requests)", "where", "input_tokens > 2000")
+    st.toggle("Live", **controls.bound("live", place["live"] != "off"))

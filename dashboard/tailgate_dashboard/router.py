@@ -1,0 +1,105 @@
+"""Draws the frame, and the page that the URL names."""
+
+from functools import partial
+from importlib.resources import files
+
+import streamlit as st
+
+from tailgate_analysis import TailgateError
+from tailgate_dashboard.context import Context
+from tailgate_dashboard.drawing.markup import STYLE, link, notice, tag
+from tailgate_dashboard.filters import show_filters
+from tailgate_dashboard.pages import action, budgets, requests, sql
+from tailgate_dashboard.place import Place
+from tailgate_dashboard.snapshots import Snapshots
+from tailgate_dashboard.visit import Visit, draw, reworded
+
+_PAGES = {
+    "": ("Budgets", budgets.show),
+    "action": ("Action", action.show),
+    "requests": ("Requests", requests.show),
+    "sql": ("SQL", sql.show),
+}
+# Lists and results hold still while they are read.
+_LIVE_PAGES = ("", "action")
+_REFRESH_SECONDS = 5
+
+_SHELL = files(__package__).joinpath("shell.css").read_text("utf-8")
+_LINKS = files(__package__).joinpath("links.js").read_text("utf-8")
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><path fill="#4c82e0" '
+    'd="M1 3h8v3H1zM1 9h14v3H1z"/><path fill="#dc4c4c" d="M10.500 1h2v14h-2z"/></svg>'
+)
+
+
+def route(context: Context, snapshots: Snapshots) -> None:
+    pages = [
+        st.Page(
+            partial(_show, context, snapshots, path),
+            title=title,
+            url_path=path or None,
+            default=not path,
+        )
+        for path, (title, _) in _PAGES.items()
+    ]
+    page = st.navigation(pages, position="hidden")
+    st.set_page_config(f"{page.title} · Tailgate", _ICON, layout="wide")
+    st.html(f"<style>{STYLE}{_SHELL}</style>")
+    page.run()
+
+
+def show_failure(error: Exception) -> bool:
+    """Streamlit has already logged the traceback."""
+    words = f"This page could not be drawn ({type(error).__name__}). The server's log says why."
+    draw(notice(words, link("./", "Back to the budgets"), kind="error"))
+    return True
+
+
+def _show(context: Context, snapshots: Snapshots, path: str) -> None:
+    place = Place(path, st.query_params.to_dict())
+    unseen = st.container(key="unseen")
+    unseen.html(f"<script>{_LINKS}</script>", unsafe_allow_javascript=True)
+    top = st.container(key="top", horizontal=True, vertical_alignment="center")
+    with top:
+        _draw_navigation(place)
+    snapshot = None
+    try:
+        try:
+            snapshot = snapshots.of(place.selection())
+        finally:
+            with top:
+                show_filters(context, place, snapshot)
+        visit = Visit(context, place, snapshot)
+        with st.container(key=f"page-{path}"):
+            _PAGES[path][1](visit)
+    except TailgateError as error:
+        cause = reworded(str(error))
+        way_out = link(f"./{path}", "Clear the selection")
+        draw(notice(f"{cause[:1].upper()}{cause[1:].rstrip('.')}.", way_out, kind="error"))
+        return
+    if path in _LIVE_PAGES and place["live"] != "off":
+        with unseen:
+            _refresh_when_outdated(visit, context.budgets_file.error, [])
+
+
+def _draw_navigation(place: Place) -> None:
+    links = (
+        tag(
+            "a",
+            title,
+            href=place.to(path, action=place["action"] if path in ("action", "requests") else None),
+            aria_current="page" if path == place.page else None,
+        )
+        for path, (title, _) in _PAGES.items()
+    )
+    draw(tag("nav", tag("b", "Tailgate"), links))
+
+
+@st.fragment(run_every=_REFRESH_SECONDS)
+def _refresh_when_outdated(visit: Visit, budgets_error: str | None, calls: list[None]) -> None:
+    # The first call is part of drawing the page; a rerun then would never let a slow page rest.
+    calls.append(None)
+    if len(calls) > 1 and (
+        visit.snapshot.is_outdated() or visit.context.budgets_file.error != budgets_error
+    ):
+        st.rerun()

@@ -1,0 +1,66 @@
+"""Keeps what was computed for a selection, for every browser tab, until the store moves on."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+from tailgate_analysis import Traffic, catalog
+from tailgate_analysis.scope import Selection
+from tailgate_dashboard.context import Context
+from tailgate_dashboard.drawing.colours import Palette
+
+T = TypeVar("T")
+
+_STALE_SECONDS = 4  # how long new spans may go unseen
+_LONGEST_SECONDS = 60  # `since=2h` and the age of the data move with the clock alone
+_MOST_SNAPSHOTS = 4
+_MOST_RESULTS = 64
+
+
+class Snapshot:
+    def __init__(self, context: Context, selection: Selection) -> None:
+        self._context = context
+        self._version = context.data_version()
+        self._results: dict[Hashable, Any] = {}
+        self.traffic = Traffic(context.connection.source, selection)
+        self._taken = time.monotonic()
+
+    @cached_property
+    def palette(self) -> Palette:
+        return Palette(catalog.step_names(self.traffic.source).values())
+
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        results = self._results
+        if key not in results:
+            if len(results) >= _MOST_RESULTS:
+                results = self._results = {}
+            results[key] = compute()
+        return cast(T, results[key])
+
+    def is_outdated(self) -> bool:
+        age = time.monotonic() - self._taken
+        return (
+            age > _LONGEST_SECONDS
+            or (age > _STALE_SECONDS and self._context.data_version() != self._version)
+            or self._context.connection.source.budgets() is not self.traffic.declarations
+        )
+
+
+class Snapshots:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._recent: dict[Selection, Snapshot] = {}
+        self._lock = threading.Lock()
+
+    def of(self, selection: Selection) -> Snapshot:
+        snapshot = self._recent.get(selection)
+        if snapshot is None or snapshot.is_outdated():
+            snapshot = Snapshot(self._context, selection)
+        with self._lock:
+            self._recent.pop(selection, None)
+            self._recent[selection] = snapshot
+            if len(self._recent) > _MOST_SNAPSHOTS:
+                del self._recent[next(iter(self._recent))]
+        return snapshot
