@@ -20,9 +20,9 @@ _NEXT_STALE_BATCHES = f"""
         WHERE batch > $1 AND batch <= least($2, $1 + 10000) GROUP BY batch
     )
     SELECT batch FROM sizes JOIN _batches USING (batch)
+    WINDOW by_age AS (ORDER BY batch)
     QUALIFY sum(spans) OVER by_age - spans < {_REBUILD_SPANS}
         AND arrived_at < first(arrived_at) OVER by_age + INTERVAL 1 HOUR
-    WINDOW by_age AS (ORDER BY batch)
 """
 
 

@@ -1,5 +1,6 @@
 """Clients that run read-only queries on a store, wherever it is."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +9,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from tailgate_sql import sandbox
+from tailgate_sql.journal_folder import journal_segments
 from tailgate_sql.opening import open_or_find
 from tailgate_sql.presence import Presence
 from tailgate_sql.remote import RemoteClient, Unreachable
@@ -40,12 +42,14 @@ class FileClient:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._server: RemoteClient | None = None
+        self._has_warned = False
 
     def run(self, query: Query) -> pa.Table:
         deadline = time.monotonic() + _WAIT_FOR_HANDOVER_S
         while True:
             found = open_or_find(self.path, write=False)
             if not isinstance(found, Presence):
+                self._warn_of_journal()
                 with found:
                     return sandbox.run(found, query)
             if self._server is None or self._server.presence != found:
@@ -56,3 +60,11 @@ class FileClient:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
+
+    def _warn_of_journal(self) -> None:
+        if not self._has_warned and journal_segments(self.path):
+            self._has_warned = True
+            logging.getLogger("tailgate").warning(
+                "The collector was killed, and its last spans are still in its journal; "
+                "`tailgate serve` or `tailgate rebuild` stores them."
+            )

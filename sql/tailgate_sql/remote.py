@@ -1,6 +1,8 @@
 """Talks to a running server's API."""
 
+import math
 import ssl
+import time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +15,8 @@ from tailgate_sql import wire
 from tailgate_sql.presence import Presence
 from tailgate_sql.sandbox import Query, QueryError
 
+_BURST_GAP_S = 0.25
+
 
 class Unreachable(TailgateError):
     pass
@@ -21,6 +25,7 @@ class Unreachable(TailgateError):
 class RemoteClient:
     def __init__(self, presence: Presence) -> None:
         self.presence = presence
+        self._last_query = -math.inf
         url = presence.url or ""
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
@@ -29,8 +34,9 @@ class RemoteClient:
             raise TailgateError(
                 f"{url!r} is no address; write one like http://host:8501"
             ) from error
+        headers = {"Authorization": f"Bearer {presence.token}"} if presence.token else {}
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {presence.token}"} if presence.token else {},
+            headers=headers | ({"Accept-Encoding": "identity"} if is_local else {}),
             timeout=httpx.Timeout(900, connect=5),
             trust_env=not is_local,  # a proxy cannot reach our loopback
             verify=self._trust(),
@@ -49,7 +55,11 @@ class RemoteClient:
     def run(self, query: Query) -> pa.Table:
         body = orjson.dumps(wire.pack_query(query), default=str)
         headers = {"Accept": wire.ARROW, "Content-Type": "application/json"}
+        # The first query of a burst waits for spans on their way in; the rest need not.
+        if time.monotonic() - self._last_query > _BURST_GAP_S:
+            headers[wire.SETTLE] = "1"
         response = self.post("/api/query", content=body, headers=headers)
+        self._last_query = time.monotonic()
         if response.headers.get("content-type") != wire.ARROW:
             raise self._not_ours(response)
         return wire.unpack_table(response.content)

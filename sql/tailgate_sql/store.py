@@ -49,6 +49,7 @@ class Store:
         self._root = connection
         self._connection = connection.cursor()
         self.client = OpenClient(connection)
+        self.version = 0  # rises with every commit
         presence.announce(path, Presence(os.getpid()))
 
     @classmethod
@@ -68,6 +69,7 @@ class Store:
         try:
             yield
             self._connection.commit()
+            self.version += 1
         except BaseException:
             with suppress(duckdb.Error):  # a failed commit has rolled back already
                 self._connection.rollback()

@@ -8,6 +8,7 @@ import pyarrow as pa
 from tailgate_sql.sandbox import Query
 
 ARROW = "application/vnd.apache.arrow.stream"
+SETTLE = "Tailgate-Settle"  # a header: first store what has been acknowledged
 
 
 def pack_table(table: pa.Table) -> pa.Buffer:

@@ -1,0 +1,30 @@
+"""CSV in which text stays text when a spreadsheet opens it."""
+
+import orjson
+import polars as pl
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def spreadsheet_csv(frame: pl.DataFrame) -> bytes:
+    """Text that would be run as a formula gets a leading apostrophe; nested values become JSON."""
+    names = _defused(pl.Series(frame.columns, dtype=pl.String))
+    columns = (_as_cells(column).alias(name) for column, name in zip(frame, names, strict=True))
+    return pl.DataFrame(list(columns)).write_csv().encode()
+
+
+def _as_cells(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        cells = (orjson.dumps(value, str).decode() for value in column.to_list())
+        return pl.Series(list(cells), dtype=pl.String).set(column.is_null(), None)
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _defused(column.cast(pl.String))
+    return column
+
+
+def _defused(texts: pl.Series) -> pl.Series:
+    return texts.str.replace(_FORMULA, "'${1}")

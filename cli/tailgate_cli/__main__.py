@@ -1,0 +1,3 @@
+from tailgate_cli.main import main
+
+main()

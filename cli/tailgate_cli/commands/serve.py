@@ -1,0 +1,44 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tailgate_budgets import BudgetsFile
+from tailgate_cli.options import BudgetsPath, Db, port_option
+from tailgate_cli.output.terminal import say, warn
+
+if TYPE_CHECKING:
+    from tailgate_cli.server.server import Server
+
+
+def serve(
+    db: Db = None,
+    budgets: BudgetsPath = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, port_option("The dashboard and query API.")] = 8501,
+    otlp_http_port: Annotated[int, port_option("OTLP over HTTP.")] = 4318,
+    otlp_grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = 4317,
+    dashboard: Annotated[bool, Option(help="Without it, --port has only the query API.")] = True,
+) -> None:
+    """Collect spans over OTLP, and serve the dashboard."""
+    from tailgate_cli.server.server import Settings, running, stop_signal
+    from tailgate_sql.opening import store_path
+
+    budgets_file, stop = BudgetsFile(budgets), stop_signal()
+    settings = Settings(
+        store_path(db), budgets_file, host, port, otlp_http_port, otlp_grpc_port, dashboard
+    )
+    with running(settings) as server:
+        announce(server)
+        say(f"Store      {settings.store}")
+        warn(*budgets_file.current().warnings)
+        shown = None
+        while not stop.wait(0.5):
+            if budgets_file.error and budgets_file.error != shown:
+                warn(f"{budgets_file.error} (the last good budgets stay in force)")
+            shown = budgets_file.error
+
+
+def announce(server: "Server") -> None:
+    say(f"Dashboard  {server.url}", "bold")
+    say(f"OTLP/HTTP  {server.otlp_http_url}")
+    say(f"OTLP/gRPC  {server.otlp_grpc_address}")

@@ -1,0 +1,54 @@
+"""The `tailgate` command. Commands import the heavy parts themselves, so help is instant."""
+
+import logging
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tailgate_budgets import TailgateError
+from tailgate_cli.commands import check, demo, import_files, init, rebuild, report, serve, sql
+from tailgate_cli.output.terminal import LogToTerminal, say_error
+
+BAD_INPUT = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    serve.serve,
+    import_files.import_,
+    init.init,
+    report.report,
+    check.check,
+    sql.sql,
+    rebuild.rebuild,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tailgate {version('tailgate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def tailgate(
+    _: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Latency budgets for LLM and RAG applications. Start with `tailgate demo`."""
+
+
+def main() -> None:
+    logging.getLogger("tailgate").handlers = [LogToTerminal()]
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        app()
+    except TailgateError as error:
+        say_error(str(error))
+        sys.exit(BAD_INPUT)

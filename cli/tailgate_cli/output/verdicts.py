@@ -1,0 +1,109 @@
+"""Verdicts and breakdowns as blocks of a document."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from tailgate_analysis import Traffic
+from tailgate_analysis.verdicts import Status
+from tailgate_analysis.wording import counted, show_value
+from tailgate_cli.output.document import Block, Heading, Styled, Table
+
+VERDICTS = {
+    "ok": Styled("✓ ok", "green"),
+    "breach": Styled("✗ breach", "bold red"),
+    "unclear": Styled("? unclear", "yellow"),
+    "no_data": Styled("– no_data", "yellow"),
+}
+_ESTIMATE = "≈ An estimate: only the client saw the first token, so it includes network and queue."
+_MOST_STEPS = 15
+
+
+def window_fields(traffic: Traffic) -> dict[str, Any]:
+    """What every JSON result says about the requests behind it."""
+    scope = traffic.scope
+    return {
+        "window": {"since": scope.since, "until": scope.until, "description": scope.describe()},
+        "release": scope.release,
+        "environment": scope.environment,
+        "requests": scope.requests,
+        "simulated": scope.simulated,
+        "notes": traffic.notes,
+    }
+
+
+def budget_name(status: Status) -> str:
+    budget = status.budget
+    return " ".join(filter(None, (budget.action, budget.step and f"› {budget.step}", budget.label)))
+
+
+def show_interval(status: Status) -> str:
+    low, high = (show_value(end, status.budget.unit) for end in (status.low, status.high))
+    if status.low is None:
+        return "–" if status.high is None else f"up to {high}"
+    return f"from {low}" if status.high is None else f"{low} to {high}"
+
+
+def remarks(status: Status) -> str:
+    more = status.more_requests and f"About {status.more_requests:,} more requests would settle it."
+    return " ".join(part for part in (status.note, more) if part)
+
+
+def status_blocks(statuses: Sequence[Status]) -> list[Block]:
+    if not statuses:
+        return []
+    rows: list[Sequence[str | Styled]] = [
+        (
+            budget_name(status),
+            VERDICTS[status.verdict],
+            "≈ " * status.estimate + show_value(status.observed, status.budget.unit),
+            show_value(status.budget.target, status.budget.unit),
+            show_interval(status),
+            f"{status.requests:,}",
+        )
+        for status in statuses
+    ]
+    headers = ("Budget", "Verdict", "Observed", "Ceiling", "95% interval", "Requests")
+    notes = [f"{budget_name(status)}: {remarks(status)}" for status in statuses if remarks(status)]
+    estimate = [_ESTIMATE] if any(status.estimate for status in statuses) else []
+    return [Table(headers, rows, headers[2:]), *notes, *estimate]
+
+
+def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
+    action = summary["action"]
+    shares = {
+        "failed": summary["error_rate"],
+        "cancelled": summary["cancelled_rate"],
+        "cold": summary["cold_rate"],
+        "would have left": summary["abandon_rate"],
+    }
+    facts = [counted(summary["requests"], "request")]
+    facts += [f"{show_value(share, 'rate')} {name}" for name, share in shares.items() if share]
+    return [
+        Heading(action),
+        " · ".join(facts),
+        *status_blocks(traffic.statuses(action)),
+        *_breakdown_blocks(traffic.breakdown(action), summary),
+    ]
+
+
+def _breakdown_blocks(breakdown: pl.DataFrame, summary: dict[str, Any]) -> list[Block]:
+    percentiles = {"p50": 50.0, "p95": 95.0, "p99": 99.0}
+    largest = breakdown.group_by("step").agg(pl.col("share").max()).sort("share", "step")
+    shown = set(largest["step"].tail(_MOST_STEPS))
+    folded = f"({len(largest) - len(shown)} smaller steps)"
+    times: dict[str, dict[float, float]] = {}
+    estimated = set(breakdown.filter("estimate")["step"])
+    for step, percent, ms in breakdown.select("step", "percentile", "critical_ms").rows():
+        name = step + " ≈" * (step in estimated) if step in shown else folded
+        at = times.setdefault(name, dict.fromkeys(percentiles.values(), 0.0))
+        at[percent] += ms
+    ranked = sorted(times.items(), key=lambda item: (item[0] == folded, -item[1][95.0]))
+    rows: list[Sequence[str | Styled]] = [
+        (step, *(show_value(ms or None) for ms in at.values())) for step, at in ranked
+    ]
+    totals = (show_value(summary[f"{name}_ms"]) for name in percentiles)
+    rows.append([Styled(text, "bold") for text in ("Total", *totals)])
+    headers = ("Critical path", *(f"at {name}" for name in percentiles))
+    return ["", Table(headers, rows, headers[1:]), *([_ESTIMATE] if estimated else [])]

@@ -1,0 +1,1 @@
+"""The running server: receivers, ingest, query API and dashboard in one process."""

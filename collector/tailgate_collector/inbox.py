@@ -1,0 +1,77 @@
+"""Holds acknowledged deliveries, durably and within bounds, until they are stored."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tailgate_collector.deliveries import Delivery
+from tailgate_collector.journal import Journal
+
+MAX_WAITING_SPANS = 100_000
+MAX_WAITING_BYTES = 48 * 2**20
+_WAIT_FOR_ROOM_S = 2
+
+
+class Unavailable(Exception):
+    """The sender should try again shortly."""
+
+
+@dataclass
+class Load:
+    deliveries: list[Delivery] = field(default_factory=list)
+    segments: list[Path] = field(default_factory=list)
+    refused: Counter[str] = field(default_factory=Counter)
+    spans: int = 0
+    size: int = 0
+    first_arrival: float | None = None  # on the monotonic clock
+
+    @property
+    def is_full(self) -> bool:
+        return self.spans >= MAX_WAITING_SPANS or self.size >= MAX_WAITING_BYTES
+
+
+class Inbox:
+    def __init__(self, journal: Journal) -> None:
+        self.waiting = Load()
+        self.closed_because: str | None = None
+        self._journal = journal
+        self._changed = threading.Condition()
+        self._hurry = False
+
+    def put(self, delivery: Delivery) -> None:
+        """Return once the delivery would survive a crash, or raise Unavailable."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self.closed_because or not self.waiting.is_full, _WAIT_FOR_ROOM_S
+            )
+            if self.closed_because or self.waiting.is_full:
+                raise Unavailable(self.closed_because or "the collector is overloaded")
+            load = self.waiting
+            if delivery.accepted:
+                try:
+                    self._journal.append(delivery.encoding, delivery.record)
+                except OSError as error:
+                    raise Unavailable(f"the journal cannot be written: {error.strerror}") from error
+                load.deliveries.append(delivery)
+                load.spans += delivery.accepted
+                load.size += len(delivery.record)
+            load.refused += delivery.refused
+            load.first_arrival = load.first_arrival or time.monotonic()
+            if load.is_full:
+                self._changed.notify_all()
+
+    def take(self, wait_s: float) -> Load:
+        """Everything that waits after `wait_s`, or sooner when full or hurried."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._hurry or self.waiting.is_full, wait_s)
+            load, self.waiting, self._hurry = self.waiting, Load(), False
+            load.segments = self._journal.seal()
+            self._changed.notify_all()
+            return load
+
+    def hurry(self) -> None:
+        with self._changed:
+            self._hurry = True
+            self._changed.notify_all()
