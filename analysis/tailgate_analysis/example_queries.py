@@ -2,10 +2,10 @@
 
 EXAMPLE_QUERIES = {
     "Percentiles by action": """\
-SELECT action, count(*) AS requests,
-    quantile_disc(duration_ms, 0.50) AS p50_ms,
+SELECT action,
     quantile_disc(duration_ms, 0.95) AS p95_ms,
-    quantile_disc(duration_ms, 0.99) AS p99_ms
+    quantile_disc(duration_ms, 0.50) AS median_ms,
+    count(*) AS requests
 FROM requests
 GROUP BY action
 ORDER BY p95_ms DESC""",

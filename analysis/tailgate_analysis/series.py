@@ -25,6 +25,7 @@ class Series:
     """Equal buckets of time. A bucket without traffic has None for each percentile."""
 
     starts: list[datetime]
+    middles: list[datetime]  # when its requests began, on average
     width: timedelta
     requests: list[int]
     values: dict[float, list[float | None]]  # by percentile
@@ -39,26 +40,29 @@ def over_time(
 ) -> Series:
     """About `buckets` round intervals, or fewer where traffic is thin."""
     if not (extent := traffic.scope.extent):
-        return Series([], timedelta(), [], {percent: [] for percent in percents})
+        return Series([], [], timedelta(), [], {percent: [] for percent in percents})
     sample = traffic.sample(action, ())
     buckets = min(buckets, max(len(sample) // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
     width = _round_width((extent[1] - extent[0]) / buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)
     rows = f"""
         SELECT epoch_us(started_at) // {width // timedelta(microseconds=1)} AS bucket,
-            {_VALUES[metric]} AS value, weight
+            {_VALUES[metric]} AS value, weight, epoch(started_at) AS began
         FROM (FROM requests WHERE {traffic.condition(action)}) WHERE value IS NOT NULL
     """
     query = _alike(rows, percents) if sample.weights is None else _weighted(rows, percents)
-    found = {
-        bucket: (count, values) for bucket, count, values in traffic.source.frame(query).rows()
-    }
-    filled = [found.get(bucket, (0, [None] * len(percents))) for bucket in range(first, last + 1)]
+    found = {bucket: rest for bucket, *rest in traffic.source.frame(query).rows()}
+    starts = {bucket: _EPOCH + bucket * width for bucket in range(first, last + 1)}
+    filled = [
+        found.get(bucket, (start.timestamp(), 0, [None] * len(percents)))
+        for bucket, start in starts.items()
+    ]
     return Series(
-        [_EPOCH + bucket * width for bucket in range(first, last + 1)],
+        list(starts.values()),
+        [_EPOCH + timedelta(seconds=began) for began, _, _ in filled],
         width,
-        [count for count, _ in filled],
-        {percent: [values[i] for _, values in filled] for i, percent in enumerate(percents)},
+        [count for _, count, _ in filled],
+        {percent: [values[i] for _, _, values in filled] for i, percent in enumerate(percents)},
     )
 
 
@@ -76,13 +80,16 @@ def _round_width(least: timedelta) -> timedelta:
 
 def _alike(rows: str, percents: Sequence[float]) -> str:
     shares = ", ".join(f"{percent / 100:.12f}" for percent in percents)
-    return f"SELECT bucket, count(*), quantile_disc(value, [{shares}]) FROM ({rows}) GROUP BY 1"
+    return f"""
+        SELECT bucket, avg(began), count(*), quantile_disc(value, [{shares}])
+        FROM ({rows}) GROUP BY 1
+    """
 
 
 def _weighted(rows: str, percents: Sequence[float]) -> str:
     firsts = (f"min(value) FILTER (share >= {percent / 100} - 1e-12)" for percent in percents)
     return f"""
-        SELECT bucket, count(*), [{", ".join(firsts)}] FROM (
+        SELECT bucket, avg(began), count(*), [{", ".join(firsts)}] FROM (
             SELECT *, sum(weight) OVER (PARTITION BY bucket ORDER BY value)
                 / sum(weight) OVER (PARTITION BY bucket) AS share
             FROM ({rows})

@@ -12,8 +12,11 @@ def change_url(**changes: str | None) -> None:
     st.query_params.from_dict({name: value for name, value in merged.items() if value})
 
 
-def bound(name: str, value: object, clears: Iterable[str] = ()) -> dict[str, Any]:
-    """The arguments that tie a widget to the parameter `name`, which now stands for `value`."""
+def _bound(name: str, value: object, clears: Iterable[str] = ()) -> dict[str, Any]:
+    """The arguments that tie a widget to the parameter `name`, which now stands for `value`.
+
+    The widget also needs `value` as its default, which the browser shows on a change of page.
+    """
     key = f"url-{name}"
     # Setting it needlessly would wipe out what the user is in the middle of typing.
     if key not in st.session_state or st.session_state[key] != value:
@@ -43,10 +46,11 @@ def choice(
     st.selectbox(
         label,
         list(shown),
+        list(shown).index(current),
         format_func=shown.__getitem__,
         label_visibility="visible" if labelled else "collapsed",
         width=width or "stretch",
-        **bound(name, current, clears),
+        **_bound(name, current, clears),
     )
 
 
@@ -56,12 +60,18 @@ def switch(label: str, name: str, options: Mapping[str, str], current: str) -> N
         label,
         list(options),
         format_func=options.__getitem__,
+        default=current,
         required=True,
         label_visibility="collapsed",
-        **bound(name, current),
+        **_bound(name, current),
     )
+
+
+def toggle(label: str, name: str) -> None:
+    is_on = st.query_params.get(name) != "off"
+    st.toggle(label, is_on, **_bound(name, is_on))
 
 
 def text(label: str, name: str, example: str, clears: Iterable[str] = (), **looks: Any) -> None:
     value = st.query_params.get(name, "")
-    st.text_input(label, placeholder=example, **looks, **bound(name, value, clears))
+    st.text_input(label, value, placeholder=example, **looks, **_bound(name, value, clears))

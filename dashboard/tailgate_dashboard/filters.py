@@ -45,4 +45,3 @@ def show_filters(context: Context, place: Place, snapshot: Snapshot | None) -> N
         pooled = {"none": "Unlabelled", "all": "All, pooled"}
         controls.choice("Environment", "environment", known | pooled, labelled=True)
         controls.text("Where (SQL over requests)", "where", "input_tokens > 2000")
-    st.toggle("Live", **controls.bound("live", place["live"] != "off"))

@@ -6,6 +6,7 @@ from importlib.resources import files
 import streamlit as st
 
 from tailgate_analysis import TailgateError
+from tailgate_dashboard import controls
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.markup import STYLE, link, notice, tag
 from tailgate_dashboard.filters import show_filters
@@ -68,6 +69,8 @@ def _show(context: Context, snapshots: Snapshots, path: str) -> None:
             snapshot = snapshots.of(place.selection())
         finally:
             with top:
+                if path in _LIVE_PAGES:
+                    controls.toggle("Live", "live")
                 show_filters(context, place, snapshot)
         visit = Visit(context, place, snapshot)
         with st.container(key=f"page-{path}"):

@@ -5,6 +5,7 @@ from streamlit.web.bootstrap import load_config_options
 
 _OPTIONS = {
     "global.developmentMode": False,
+    "global.disableWidgetStateDuplicationWarning": True,
     "browser.gatherUsageStats": False,
     "client.toolbarMode": "viewer",
     "client.showErrorDetails": "none",

@@ -20,8 +20,6 @@ def as_csv(frame: pl.DataFrame) -> bytes:
 def _cell(value: object) -> object:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, str) and (value[:1] + value.lstrip()[:1]).strip(" ").startswith(
-        _STARTS_A_FORMULA
-    ):
+    if isinstance(value, str) and value.lstrip(" ").startswith(_STARTS_A_FORMULA):
         return f"'{value}"
     return value

@@ -1,6 +1,6 @@
 """What a page is given, and the pieces that every page begins with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import streamlit as st
 
@@ -36,15 +36,18 @@ def reworded(advice: str) -> str:
     return advice
 
 
-def draw_title(visit: Visit, title: str, *beside: Content) -> None:
+def draw_title(visit: Visit, title: str, *beside: Content, action: str | None = None) -> None:
     """With the window, the sample size, and whatever qualifies the figures below."""
     traffic, place = visit.snapshot.traffic, visit.place
+    scope = traffic.scope
+    if action is not None:
+        scope = replace(scope, census=scope.census.filter(action=action))
     notes = visit.snapshot.keep("notes", lambda: traffic.notes)
     broken = visit.context.budgets_file.error
     is_zoomed = place["since"] or place["until"]
     draw(
-        tag("div.title", tag("h1", title), *beside, simulated_chip(traffic.scope.simulated)),
-        muted(traffic.scope.describe().removesuffix(" · simulated data")),
+        tag("div.title", tag("h1", title), *beside, simulated_chip(scope.simulated)),
+        muted(scope.describe().removesuffix(" · simulated data")),
         [muted(" · where "), tag("code", place["where"])] if place["where"] else None,
         [muted(" · "), link(place.but(since=None, until=None), "Zoom out")] if is_zoomed else None,
         broken and notice(f"The last good budgets are still in force. {broken}", kind="error"),

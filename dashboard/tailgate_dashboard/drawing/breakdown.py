@@ -12,7 +12,7 @@ from tailgate_dashboard.drawing.markup import Html, link, muted, percent, tag
 
 MOST_STEPS = 10
 
-_WIDTH_OF_A_LETTER = 0.0085  # as a share of the track, on a narrow screen
+_WIDTH_OF_A_LETTER = 0.008  # as a share of the track, on a narrow screen
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,11 @@ def stack(stacked: list[Part], full_ms: float | None = None, labelled: bool = Fa
     segments = []
     for part in stacked:
         share, value = part.ms / (full_ms or total), _value(part)
-        fitting = (
-            text
-            for text in (f"{part.name} {value}", value)
-            if labelled and (len(text) + 1) * _WIDTH_OF_A_LETTER < share
-        )
+        fits = labelled and (len(value) + 1) * _WIDTH_OF_A_LETTER < share
         segments.append(
             tag(
                 "i.hatched" if part.estimate else "i",
-                next(fitting, None),
+                [tag("span.clipped", part.name), value] if fits else None,
                 style=f"width:{percent(share)};background-color:{part.colour}",
                 title=f"{part.name}: {value}, {part.ms / total:.0%}",
             )
@@ -88,8 +84,9 @@ def stacked_breakdown(
     """A bar for each percentile on one scale, with its own ceiling and a link to an example."""
     kept = largest(dict(breakdown.group_by("step").agg(pl.col("share").max()).sort("step").rows()))
     groups = breakdown.partition_by("percentile")
-    full_ms = 1.03 * max(*(float(g["critical_ms"].sum()) for g in groups), *ceilings.values(), 0, 0)
-    rows, legend = [], {}
+    full_ms = 1.03 * max(*(float(g["critical_ms"].sum()) for g in groups), *ceilings.values(), 1e-9)
+    rows = []
+    legend: dict[str | None, Part] = {}
     for group in groups:
         rank, stacked = group["percentile"][0], parts_at(group, palette, kept)
         legend |= {part.name if part.name in kept else None: part for part in stacked}

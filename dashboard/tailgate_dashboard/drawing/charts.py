@@ -31,11 +31,11 @@ def percentiles_over_time(
 ) -> Any:
     """Lines break where there was no traffic. Dragging selects `BRUSH`."""
     ranks = [percentile_key(rank) for rank in series.values]
-    domain = [_epoch_ms(series.starts[0]), _epoch_ms(series.starts[-1] + series.width)]
+    domain = [series.starts[0], series.starts[-1] + series.width]
     x = alt.X(
         "at:T",
         title="Time (UTC)",
-        scale=alt.Scale(type="utc", domain=domain),
+        scale=alt.Scale(type="utc", domain=[_vega_time(end) for end in domain]),
         axis=alt.Axis(labelExpr=_CLOCK, tickCount=10),
     )
     y = alt.Y("ms:Q", title=None, axis=alt.Axis(labelExpr=_DURATION, tickCount=5))
@@ -55,22 +55,22 @@ def percentiles_over_time(
         [{"at": _epoch_ms(at), "release": name} for name, at in releases[-_MOST_RELEASES:]]
     ).encode(x, tooltip="release:N")
     layers = [
-        lines.mark_line(strokeWidth=2, invalid="break-paths-show-domains"),
-        lines.mark_circle(size=26, opacity=1)
+        lines.mark_line(strokeWidth=1.6, invalid="break-paths-show-domains"),
+        lines.mark_circle(size=22, opacity=1)
         .encode(tooltip=["from:N", "percentile:N", "value:N", "requests:Q"])
         .add_params(alt.selection_interval(BRUSH, encodings=["x"])),
     ]
     if ceilings:
         layers += [
             budgets.mark_rule(color=_RED, strokeDash=[6, 4], strokeWidth=1.5),
-            budgets.mark_text(color=_RED, align="left", x=4, dy=-8).encode(text="words:N"),
+            budgets.mark_text(color=_RED, align="left", x="width", dx=6).encode(text="words:N"),
         ]
     if releases:
         layers += [
             markers.mark_rule(color=_GREY, strokeWidth=1.5),
             markers.mark_text(color=_GREY, y=0, dy=-8, limit=120).encode(text="release:N"),
         ]
-    return alt.layer(*layers).properties(height=320)
+    return alt.layer(*layers).properties(height=400)
 
 
 def result_chart(result: pl.DataFrame) -> Any:
@@ -104,7 +104,7 @@ def result_chart(result: pl.DataFrame) -> Any:
     if "series" in columns:  # side by side, because percentiles do not add up
         channels["yOffset"] = "series:N"
     title = first if len(data) <= _MOST_BARS else f"{first} (first {_MOST_BARS} rows)"
-    bars = alt.Chart(data.head(_MOST_BARS)).mark_bar()
+    bars = alt.Chart(data.head(_MOST_BARS)).mark_bar().properties(height=alt.Step(26))
     y = alt.Y("key:N", title=title, sort=None).axis(labelLimit=280)
     return bars.encode(alt.X("value:Q", title=number, stack=None), y, **channels)
 
@@ -112,7 +112,7 @@ def result_chart(result: pl.DataFrame) -> Any:
 def _points(series: Series) -> list[dict[str, Any]]:
     return [
         {
-            "at": _epoch_ms(start + series.width / 2),
+            "at": _epoch_ms(middle),
             "from": f"{start:%Y-%m-%d %H:%M:%S} UTC",
             "percentile": percentile_key(rank),
             "ms": ms,
@@ -120,12 +120,20 @@ def _points(series: Series) -> list[dict[str, Any]]:
             "requests": count,
         }
         for rank, values in series.values.items()
-        for start, ms, count in zip(series.starts, values, series.requests, strict=True)
+        for start, middle, ms, count in zip(
+            series.starts, series.middles, values, series.requests, strict=True
+        )
     ]
 
 
 def _chart(rows: list[dict[str, Any]]) -> Any:
     return alt.Chart(pl.DataFrame(rows, infer_schema_length=None))
+
+
+def _vega_time(moment: datetime) -> alt.DateTime:
+    fields = ("year", "month", "date", "hours", "minutes", "seconds")
+    parts: dict[str, Any] = dict(zip(fields, moment.utctimetuple(), strict=False))
+    return alt.DateTime(utc=True, **parts)
 
 
 def _epoch_ms(moment: datetime) -> float:

@@ -5,7 +5,7 @@ from itertools import cycle
 
 from tailgate_dashboard.drawing.markup import Html, tag
 
-FOLDED = "#b9bfca"
+FOLDED = "#cdd1d9"
 
 # No step is red, which is kept for what is over budget or failed.
 _STANDARD = {
@@ -20,10 +20,12 @@ _STANDARD = {
     "reasoning": "#b9b0f2",
     "decode": "#4c82e0",
     "post_processing": "#ee8f4e",
-    "other": "#8b93a1",
+    "llm": "#8fa3d9",
+    "outside_engine": "#9fc2b8",
+    "other": "#a3a9b4",
 }
 _OTHERS = (
-    *("#3f9e5a", "#c565c9", "#d9a066", "#3a9bc4", "#b5a928", "#7a6fd0", "#6ccfb0", "#c9772b"),
+    *("#3f9e5a", "#c565c9", "#d9a066", "#8a7fe0", "#b5a928", "#3a9bc4", "#6ccfb0", "#c9772b"),
     *("#93b4f0", "#b8608f", "#7d9440", "#e8c872", "#3b8a8a", "#d4a5e3", "#a2d68a", "#5b6fb5"),
     *("#eba9a0", "#8f6f3d", "#8fd0dc"),
 )

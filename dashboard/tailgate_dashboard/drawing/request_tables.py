@@ -64,5 +64,5 @@ def _against(budget: Budget | None, wall_ms: float) -> Html:
     if budget is None:
         return muted("–")
     over = wall_ms - budget.target
-    excess = tag("span.ink.breach", f"{show_value(over)} over ") if over > 0 else None
+    excess = tag("span.ink.breach", f"{show_value(over)} over · ") if over > 0 else None
     return join(excess, muted(f"{budget.label} {show_value(budget.target)}"))

@@ -36,7 +36,7 @@ def show(visit: Visit) -> None:
     action = place["action"] or names[0]
     judged = standing(traffic, action)
     with st.container(horizontal=True):
-        draw_title(visit, action, standing_chip(judged))
+        draw_title(visit, action, standing_chip(judged), action=action)
         controls.choice("Action", "action", {n: n for n in names}, width=260, current=action)
     if action not in names:
         nearest = nearest_name(action, names) or names[0]

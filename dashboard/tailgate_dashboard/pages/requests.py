@@ -72,6 +72,7 @@ def _show_request(visit: Visit, trace_id: str) -> None:
     waterfall = visit.context.connection.waterfall(trace_id, place["span"])
     request, action = waterfall.request, waterfall.request["action"]
     beside = request_lists.neighbours(traffic, _listing(place), request)
+    previous, following = (_href(place, other) if other else None for other in beside)
     draw(
         tag(
             "div.title",
@@ -79,7 +80,8 @@ def _show_request(visit: Visit, trace_id: str) -> None:
             status_chip(request["status"]) if request["status"] != "ok" else None,
             simulated_chip(request["simulated"]),
             _turns(
-                *(other and _href(place, other) for other in beside),
+                previous,
+                following,
                 link(place.but(trace=None, span=None, spans=None), "The list"),
             ),
         ),

@@ -43,7 +43,7 @@ def show(visit: Visit) -> None:
             draw(notice(f"That did not run: {error}", kind="error"))
 
     with reference:
-        examples = (link(place.to("sql", q=q), title) for title, q in EXAMPLE_QUERIES.items())
+        examples = (link(place.but(q=q), title) for title, q in EXAMPLE_QUERIES.items())
         views = snapshot.keep("views", lambda: catalog.views(snapshot.traffic.source))
         draw(
             tag("h2", "Examples"),
