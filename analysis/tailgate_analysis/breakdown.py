@@ -20,6 +20,7 @@ STEP_VALUE = {"duration": "critical", "ttft": "before_token"}
 
 _FEWEST_EACH_SIDE = 5
 _WIDEST_EACH_SIDE = 0.025
+_ROUNDING_NOISE = 1e-7
 
 
 def near(sample: Sample, percent: float, metric: str = "duration") -> Ints:
@@ -46,7 +47,7 @@ def breakdown(sample: Sample, percents: list[float], metric: str = "duration") -
         means = band.step_means(STEP_VALUE[metric])
         total, value = sum(means.values()), distribution.quantile(percent / 100)
         for step, mean in means.items():
-            if mean > 0:
+            if mean > total * _ROUNDING_NOISE:
                 is_estimate = step == "prefill" and bool(band.estimated.any())
                 share = mean / total
                 rows.append((percent, step, share * value, share, is_estimate, len(band)))

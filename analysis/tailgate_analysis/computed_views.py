@@ -7,6 +7,7 @@ from functools import cache
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.source import Source
@@ -24,7 +25,8 @@ def with_computed_views(source: Source, query: Query, selection: Selection) -> Q
     if not any(name in query.sql.lower() for name in _VIEWS):
         return query
     traffic = cache(lambda selected: Traffic(source, selected))
-    tokens, sql, tables = _tokens(query.sql), query.sql, {}
+    tokens, sql = _tokens(query.sql), query.sql
+    tables: dict[str, pa.Table] = {}
     for index, (start, word) in reversed(list(enumerate(tokens))):
         view = word.removesuffix("_between")
         if view not in _VIEWS or word in query.tables:

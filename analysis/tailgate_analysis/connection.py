@@ -35,7 +35,7 @@ class Filters(TypedDict, total=False):
 
 
 class Connection:
-    """Holds no file and no lock, so it can stay open in a notebook while a server comes and goes."""
+    """Holds no file and no lock, so a notebook can keep it while a server comes and goes."""
 
     def __init__(self, source: Source) -> None:
         self.source = source

@@ -80,7 +80,7 @@ def _lines(action: str, sample: Sample, headroom: float) -> list[Budget]:
 
 
 def _rounded_up(ms: float) -> float:
-    """To two significant figures, and no less than a tenth of a millisecond."""
-    ms = max(ms, 0.1)
+    """To two significant figures, and no less than a millisecond, below which noise rules."""
+    ms = max(ms, 1)
     unit = 10.0 ** (math.floor(math.log10(ms)) - 1)
     return round(math.ceil(round(ms / unit, 9)) * unit, 6)

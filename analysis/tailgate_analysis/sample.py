@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 import pyarrow as pa
 
 from tailgate_analysis.source import Source
@@ -144,7 +145,7 @@ def load_sample(
     table = source.client.run(
         Query(f"SELECT {selected} FROM (FROM _request_rows WHERE {condition})")
     )
-    arrays = {name: table[name].to_numpy() for name in columns}
+    arrays = {name: _array(table[name]) for name in columns}
     # The span id breaks ties, so that the order of arrival does not show in any result.
     tie_break = (arrays["span_id"] % np.uint64(1021)).astype(np.int64)
     order = np.argsort(arrays["started_us"] * 1021 + tie_break, kind="stable")
@@ -158,10 +159,10 @@ def _entries(source: Source, table: pa.Table, step_values: tuple[str, ...]) -> S
         return StepEntries({}, nothing, nothing, dict.fromkeys(step_values, nothing), len(table))
 
     def flat(name: str) -> npt.NDArray[Any]:
-        return np.concatenate([chunk.flatten().to_numpy() for chunk in table[name].chunks])
+        return _array(pa.chunked_array([chunk.flatten() for chunk in table[name].chunks]))
 
     step = flat("step_ids")
-    lengths = np.concatenate([np.diff(c.offsets.to_numpy()) for c in table["step_ids"].chunks])
+    lengths = np.concatenate([np.diff(_array(c.offsets)) for c in table["step_ids"].chunks])
     request = np.repeat(np.arange(len(table), dtype=np.int32), lengths)
     present = np.zeros(step.max() + 1, np.bool_)
     present[step] = True
@@ -180,3 +181,7 @@ def _usual_places(step: npt.NDArray[np.int32], lengths: Ints, steps: int) -> Flo
     seen = np.bincount(step, minlength=steps)
     total = np.bincount(step, position / np.repeat(lengths, lengths), minlength=steps)
     return np.where(seen > 0, total / np.maximum(seen, 1), 1.0)
+
+
+def _array(values: pa.Array | pa.ChunkedArray) -> npt.NDArray[Any]:
+    return pl.Series(values).to_numpy()  # Arrow's own conversion would import pandas

@@ -81,7 +81,8 @@ def all_of(*conditions: str | None) -> str:
 
 def between(since: datetime | None, until: datetime | None) -> str:
     return all_of(
-        since and f"started_at >= {literal(since)}", until and f"started_at < {literal(until)}"
+        f"started_at >= {literal(since)}" if since else None,
+        f"started_at < {literal(until)}" if until else None,
     )
 
 
@@ -100,7 +101,7 @@ def resolve(source: Source, selection: Selection) -> Scope:
         filters = all_of(filters, release_filter)
     since, until = _window(source, selection, filters, now)
     census = take_census(source, all_of(filters, between(since, until)))
-    notes = []
+    notes: list[str] = []
     if environment is None:
         census, one_each, notes = _one_environment_each(census)
         filters = all_of(filters, one_each)
@@ -133,7 +134,9 @@ def take_census(source: Source, condition: str) -> pl.DataFrame:
 def _environment_filter(environment: str | None) -> str | None:
     if environment in (None, "all"):
         return None
-    return f"environment IS NOT DISTINCT FROM {literal(None if environment == 'none' else environment)}"
+    return (
+        "environment IS NULL" if environment == "none" else f"environment = {literal(environment)}"
+    )
 
 
 def _release(source: Source, name: str, filters: str, now: datetime) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The `tailgate` command. Commands import the heavy parts themselves, so help is instant."""
 
+import io
 import logging
 import os
 import sys
@@ -46,6 +47,8 @@ def tailgate(
 
 def main() -> None:
     logging.getLogger("tailgate").handlers = [LogToTerminal()]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a character of some name
+        sys.stdout.reconfigure(errors="replace")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         app()

@@ -22,7 +22,8 @@ class Facts:
 
 def lists(values: pl.Series, lengths: np.ndarray, null: np.ndarray | None = None) -> pl.Series:
     """Cut `values` into consecutive lists, without copying them."""
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
-    mask = None if null is None else pa.array(null)
+    # Through Polars, as Arrow imports pandas before it converts anything itself.
+    offsets = pl.Series(np.concatenate([[0], np.cumsum(lengths)])).to_arrow()
+    mask = None if null is None else pl.Series(null).to_arrow()
     array = pa.LargeListArray.from_arrays(offsets, values.rechunk().to_arrow(), mask=mask)
     return cast(pl.Series, pl.from_arrow(array))

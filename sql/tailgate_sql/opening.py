@@ -5,6 +5,7 @@ import os
 import re
 import time
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -63,7 +64,7 @@ def open_or_find(path: Path, *, write: bool) -> DuckDBPyConnection | Presence:
 
 
 def _connect(path: Path, *, read_only: bool) -> DuckDBPyConnection:
-    config = {
+    config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "memory_limit": os.environ.get("TAILGATE_MEMORY_LIMIT", "512MB"),

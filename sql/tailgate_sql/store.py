@@ -82,7 +82,7 @@ class Store:
         if incoming is not None:
             self._connection.register("incoming", incoming.to_arrow())
         relation = self._connection.sql(sql, params=list(parameters) or None)
-        result = pl.DataFrame() if relation is None else relation.pl()
+        result: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
         if incoming is not None:
             self._connection.unregister("incoming")
         return result

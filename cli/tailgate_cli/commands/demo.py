@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from typer import Option
 
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.commands.serve import announce
+from tailgate_cli.demo import BUDGETS_PATH
 from tailgate_cli.options import port_option
 from tailgate_cli.output.terminal import say
 
@@ -36,7 +36,7 @@ def demo(
     say("Simulating a day of traffic…")
     with tempfile.TemporaryDirectory(prefix="tailgate-demo-") as folder:
         store, budgets = Path(folder, "demo.duckdb"), Path(folder, "budgets.toml")
-        budgets.write_bytes(files("tailgate_cli.demo").joinpath("budgets.toml").read_bytes())
+        budgets.write_bytes(BUDGETS_PATH.read_bytes())
         ports = (_default_port() if port is None else port, otlp_http_port, otlp_grpc_port)
         with ThreadPoolExecutor(1) as meanwhile:
             filling = meanwhile.submit(_fill, store)

@@ -99,7 +99,7 @@ def _share_out(nodes: Nodes, line: _Line) -> tuple[Ints, Ints]:
 
 def _distinct(values: Ints) -> Ints:
     values = np.sort(values)  # several times quicker than np.unique's hashing
-    return values[np.append(True, values[1:] != values[:-1])]
+    return values.compress(np.append(True, values[1:] != values[:-1]))
 
 
 def _walk_back(nodes: Nodes, line: _Line, child: Ints, ends: Ints) -> Ints:
@@ -118,7 +118,7 @@ def _walk_back(nodes: Nodes, line: _Line, child: Ints, ends: Ints) -> Ints:
     while (steps := previous[visited & (previous >= 0)]).size:
         visited[steps] = True
         previous = np.where(previous >= 0, previous[previous], -1)
-    return candidate[visited]
+    return candidate.compress(visited)
 
 
 def _lost_race(nodes: Nodes, line: _Line, child: Ints, ends: Ints, slack: Ints) -> Flags:

@@ -115,6 +115,7 @@ def _phases(timed: pl.DataFrame) -> pl.DataFrame:
     lead = load + queue + prefill
     began = np.maximum(np.fmin(output - lead, length - lead - decode), sent)
     decoding = np.where(reported, began + lead, np.maximum(output, sent))
+    prefilling = np.where(reported, decoding - prefill, sent)
     finished = np.where(reported, decoding + decode, np.where(np.isnan(last), length, last))
     answering = np.where(np.isnan(reasoning), decoding, np.fmin(visible, finished))
     answering = np.maximum(answering, decoding)
@@ -123,17 +124,18 @@ def _phases(timed: pl.DataFrame) -> pl.DataFrame:
         (OUTSIDE_ENGINE, outside, sent, began),
         ("model_load", load > 0, began, began + load),
         ("queue", ~np.isnan(ms(pl.col("queue_ms"))), began + load, began + load + queue),
-        ("prefill", ~reported | (prefill > 0), np.where(reported, decoding - prefill, sent), decoding),
+        ("prefill", ~reported | (prefill > 0), prefilling, decoding),
         ("reasoning", ~np.isnan(reasoning), decoding, answering),
         ("decode", np.where(reported, decode > 0, ~np.isnan(visible)), answering, finished),
         (OUTSIDE_ENGINE, outside, finished, length),
     ]  # fmt: skip
     steps, present, first, final = (np.array(column) for column in zip(*parts, strict=True))
     part, row = np.nonzero(present)
-    origin = timed["start_ns"].to_numpy()[row]
+    origin: Ints = timed["start_ns"].to_numpy()[row]
 
     def instants(offsets_ms: np.ndarray) -> Ints:
-        return origin + np.round(np.clip(offsets_ms, 0, length[row]) * 1e6).astype(np.int64)
+        offsets: Ints = np.round(np.clip(offsets_ms, 0, length[row]) * 1e6).astype(np.int64)
+        return offsets + origin
 
     start = instants(first[part, row])
     return pl.DataFrame(
