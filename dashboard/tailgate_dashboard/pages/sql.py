@@ -34,8 +34,9 @@ def show(visit: Visit) -> None:
         sql = place["q"] or next(iter(EXAMPLE_QUERIES.values()))
         if st.session_state.get("query-of-url") != sql or "query" not in st.session_state:
             st.session_state["query"] = st.session_state["query-of-url"] = sql
+            st.session_state.pop("result", None)
         with st.form("console", border=False):
-            st.text_area("Query", key="query", height=190, label_visibility="collapsed")
+            st.text_area("Query", sql, key="query", height=190, label_visibility="collapsed")
             st.form_submit_button("Run", type="primary", on_click=_submit)
         try:
             _show_result(visit, sql)

@@ -1,0 +1,211 @@
+import csv
+import re
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from tailgate_analysis.wording import show_value
+from tailgate_collector.writer import Writer
+from tailgate_sql.store import Store
+from tests.dashboard.browser import chromium, opened
+from tests.support.processes import environment, serving
+from tests.support.spans import span, traffic
+
+HOSTILE = "=<img src=/x onerror=alert(1)> ![a](/y) **b** :red[c] $d$ '\"; -- &e=f#%41 {g} \\ é"
+BUDGETS = """
+[actions.chat]
+p95 = "300ms"
+steps = { auth = "20ms", ann_search = "100ms" }
+[actions.search]
+p95 = "1s"
+"""
+APPLICATION = """
+import time, tailgate
+
+@tailgate.step("lookup")
+def lookup():
+    time.sleep(0.03)
+
+@tailgate.action("checkout")
+def checkout():
+    lookup()
+
+checkout()
+assert tailgate.flush(30)
+"""
+
+
+def chat(search_ms):
+    steps = span("auth", 0, 10), span("ann_search", 10, 10 + search_ms)
+    return span("chat", 0, search_ms + 50, *steps)
+
+
+def hostile():
+    failure = {"status": 2, "status_message": HOSTILE, "attributes": {HOSTILE: HOSTILE}}
+    return span(HOSTILE, 0, 50, span(HOSTILE + "!", 5, 45, **failure))
+
+
+# Playwright keeps an event loop running, which must not outlive this file's tests.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory, browser):
+    folder = tmp_path_factory.mktemp("dashboard")
+    (folder / "budgets.toml").write_text(BUDGETS)
+    agent = span("agent", 0, 1000, *(span(f"tool{n % 40}", n, n + 1) for n in range(999)))
+    with closing(Store.open(folder / "tailgate.duckdb")) as store:
+        for spans in (
+            traffic([chat(50 + n / 100) for n in range(200)], hours_ago=0.8, release="v1"),
+            traffic([chat(400 + n / 100) for n in range(200)], release="v2"),
+            traffic([span("search", 0, 80)] * 500 + [agent]),
+            traffic([hostile()], hours_ago=0.6, release="v0", environment=HOSTILE),
+            traffic([hostile()], release=HOSTILE, environment=HOSTILE),
+        ):
+            Writer(store).write(spans)
+    with serving(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def tab(browser, filled):
+    with opened(browser, filled.url) as tab:
+        yield tab
+    assert "Traceback" not in filled.log
+
+
+def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
+    with serving(tmp_path) as server, opened(browser, server.url) as tab:
+        tab.open()
+        tab.shows("No requests to show", server.otlp_http_url)
+        for page, words in {
+            "Action": "No actions",
+            "Requests": "no requests",
+            "SQL": "0 rows",
+        }.items():
+            tab.follow(page)
+            expect(tab.page.locator("nav [aria-current]")).to_have_text(page)
+            tab.shows(words)
+        tab.follow("Budgets")
+        tab.shows("No requests to show")
+
+        env = environment(OTEL_EXPORTER_OTLP_ENDPOINT=server.otlp_http_url)
+        subprocess.run([sys.executable, "-c", APPLICATION], env=env, check=True, timeout=60)
+        tab.shows("checkout", "lookup", "tailgate init")  # without a reload
+        ((duration,),) = server.sql("SELECT duration_ms FROM requests")
+        assert duration >= 30
+        tab.shows(show_value(duration), within=".board")
+
+        tab.page.get_by_text("See the proposal").click()
+        with tab.page.expect_download() as download:
+            tab.page.get_by_role("button", name="Download budgets.toml").click()
+        download.value.save_as(tmp_path / "budgets.toml")
+        tab.follow("checkout")
+        tab.shows("Unclear", "would settle it", "With so few requests", "Over time")
+        (tmp_path / "budgets.toml").write_text("[actions.checkout]\np95 = 12\n")
+        tab.follow("Requests")
+        tab.shows("1 to 1 of 1 request", "The last good budgets", "has no unit")
+        tab.page.locator("tbody a").first.click()
+        tab.shows("2 spans", show_value(duration))
+        tab.follow("SQL")
+        tab.shows("1 row in")
+        assert "Traceback" not in server.log
+
+
+def test_the_culprits_waterfall_is_two_clicks_from_the_first_screen(tab):
+    tab.open()
+    tab.shows("1 of 2 actions is over budget")
+    tab.shows("chat", "452 ms of 300 ms", "ann_search p95 402 ms", within=".standing:not(.head)")
+    expect(tab.page.get_by_text("Deploy")).to_have_count(0)
+    tab.follow("chat")
+    tab.follow("A p95 request →")
+    tab.shows("▲ 402 ms of 100 ms", within=".waterfall")
+
+    first = tab.page.url
+    trace = re.search("trace=(\\w+)", first)[1]
+    tab.follow("Next →")
+    expect(tab.page.get_by_text(trace)).to_have_count(0)
+    tab.page.go_back()
+    tab.shows(trace)
+    assert tab.page.url == first
+
+
+def test_the_selection_lives_in_the_url(tab):
+    tab.open("action", action="chat")
+    tab.shows("400 requests", "v2", "p95 budget 300 ms")
+    chart = tab.page.locator("[data-testid=stVegaLiteChart]")
+    chart.scroll_into_view_if_needed()
+    box = chart.bounding_box()
+    tab.page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 200)
+    tab.page.mouse.down()
+    tab.page.mouse.move(box["x"] + box["width"] - 5, box["y"] + 200)
+    tab.page.mouse.up()
+    tab.shows("200 requests", "Zoom out")
+    tab.follow("Zoom out")
+    tab.shows("400 requests")
+
+    tab.choose("Release", "v1")
+    tab.shows("release v1 · 200 requests")
+    tab.follow("Budgets")
+    tab.shows("search", "No data", within=".board")
+    tab.page.reload()
+    tab.shows("release v1 · 200 requests")
+
+    tab.open("requests", where="nonsense >")
+    tab.shows("The filter is no condition")
+    tab.follow("Clear the selection")
+    tab.shows("1 to 50 of 903 requests")
+    tab.choose("Action", "chat")
+    tab.shows("1 to 50 of 400 requests")
+    tab.follow("Next →")
+    tab.shows("51 to 100 of 400 requests")
+
+
+def test_hostile_names_stay_text(tab):
+    def stays_text(*others, within="[data-testid=stMain]"):
+        tab.shows(*others, HOSTILE, within=within)
+        assert tab.page.locator("[data-testid=stMain] img").count() == 0
+
+    tab.open()
+    stays_text()
+    tab.follow(HOSTILE)
+    stays_text("Over time", "2 requests")
+    tab.shows(HOSTILE[:12], within="[data-testid=stVegaLiteChart]")
+    tab.follow("Requests")
+    stays_text("1 to 2 of 2 requests")
+    tab.page.locator("tbody a").first.click()
+    stays_text("2 spans")
+    tab.page.locator("details.span").nth(1).click()
+    stays_text("error", within="details[open] dl")
+
+    tab.follow("SQL")
+    tab.shows("4 rows in")
+    query = tab.page.get_by_role("textbox", name="Query")
+    query.fill("SELECT action AS \"a.b['c']\", -1 AS n FROM requests WHERE action LIKE '=%'")
+    tab.page.get_by_role("button", name="Run").click()
+    tab.shows("2 rows in")
+    with tab.page.expect_download() as download:
+        tab.page.get_by_role("button", name="Download CSV").click()
+    saved = download.value.path().read_text("utf-8-sig").splitlines()
+    assert list(csv.reader(saved))[1] == [f"'{HOSTILE}", "-1"]
+    tab.page.get_by_text("Chart", exact=True).click()
+    tab.shows("a.b['c']", "=<img", within="[data-testid=stVegaLiteChart]")
+    query.fill("DROP VIEW requests")
+    tab.page.get_by_role("button", name="Run").click()
+    tab.shows("read-only")
+
+
+def test_forty_steps_fold_and_a_thousand_spans_are_all_drawn(tab):
+    tab.open("action", action="agent")
+    tab.shows("31 smaller steps", "Show all 41 steps")
+    tab.follow("A p50 request →")
+    tab.shows("1,000 spans", "A budget limits a percentile")
+    expect(tab.page.locator("details.span")).to_have_count(1000)
+    tab.page.locator("details.span").last.click()
+    tab.shows("tool38", "998 ms", within="details[open] dl")
