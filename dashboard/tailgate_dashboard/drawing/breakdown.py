@@ -12,6 +12,7 @@ from tailgate_dashboard.drawing.markup import Html, link, muted, percent, tag
 
 MOST_STEPS = 10
 
+_TOO_SHORT_TO_READ = 0.15  # such a bar has its largest steps written beside it
 _WIDTH_OF_A_LETTER = 0.008  # as a share of the track, on a narrow screen
 
 
@@ -91,12 +92,15 @@ def stacked_breakdown(
         rank, stacked = group["percentile"][0], parts_at(group, palette, kept)
         legend |= {part.name if part.name in kept else None: part for part in stacked}
         href = (examples or {}).get(rank)
+        total = float(group["critical_ms"].sum())
+        words = leading(stacked) if total < _TOO_SHORT_TO_READ * full_ms else None
+        track = stack(stacked, full_ms, True), words, _ceiling(ceilings, rank, full_ms)
         rows.append(
             tag(
                 "div.breakdown",
                 muted(percentile_key(rank)),
-                tag("b", show_value(float(group["critical_ms"].sum()))),
-                tag("div.track", stack(stacked, full_ms, True), _ceiling(ceilings, rank, full_ms)),
+                tag("b", show_value(total)),
+                tag("div.track", track),
                 muted(f"mean of {group['requests'][0]:,}", title="Requests ranked near it"),
                 href and link(href, f"A {percentile_key(rank)} request →"),
             )

@@ -1,7 +1,7 @@
 """One colour for each step, on light and dark backgrounds alike."""
 
 from collections.abc import Iterable
-from itertools import cycle
+from itertools import chain, count
 
 from tailgate_dashboard.drawing.markup import Html, tag
 
@@ -36,7 +36,8 @@ class Palette:
 
     def __init__(self, steps: Iterable[str] = ()) -> None:
         others = (step for step in steps if step not in _STANDARD)
-        self._colours = dict(zip(others, cycle(_OTHERS))) | _STANDARD
+        colours = chain(_OTHERS, map(_further_colour, count()))
+        self._colours = dict(zip(others, colours, strict=False)) | _STANDARD
 
     def __getitem__(self, step: str) -> str:
         return self._colours.get(step, FOLDED)
@@ -46,6 +47,12 @@ class Palette:
 
     def label(self, step: str, estimate: bool = False) -> Html:
         return tag("span.step", self.swatch(step), step, estimate_mark(estimate), title=step)
+
+
+def _further_colour(number: int) -> str:
+    """The golden ratio keeps hues that are near in number far apart."""
+    hue = 25 + number * 0.618034 % 1 * 300
+    return f"hsl({hue:.0f}, 52%, {(48, 72, 60)[number % 3]}%)"
 
 
 def estimate_mark(estimate: bool) -> Html | None:
