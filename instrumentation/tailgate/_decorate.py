@@ -8,14 +8,14 @@ from typing import Any
 from opentelemetry.context import Context
 
 from tailgate._context import CURRENT_SPAN, OWN_SPAN, current, switch
-from tailgate._span import Span, Spec
+from tailgate._span import Begin, Span, Spec
 from tailgate._state import state
 from tailgate._streams import Relay, async_relay, finish_or_follow, plain_types, sync_relay
 
 AnyFunction = Callable[..., Any]
 
 
-def decorate(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction:
+def decorate(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
     bodies = (function, type(function).__call__)  # the second is for callable objects
     if any(map(inspect.isasyncgenfunction, bodies)):
         wrap = _async_generator
@@ -28,7 +28,7 @@ def decorate(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction
     return functools.wraps(function)(wrap(function, make, spec))
 
 
-def _function(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction:
+def _function(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
     is_step = make is Span
 
     def timed(*args: Any, **kwargs: Any) -> Any:
@@ -55,7 +55,7 @@ def _function(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunctio
     return timed
 
 
-def _coroutine(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction:
+def _coroutine(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
     async def timed(*args: Any, **kwargs: Any) -> Any:
         if state.off:
             return await function(*args, **kwargs)
@@ -77,7 +77,7 @@ def _coroutine(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFuncti
     return timed
 
 
-def _generator(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction:
+def _generator(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
     def timed(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         source = function(*args, **kwargs)
         if state.off:
@@ -88,7 +88,7 @@ def _generator(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFuncti
     return timed
 
 
-def _async_generator(function: AnyFunction, make: type[Span], spec: Spec) -> AnyFunction:
+def _async_generator(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
     def begin(*args: Any, **kwargs: Any) -> tuple[Any, Relay | None]:
         source = function(*args, **kwargs)
         outer = current()

@@ -1,6 +1,7 @@
 """The span of an action."""
 
 from time import perf_counter_ns
+from typing import Any
 
 from opentelemetry.context import Context
 
@@ -11,6 +12,8 @@ from tailgate._state import state
 
 
 class Request(Span):
+    renamable = False  # true for the middleware's, until an action inside it lends its name
+
     def __init__(self, spec: Spec, outer: Values) -> None:
         Span.__init__(self, spec, outer)
         enclosing: Request | None = outer.get(REQUEST)
@@ -28,6 +31,9 @@ class Request(Span):
             if self.enclosing is None or self.enclosing.end_ns:
                 state.after_request()
 
+    def action_spec(self) -> Spec:
+        return self.spec
+
     def remaining_ns(self) -> float:
         own = self.spec.budget_ns - (perf_counter_ns() - self.start_ns)
         return min(own, self.enclosing.remaining_ns()) if self.enclosing else own
@@ -37,3 +43,42 @@ class Request(Span):
         if key not in (self.tags or ()):
             self.mark(key, self.elapsed_ms())
             self.mark(names.STREAMING, True)
+
+
+class Alias(Span):
+    """An action directly inside the middleware: that same request, which the middleware ends."""
+
+    def __init__(self, spec: Spec, outer: Values, request: Request) -> None:
+        request.renamable = False
+        request.spec = Spec(spec.name, spec.attributes, request.spec.kind, spec.budget_ns)
+        self.request = request
+        self.spec, self.outer = spec, outer
+        self.trace, self.span_id, self.tags = request.trace, request.span_id, request.tags
+        self.start_ns, self.end_ns = request.start_ns, 0
+
+    def inner(self, outer: Values) -> Values:
+        between = outer.get(CURRENT_SPAN)  # other instrumentation's span stays the parent
+        current = self if between is self.request else between
+        return Context({**outer, CURRENT_SPAN: current, OWN_SPAN: self})
+
+    def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
+        self.end_ns, self.outer = perf_counter_ns(), None
+
+    def mark(self, key: str, value: object) -> None:
+        self.request.mark(key, value)
+
+    def add_event(self, *args: Any, **kwargs: Any) -> None:
+        self.request.add_event(*args, **kwargs)
+
+    def add_link(self, *args: Any, **kwargs: Any) -> None:
+        self.request.add_link(*args, **kwargs)
+
+    def set_status(self, *args: Any, **kwargs: Any) -> None:
+        self.request.set_status(*args, **kwargs)
+
+
+def begin_action(spec: Spec, outer: Values) -> Span:
+    own = outer.get(OWN_SPAN)
+    if isinstance(own, Request) and own.renamable and not own.end_ns:
+        return Alias(spec, outer, own)
+    return Request(spec, outer)

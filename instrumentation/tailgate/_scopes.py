@@ -13,8 +13,8 @@ from tailgate._context import OWN_SPAN, current, switch
 from tailgate._decorate import decorate
 from tailgate._lifecycle import watch_sigterm
 from tailgate._log import warn_once
-from tailgate._request import Request
-from tailgate._span import Span, Spec
+from tailgate._request import begin_action
+from tailgate._span import Begin, Span, Spec
 from tailgate._state import state
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,7 @@ class Scope:
 
     __slots__ = ("_budgets", "_make", "_name", "_open")
 
-    def __init__(self, make: type[Span], name: str | None, budgets: Mapping[str, object]) -> None:
+    def __init__(self, make: Begin, name: str | None, budgets: Mapping[str, object]) -> None:
         self._make = make
         self._name = name
         self._budgets = budgets
@@ -94,8 +94,8 @@ def action(name: Any = None, **budgets: Any) -> Any:
     `{"p95": "400ms"}`. Without a name, a decorated function gives its own.
     """
     if type(name) is not str and _is_function(name):
-        return Scope(Request, None, budgets)(name)
-    return Scope(Request, name, budgets)
+        return Scope(begin_action, None, budgets)(name)
+    return Scope(begin_action, name, budgets)
 
 
 @overload
@@ -118,7 +118,7 @@ def _idle_step(name: str) -> Scope:
     return Scope(Span, name, {})
 
 
-def spec_for(make: type[Span], name: str | None, budgets: Mapping[str, object]) -> Spec:
+def spec_for(make: Begin, name: str | None, budgets: Mapping[str, object]) -> Spec:
     key: object = (make, name, *budgets.items()) if budgets else (make, name)
     try:
         spec = _specs.get(key)

@@ -1,7 +1,7 @@
 """A light span that OpenTelemetry accepts as one of its own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import perf_counter_ns
 from typing import Any
 
@@ -15,6 +15,7 @@ from tailgate._trace import Trace, random_bits
 
 MAX_ITEMS = 128  # attributes, events or links on one span
 MAX_TEXT = 4096
+_MAX_TIMED = 10_000  # spans behind one Server-Timing header
 
 Attributes = Mapping[str, Any]
 Event = tuple[str, int, Attributes]
@@ -89,7 +90,10 @@ class Span(otel.Span):
             self._note_failure(error)
         self.end_ns = end_ns
         self.outer = None  # a buffered span must not keep its context alive
-        if self.trace.sampled:
+        trace = self.trace
+        if trace.finished is not None and len(trace.finished) < _MAX_TIMED:
+            trace.finished.append(self)
+        if trace.sampled:
             state.emit(self)
 
     def elapsed_ms(self, moment_ns: int = 0) -> float:
@@ -177,6 +181,9 @@ class Span(otel.Span):
     ) -> None:
         described = {"exception.type": type(exception).__qualname__, **(attributes or {})}
         self.add_event("exception", described, timestamp)
+
+
+Begin = Callable[[Spec, Values], Span]
 
 
 def _join_trace(outer: Values) -> tuple[Trace, int]:

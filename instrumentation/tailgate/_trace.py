@@ -3,6 +3,7 @@
 import os
 import random
 from time import perf_counter_ns, time_ns
+from typing import Any
 
 from opentelemetry.trace import DEFAULT_TRACE_STATE, SpanContext, TraceState
 
@@ -18,12 +19,13 @@ _SAMPLING_RANGE = 1 << 56
 
 
 class Trace:
-    __slots__ = ("epoch_ns", "id", "remote_parent", "sampled", "state", "wire")
+    __slots__ = ("epoch_ns", "finished", "id", "remote_parent", "sampled", "state", "wire")
 
     def __init__(self, parent: SpanContext | None = None) -> None:
         # The wall clock is read once, so a jump in it cannot stretch or reorder spans.
         self.epoch_ns = time_ns() - perf_counter_ns()
         self.wire = b""  # the encoder's cache
+        self.finished: list[Any] | None = None  # spans, while a Server-Timing header is to come
         if parent is None:
             self.id = random_bits(128) or 1
             self.remote_parent = 0

@@ -25,6 +25,19 @@ STREAMING = "tailgate.streaming"  # true when the action streams its answer
 FIRST_TOKEN_MS = "tailgate.first_token_ms"  # marked by the application
 FIRST_OUTPUT_MS = "tailgate.first_output_ms"  # the first item or body chunk with content
 
+# On an action made by the middleware
+HTTP_METHOD = "http.request.method"
+HTTP_ROUTE = "http.route"
+HTTP_STATUS = "http.response.status_code"
+
+# On a step or action that ran past its budget, with profiling on. All cover the time past it.
+PROFILE_STACKS = "tailgate.profile.stacks"  # lines of "outer;inner;leaf milliseconds"
+PROFILE_SAMPLED_MS = "tailgate.profile.sampled_ms"
+PROFILE_CPU_MS = "tailgate.profile.cpu_ms"
+PROFILE_WAIT_MS = "tailgate.profile.wait_ms"  # the sampled time that was not its own CPU time
+PROFILE_GC_MS = "tailgate.profile.gc_ms"
+PROFILE_LOOP_BLOCKED_MS = "tailgate.profile.loop_blocked_ms"
+
 # On a model call, as its client saw it
 CALL_SENT_MS = "tailgate.llm.sent_ms"  # when the last attempt went out; absent means 0
 CALL_FIRST_REASONING_MS = "tailgate.llm.first_reasoning_ms"
