@@ -1,13 +1,18 @@
 """Tailgate's SDK: time an application's actions and steps against their budgets."""
 
+from tailgate._asgi import ASGIMiddleware
+from tailgate._clients import wrap
 from tailgate._llm import ModelCall, llm
 from tailgate._marks import first_token, remaining, score, tag
 from tailgate._queues import carry, queued, ticket
 from tailgate._runtime import flush, init
 from tailgate._scopes import action, step
+from tailgate._wsgi import WSGIMiddleware
 
 __all__ = [
+    "ASGIMiddleware",
     "ModelCall",
+    "WSGIMiddleware",
     "action",
     "carry",
     "first_token",
@@ -20,4 +25,5 @@ __all__ = [
     "step",
     "tag",
     "ticket",
+    "wrap",
 ]

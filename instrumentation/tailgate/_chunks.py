@@ -69,6 +69,8 @@ def classify(chunk: Any) -> int:
         return (CONTENT if found["content"] else 0) | (DETAILS | LAST if found.get("stop") else 0)
     if "usage" in found or "timings" in found:
         return DETAILS
+    if found.get("error"):
+        return FAILED
     return 0 if chunk is None or (isinstance(chunk, dict | list) and not chunk) else CONTENT
 
 

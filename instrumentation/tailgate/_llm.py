@@ -10,15 +10,44 @@ from typing import Any, Self, TypeVar, overload
 from opentelemetry import trace as otel
 
 from tailgate import attributes as names
-from tailgate._context import current, switch
+from tailgate._context import Values, current, switch
 from tailgate._log import warn_once
 from tailgate._span import Span, Spec, plain_value
 from tailgate._state import state
 from tailgate._tokens import TokenClock
-from tailgate._usage import is_amount, reported
+from tailgate._usage import is_amount, reported_or_nothing
 
 Chunk = TypeVar("Chunk")
 Response = TypeVar("Response")
+
+
+class CallSpan(Span):
+    """A model call's span, which writes down what was learnt as it ends."""
+
+    clock: TokenClock | None = None
+    watched = False  # a wrapped client reports to this span
+    outlives_block = False  # its stream ends it, as in `return call.stream(...)`
+
+    def __init__(self, spec: Spec, outer: Values, facts: dict[str, Any]) -> None:
+        Span.__init__(self, spec, outer)
+        self.facts = facts
+
+    def sent(self) -> None:
+        self.facts[names.CALL_SENT_MS] = self.elapsed_ms()
+
+    def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
+        if self.end_ns:
+            return
+        end_ns = end_ns or perf_counter_ns()
+        if clock := self.clock:
+            self.facts.update(clock.timings(self.start_ns))
+            if clock.failed:
+                self.set_status(otel.StatusCode.ERROR, "the stream reported an error")
+            elif error is None and not clock.complete:
+                self.mark(names.CANCELLED, True)
+        for key, value in self.facts.items():
+            self.mark(key, plain_value(value))
+        Span.finish(self, error, end_ns)
 
 
 class ModelCall:
@@ -26,15 +55,15 @@ class ModelCall:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._span: Span | None = None
+        self._span: CallSpan | None = None
         self._clock: TokenClock | None = None
         self._facts: dict[str, Any] = {}
-        self._stream_outlives_block = False
 
     def __enter__(self) -> Self:
         if not state.off:
             outer = current()
-            self._span = Span(self._spec, outer)
+            self._span = CallSpan(self._spec, outer, self._facts)
+            self._span.clock = self._clock
             switch(self._span.inner(outer))
         return self
 
@@ -47,8 +76,9 @@ class ModelCall:
         if self._span is None:
             return
         self._span.leave()
-        if error is None and self._clock and not self._clock.reading:
-            self._stream_outlives_block = True  # as in `return call.stream(...)`
+        clock = self._span.clock
+        if error is None and clock and not clock.reading:
+            self._span.outlives_block = True
         else:
             self._finish(error)
 
@@ -64,8 +94,8 @@ class ModelCall:
         self.__exit__(kind, error, traceback)
 
     def __del__(self) -> None:
-        if self._stream_outlives_block:
-            self._finish(None)
+        if self._span and self._span.clock is self._clock:
+            self._end_with_stream()
 
     @overload
     def stream(self, chunks: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]: ...
@@ -74,15 +104,14 @@ class ModelCall:
     def stream(self, chunks: Any) -> Any:
         """Pass the model's chunks on unchanged, timing them. Closing this closes `chunks`."""
         clock = self._clock = TokenClock(self._facts)
+        if self._span and not (self._span.watched and self._span.clock):
+            self._span.clock = clock  # a wrapped client's clock is nearer to the wire
         read = self._read_async if hasattr(chunks, "__aiter__") else self._read
         return read(chunks, clock)
 
     def response(self, response: Response) -> Response:
         """Record the usage and timings in a response that was not streamed, and return it."""
-        try:
-            self._facts.update(reported(response))
-        except Exception as error:
-            warn_once(f"cannot read usage from a {type(response).__name__}: {type(error).__name__}")
+        self._facts.update(reported_or_nothing(response))
         return response
 
     def usage(
@@ -124,7 +153,7 @@ class ModelCall:
     def sent(self) -> None:
         """Mark now as when the request went out, so that earlier attempts are not prefill."""
         if self._span:
-            self._facts[names.CALL_SENT_MS] = self._span.elapsed_ms()
+            self._span.sent()
 
     def _record(self, amounts: Mapping[str, object]) -> None:
         for key, given in amounts.items():
@@ -148,8 +177,7 @@ class ModelCall:
             self._finish(error)
             raise
         finally:
-            if self._stream_outlives_block:
-                self._finish(None)
+            self._end_with_stream()
 
     async def _read_async(self, chunks: Any, clock: TokenClock) -> AsyncGenerator[Any, None]:
         clock.reading, observe = True, clock.observe
@@ -159,45 +187,38 @@ class ModelCall:
                 yield chunk
             clock.complete = True
         except GeneratorExit:
-            await _close_async(chunks)
+            await close_async(chunks)
             raise
         except BaseException as error:
             self._finish(error)
             raise
         finally:
-            if self._stream_outlives_block:
-                self._finish(None)
+            self._end_with_stream()
+
+    def _end_with_stream(self) -> None:
+        if self._span and self._span.outlives_block:
+            self._span.finish()
 
     def _finish(self, error: BaseException | None) -> None:
-        span, clock, end_ns = self._span, self._clock, perf_counter_ns()
-        if span is None or span.end_ns:
-            return
-        if clock:
-            self._facts.update(clock.timings(span.start_ns))
-            if clock.failed:
-                span.set_status(otel.StatusCode.ERROR, "the stream reported an error")
-            elif error is None and not clock.complete:
-                span.mark(names.CANCELLED, True)
-        for key, value in self._facts.items():
-            span.mark(key, plain_value(value))
-        span.finish(error, end_ns)
+        if self._span:
+            self._span.finish(error)
 
 
 def llm(
     model: str | None = None, *, provider: str | None = None, operation: str = "chat"
 ) -> ModelCall:
     """Time one call to a model: `with llm("smol") as call: ... call.stream(chunks)`."""
-    return ModelCall(_spec(str(model or ""), str(provider or ""), str(operation)))
+    return ModelCall(call_spec(str(model or ""), str(provider or ""), str(operation)))
 
 
 @lru_cache(maxsize=256)
-def _spec(model: str, provider: str, operation: str) -> Spec:
+def call_spec(model: str, provider: str, operation: str) -> Spec:
     given = {names.OPERATION: operation, names.REQUEST_MODEL: model, names.PROVIDER: provider}
     attributes = {names.MODEL_CALL: True, **{key: text for key, text in given.items() if text}}
     return Spec(f"{operation} {model}".strip(), attributes, otel.SpanKind.CLIENT)
 
 
-async def _close_async(chunks: Any) -> None:
+async def close_async(chunks: Any) -> None:
     if getattr(chunks, "ag_running", False):  # the event loop is closing it already
         return
     close = getattr(chunks, "aclose", None) or getattr(chunks, "close", None)

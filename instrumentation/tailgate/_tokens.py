@@ -15,6 +15,7 @@ class TokenClock:
         self.reading = False
         self.complete = False
         self.failed = False
+        self.last_chunk_ns = 0
         self._first_chunk_ns = 0
         self._first_reasoning_ns = 0
         self._first_token_ns = 0
@@ -23,7 +24,7 @@ class TokenClock:
         self._content_chunks = 0
 
     def observe(self, chunk: Any) -> None:
-        now = perf_counter_ns()
+        now = self.last_chunk_ns = perf_counter_ns()
         try:
             flags = classify(chunk)
             if flags != CONTENT or not self._first_token_ns:

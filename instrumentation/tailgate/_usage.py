@@ -6,6 +6,7 @@ from typing import Any
 
 from tailgate import attributes as names
 from tailgate._chunks import fields
+from tailgate._log import warn_once
 
 Fields = Mapping[str, Any]
 
@@ -32,6 +33,14 @@ def reported(response: Any) -> dict[str, Any]:
     if isinstance(model := body.get("model"), str) and model:
         found[names.RESPONSE_MODEL] = model
     return found
+
+
+def reported_or_nothing(response: Any) -> dict[str, Any]:
+    try:
+        return reported(response)
+    except Exception as error:
+        warn_once(f"cannot read usage from a {type(response).__name__}: {type(error).__name__}")
+        return {}
 
 
 def is_amount(value: object) -> bool:
