@@ -1,10 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo example test lint docs
 
 demo: .venv/installed
 	$(BIN)/tailgate demo
+
+example: .venv/installed-example
+	@cd examples/rag_service || exit; \
+	../../$(BIN)/tailgate serve & collector=$$!; \
+	trap 'kill $$collector 2>/dev/null; wait' EXIT; trap exit INT TERM; \
+	../../$(BIN)/python -m rag
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
@@ -31,3 +37,7 @@ $(BIN)/python:
 	@echo "Installing Tailgate and its test tools into .venv; this takes a minute or two, once."
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/installed-example: examples/rag_service/requirements.txt .venv/installed
+	$(BIN)/python -m pip install --quiet --requirement $<
+	@touch $@
