@@ -2,18 +2,11 @@
 
 from typing import Any, TypeVar
 
-from tailgate._clients import ollama, stainless
-from tailgate._clients.target import Wrapping
 from tailgate._log import warn_once
 
 Client = TypeVar("Client")
 
-_INSTALLERS = {
-    "openai": stainless.install,
-    "anthropic": stainless.install,
-    "groq": stainless.install,
-    "ollama": ollama.install,
-}
+_LIBRARIES = ("openai", "anthropic", "groq", "ollama")
 _WRAPPING = "_tailgate_wrapping"
 
 
@@ -43,16 +36,20 @@ def wrap(client: Client, *, propagate: bool | None = None) -> Client:
 def _library(kind: type) -> str | None:
     for base in kind.__mro__:
         package = str(base.__module__).partition(".")[0]
-        if package in _INSTALLERS and base.__name__.endswith("Client"):
+        if package in _LIBRARIES and base.__name__.endswith("Client"):
             return package
     return None
 
 
 def _install(client: Any, library: str, propagate: bool | None) -> None:
+    # Imported here, to keep `import tailgate` quick.
+    from tailgate._clients import ollama, stainless
+    from tailgate._clients.target import Wrapping
+
     if wrapping := vars(client).get(_WRAPPING):
         if propagate is not None:
             wrapping.propagate = propagate
         return
     wrapping = Wrapping(library, propagate, wrap)
-    _INSTALLERS[library](client, wrapping)
+    (ollama if library == "ollama" else stainless).install(client, wrapping)
     setattr(client, _WRAPPING, wrapping)
