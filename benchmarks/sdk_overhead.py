@@ -176,6 +176,58 @@ def switched_off(_: str) -> dict[str, float]:
     return {name: best_us(lambda f=f: calls(f), CHUNKS) - floor for name, f in forms.items()}
 
 
+def profiling(url: str) -> dict[str, float]:
+    """Process CPU, the profiler's thread included, for requests that keep their budgets."""
+    import tailgate
+
+    budgeted = tailgate.step("work", budget="20ms")(lambda: None)
+
+    @tailgate.action("request", p95="1s")
+    def request() -> None:
+        for _ in range(STEPS):
+            budgeted()
+
+    def cost_us(profile: bool) -> float:
+        tailgate.init(endpoint=url, profile=profile)
+        start = time.process_time_ns()
+        for _ in range(5 * REQUESTS):
+            request()
+        tailgate.flush()
+        return (time.process_time_ns() - start) / (5 * REQUESTS) / 1e3
+
+    def overdue_share() -> float:
+        start = time.process_time()
+        with tailgate.step("late", budget="1ms"):
+            time.sleep(1)
+        return time.process_time() - start
+
+    off, on = map(min, zip(*[(cost_us(False), cost_us(True)) for _ in range(ROUNDS)], strict=True))
+    return {"off": off, "on": on, "overdue": overdue_share()}
+
+
+def middleware(url: str) -> dict[str, float]:
+    import tailgate
+
+    tailgate.init(endpoint=url)
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body", "body": b"ok"})
+
+    async def ignore(message: object) -> None: ...
+
+    async def serve(served: Any) -> None:
+        for _ in range(5 * REQUESTS):
+            scope = {"type": "http", "method": "GET", "path": "/", "headers": [(b"host", b"a")]}
+            await served(scope, None, ignore)
+
+    bare, timed = (
+        best_us(lambda served=served: asyncio.run(serve(served)), 5 * REQUESTS)
+        for served in (app, tailgate.ASGIMiddleware(app))
+    )
+    return {"ASGI": timed - bare}
+
+
 def steady(url: str) -> dict[str, float]:
     import tailgate
 
@@ -249,6 +301,10 @@ def main() -> None:
         print(f"per chunk, {name}: {cost:.2f} µs (target about 1)")
     for name, cost in best_of_turns(switched_off, url).items():
         print(f"switched off, {name}: {cost:.2f} µs (target about 0.2)")
+    print(f"ASGI middleware: {best_of_turns(middleware, url)['ASGI']:.1f} µs a request")
+    cost = best_of_turns(profiling, url)
+    print(f"request of ten budgeted spans: {cost['off']:.0f} µs, profiling on {cost['on']:.0f} µs")
+    print(f"sampling a span past its budget: {cost['overdue']:.1%} of a core")
     with tempfile.TemporaryDirectory() as cache:
         imports = [[import_ms(module, cache) for module in IMPORTS] for _ in range(2 * TURNS)]
     own, peer, whole = map(min, zip(*imports, strict=True))

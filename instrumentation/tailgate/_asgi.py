@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -32,9 +33,10 @@ class ASGIMiddleware(Middleware):
     ) -> None:
         super().__init__(server_timing, exclude)
         self.app = app
+        self._moved_inside = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if state.off or scope["type"] != "http" or SEEN in scope:
+        if state.off or scope["type"] != "http" or SEEN in scope or self._works_inside():
             return await self.app(scope, receive, send)
         scope[SEEN] = True
         if self._excluded(scope["path"].removeprefix(scope.get("root_path", ""))):
@@ -58,6 +60,16 @@ class ASGIMiddleware(Middleware):
             request.disconnect()  # still open only if the application gave up on its response
         finally:
             switch(before)
+
+    def _works_inside(self) -> bool:
+        """FastAPI's own telemetry discards the context it is called in, so go in beneath it."""
+        app: Any = self.app
+        traces = getattr(getattr(app, "_native_telemetry", None), "enabled", None)
+        if not self._moved_inside and traces and traces() and hasattr(type(app), "add_middleware"):
+            inner = copy(self)
+            inner.app = app.middleware_stack or app.build_middleware_stack()
+            app.middleware_stack, self._moved_inside = inner, True
+        return self._moved_inside
 
 
 async def _receive(request: WebRequest, receive: Receive) -> Message:

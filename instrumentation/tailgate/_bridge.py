@@ -10,7 +10,7 @@ from opentelemetry import trace as otel
 from tailgate import attributes as names
 from tailgate._config import Destination
 from tailgate._span import Span
-from tailgate._stand_in import StandInProvider
+from tailgate._stand_in import StandIn
 from tailgate._state import ignore
 
 Deliver = Callable[[Span], None]
@@ -25,14 +25,14 @@ class Bridge:
     def __init__(self) -> None:
         self.provider: object = None
         self._sdk: Any = None  # the provider, if it is OpenTelemetry's SDK
-        self._stand_in = StandInProvider()
+        self._stand_in = StandIn()
         self._taps: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def take_others(self, wanted: bool) -> None:
         self._stand_in.recording = wanted
         if wanted and type(global_provider()) is otel.ProxyTracerProvider:
             # Not `set_tracer_provider`, which works once and would shut the application out.
-            otel._TRACER_PROVIDER = self._stand_in
+            otel._TRACER_PROVIDER = self._stand_in.provider
 
     def connect(self, deliver: Deliver, destination: Destination | None) -> Deliver:
         """Send others' spans to `deliver`, and return where ours should go."""

@@ -14,7 +14,7 @@ Targets = Duration | Mapping[str, Duration]
 
 _PERCENTILE = re.compile(r"p(0*[1-9]\d?(\.\d+)?)")
 _METRICS = ("ttft", "time_per_token")
-_DEFAULT_PERCENTILE = "p95"
+DEFAULT_PERCENTILE = "p95"
 
 
 class Budgets(TypedDict, total=False):
@@ -30,20 +30,24 @@ class Budgets(TypedDict, total=False):
 
 def declare(name: str, budgets: Mapping[str, object], is_action: bool) -> tuple[str, float]:
     """Return the budget attribute's text, and the nanoseconds that one call may take."""
-    bare = _DEFAULT_PERCENTILE if is_action else "budget"
+    bare = DEFAULT_PERCENTILE if is_action else "budget"
     own: dict[str, float] = {}
     for key, value in budgets.items():
         if key not in _METRICS:
             own.update(_targets(name, key, value, bare if key == "budget" else key))
-    first = next((key for key in own if key.startswith("p")), _DEFAULT_PERCENTILE)
+    first = next((key for key in own if key.startswith("p")), DEFAULT_PERCENTILE)
     parts = dict(own)
     for metric in _METRICS:
         for key, ms in _targets(name, metric, budgets.get(metric), first):
             parts[f"{metric}:{key}"] = ms
     text = " ".join(f"{key}={f'{ms:f}'.rstrip('0').rstrip('.')}" for key, ms in parts.items())
+    return text, tightest_ns(own)
+
+
+def tightest_ns(own: Mapping[str, float]) -> float:
     # Half of all requests are meant to pass the median, so it is no deadline if there is another.
     ceilings = [ms for key, ms in own.items() if key != "p50"] or list(own.values())
-    return text, min(ceilings, default=math.inf) * 1e6
+    return min(ceilings, default=math.inf) * 1e6
 
 
 def _targets(name: str, keyword: str, value: object, bare: str) -> Iterator[tuple[str, float]]:
@@ -54,12 +58,12 @@ def _targets(name: str, keyword: str, value: object, bare: str) -> Iterator[tupl
         try:
             if key not in ("budget", "max") and not _PERCENTILE.fullmatch(key):
                 raise ValueError(f"{typed!r} is not a budget; use a percentile like p95, or max")
-            yield key, _milliseconds(duration)
+            yield key, positive_ms(duration)
         except ValueError as error:
             warn_once(f"ignoring {keyword}= on {name!r}: {error}")
 
 
-def _milliseconds(duration: object) -> float:
+def positive_ms(duration: object) -> float:
     ms = duration.total_seconds() * 1e3 if isinstance(duration, timedelta) else parse_ms(duration)
     if ms <= 0:
         raise ValueError("a budget must be above zero")

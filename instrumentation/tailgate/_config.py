@@ -12,6 +12,7 @@ from tailgate import attributes as names
 from tailgate._log import warn_once
 from tailgate._release import default_release
 from tailgate._span import plain_value
+from tailgate._state import MAX_ITEMS, MAX_TEXT
 
 _SAMPLERS = {"always_on": 1.0, "always_off": 0.0, "traceidratio": None}
 
@@ -120,6 +121,29 @@ def batching() -> Batching:
     batch_size = max(1, int(_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 1024)))
     delay_s = _number("OTEL_BSP_SCHEDULE_DELAY", 200) / 1e3
     return Batching(capacity, min(batch_size, capacity), delay_s)
+
+
+def profiling() -> bool:
+    return variable("TAILGATE_PROFILE").lower() in ("true", "1", "yes", "on")
+
+
+def span_limits() -> tuple[int, int, int, int]:
+    """The most attributes, events and links on a span, and characters in a text."""
+    length = "ATTRIBUTE_VALUE_LENGTH_LIMIT"
+    return (
+        _limit(MAX_ITEMS, "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT"),
+        _limit(MAX_ITEMS, "OTEL_SPAN_EVENT_COUNT_LIMIT"),
+        _limit(MAX_ITEMS, "OTEL_SPAN_LINK_COUNT_LIMIT"),
+        _limit(MAX_TEXT, f"OTEL_SPAN_{length}", f"OTEL_{length}"),
+    )
+
+
+def _limit(default: int, *keys: str) -> int:
+    text = variable(*keys) or str(default)
+    if text.isdecimal() and len(text) < 20:
+        return int(text)
+    warn_once(f"{' or '.join(keys)} is {text}, which is not a count; using {default}")
+    return default
 
 
 def sampling(rate: float | None) -> tuple[float | None, bool]:

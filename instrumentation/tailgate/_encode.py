@@ -13,6 +13,7 @@ from typing import Any
 from opentelemetry import trace as otel
 
 from tailgate._span import Event, Span, Spec, plain_value
+from tailgate._state import MAX_WIRE_TEXT
 
 _fixed64 = struct.Struct("<BQ").pack
 _double = struct.Struct("<Bd").pack
@@ -104,7 +105,7 @@ def _attributes(number: int, attributes: Mapping[str, Any]) -> bytes:
 
 
 def _attribute(number: int, key: str, value: Any) -> bytes:
-    return _field(number, _text(1, key) + _field(2, _value(plain_value(value))))
+    return _field(number, _text(1, key) + _field(2, _value(plain_value(value, 0, MAX_WIRE_TEXT))))
 
 
 _common_attribute = lru_cache(maxsize=4096, typed=True)(_attribute)

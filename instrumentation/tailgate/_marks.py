@@ -31,7 +31,7 @@ def first_token() -> None:
 
 
 def remaining() -> float:
-    """Seconds left of the budget that the action declares in code: 0 once spent, inf if none."""
+    """Seconds left of the action's tightest budget: 0 once spent, inf if none."""
     request = current().get(REQUEST)
     return math.inf if request is None else max(0.0, float(request.remaining_ns()) / 1e9)
 

@@ -1,11 +1,14 @@
 """The span of an action."""
 
+from functools import lru_cache
 from time import perf_counter_ns
 from typing import Any
 
 from opentelemetry.context import Context
+from opentelemetry.trace import SpanKind
 
 from tailgate import attributes as names
+from tailgate._ceilings import file_ceilings
 from tailgate._context import CURRENT_SPAN, OWN_SPAN, REQUEST, Values
 from tailgate._span import Span, Spec
 from tailgate._state import state
@@ -34,8 +37,13 @@ class Request(Span):
     def action_spec(self) -> Spec:
         return self.spec
 
+    def ceiling_ns(self) -> float:
+        if file_ceilings.actions:
+            return file_ceilings.ceiling_ns(self.action_spec(), None)
+        return self.spec.budget_ns
+
     def remaining_ns(self) -> float:
-        own = self.spec.budget_ns - (perf_counter_ns() - self.start_ns)
+        own = self.ceiling_ns() - (perf_counter_ns() - self.start_ns)
         return min(own, self.enclosing.remaining_ns()) if self.enclosing else own
 
     def mark_moment(self, key: str) -> None:
@@ -50,11 +58,13 @@ class Alias(Span):
 
     def __init__(self, spec: Spec, outer: Values, request: Request) -> None:
         request.renamable = False
-        request.spec = Spec(spec.name, spec.attributes, request.spec.kind, spec.budget_ns)
+        request.spec = _of_kind(spec, request.spec.kind)
         self.request = request
         self.spec, self.outer = spec, outer
         self.trace, self.span_id, self.tags = request.trace, request.span_id, request.tags
         self.start_ns, self.end_ns = request.start_ns, 0
+        if state.profiler is not None:
+            state.profiler.begin(self, outer)
 
     def inner(self, outer: Values) -> Values:
         between = outer.get(CURRENT_SPAN)  # other instrumentation's span stays the parent
@@ -62,6 +72,8 @@ class Alias(Span):
         return Context({**outer, CURRENT_SPAN: current, OWN_SPAN: self})
 
     def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
+        if state.profiler is not None and self.watch is not None:
+            state.profiler.end(self, self.watch)
         self.end_ns, self.outer = perf_counter_ns(), None
 
     def mark(self, key: str, value: object) -> None:
@@ -75,6 +87,11 @@ class Alias(Span):
 
     def set_status(self, *args: Any, **kwargs: Any) -> None:
         self.request.set_status(*args, **kwargs)
+
+
+@lru_cache(maxsize=4096)
+def _of_kind(spec: Spec, kind: SpanKind) -> Spec:
+    return Spec(spec.name, spec.attributes, kind, spec.budget_ns)
 
 
 def begin_action(spec: Spec, outer: Values) -> Span:

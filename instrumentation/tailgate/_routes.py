@@ -12,7 +12,7 @@ _REGEX_MARKS = re.compile(r"(?<!\[)\^|\\Z|[$\\]")
 
 
 def asgi_route(scope: Mapping[str, Any], status: int) -> str | None:
-    if "router" not in scope:
+    if "router" not in scope and "app" not in scope:
         return _django_route(scope["path"].removeprefix(scope.get("root_path", "")))
     route = _starlette_route(scope)
     if route is not None:

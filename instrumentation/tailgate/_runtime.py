@@ -9,7 +9,10 @@ from tailgate import _config as config
 from tailgate import _lifecycle as lifecycle
 from tailgate import attributes as names
 from tailgate._bridge import Bridge, global_provider
+from tailgate._budgets_file import read_budgets
+from tailgate._ceilings import file_ceilings
 from tailgate._exporter import Exporter
+from tailgate._scopes import switch_off
 from tailgate._span import Span
 from tailgate._state import ignore, state
 from tailgate._streams import abandon_streams, disown_open_spans
@@ -43,7 +46,7 @@ class Runtime:
         with self.lock:
             exporter = None if self.capture else self.exporter
             deliver = self.capture or (exporter.emit if exporter else ignore)
-            state.off = not self.enabled and not self.capture
+            switch_off(not self.enabled and not self.capture)
             state.emit = self.bridge.connect(deliver, exporter.destination if exporter else None)
             rate = self.bridge.sample_rate() if self.sample_rate is None else self.sample_rate
             state.sample_rate = 1.0 if self.capture else rate
@@ -83,6 +86,8 @@ def init(
     flush_per_action: bool | None = None,
     other_spans: bool = True,
     enabled: bool | None = None,
+    budgets: str | os.PathLike[str] | None = None,
+    profile: bool | None = None,
 ) -> None:
     """Configure the SDK. Optional: environment variables and defaults serve without it.
 
@@ -95,6 +100,11 @@ def init(
         runtime.sample_rate, state.follow_parent = config.sampling(sample_rate)
         on_lambda = bool(config.variable("AWS_LAMBDA_FUNCTION_NAME"))
         runtime.flush_per_action = on_lambda if flush_per_action is None else flush_per_action
+        limits = config.span_limits()
+        state.max_attributes, state.max_events, state.max_links, state.max_text = limits
+        path = budgets or config.variable("TAILGATE_BUDGETS")
+        file_ceilings.replace(read_budgets(path) if runtime.enabled or budgets else {})
+        _profile(config.profiling() and runtime.enabled if profile is None else profile)
         runtime.bridge.take_others(other_spans and runtime.enabled)
         if runtime.enabled and (destination := config.destination_of(endpoint, protocol, headers)):
             chosen, defaults = config.resource_of(given, resource or {}), config.default_resource()
@@ -112,13 +122,21 @@ def init(
         previous.close(_LAST_FLUSH_S)
 
 
+def _profile(wanted: bool) -> None:
+    if wanted or state.profiler:
+        from tailgate._profiler import profiler  # imported only by those who opt in
+
+        profiler.pauses.listen(wanted)
+        state.profiler = profiler if wanted else None
+
+
 def flush(timeout: float = 5.0) -> bool:
     """Wait up to `timeout` seconds; return whether all spans since the last flush arrived."""
     exporter = runtime.exporter
     return exporter.flush(timeout) if exporter else True
 
 
-state.off = not runtime.enabled
+switch_off(not runtime.enabled)
 state.before_trace = runtime.before_trace
 lifecycle.on_exit(runtime.shut_down, lambda: flush(_LAST_FLUSH_S))
 if hasattr(os, "register_at_fork"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import repeat
 from types import TracebackType
 from typing import Any, TypeVar, Unpack, overload
 
@@ -74,13 +75,27 @@ class Scope:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self.__exit__(kind, error, traceback)
+        Scope.__exit__(self, kind, error, traceback)
 
     def _innermost(self) -> Span:
         own: Span | None = current().get(OWN_SPAN)
         while own is not None and own not in self._open:
             own = own.outer.get(OWN_SPAN) if own.outer else None
         return own or self._open[-1]
+
+
+class _IdleScope(Scope):
+    """Made while the SDK is off. Until it is on, entering and leaving run no Python code."""
+
+    __slots__ = ()
+
+
+def switch_off(off: bool) -> None:
+    state.off = off
+    # `with` looks both up on entry, so a block that is open keeps the pair it began with.
+    scope: Any = _IdleScope
+    scope.__enter__ = repeat(otel.INVALID_SPAN).__next__ if off else Scope.__enter__
+    scope.__exit__ = "".format if off else Scope.__exit__  # takes anything, returns false
 
 
 @overload
@@ -115,7 +130,7 @@ def step(name: Any = None, **budgets: Any) -> Any:
 @lru_cache(maxsize=_MAX_CACHED_SPECS)
 def _idle_step(name: str) -> Scope:
     """While the SDK is off, a `with` block need not pay for a new scope."""
-    return Scope(Span, name, {})
+    return _IdleScope(Span, name, {})
 
 
 def spec_for(make: Begin, name: str | None, budgets: Mapping[str, object]) -> Spec:

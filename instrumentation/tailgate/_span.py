@@ -3,18 +3,19 @@
 import math
 from collections.abc import Callable, Mapping
 from time import perf_counter_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace as otel
 from opentelemetry.context import Context
 
 from tailgate import attributes as names
 from tailgate._context import CURRENT_SPAN, OWN_SPAN, Values, current, switch
-from tailgate._state import state
+from tailgate._state import MAX_ITEMS, MAX_TEXT, state
 from tailgate._trace import Trace, random_bits
 
-MAX_ITEMS = 128  # attributes, events or links on one span
-MAX_TEXT = 4096
+if TYPE_CHECKING:
+    from tailgate._watch import Watch
+
 _MAX_TIMED = 10_000  # spans behind one Server-Timing header
 
 Attributes = Mapping[str, Any]
@@ -50,6 +51,7 @@ class Span(otel.Span):
     events: tuple[Event, ...] = ()
     links: tuple[otel.Link, ...] = ()
     plain = True  # no status, events or links
+    watch: "Watch | None" = None  # the profiler's
 
     trace: Trace
     parent_id: int
@@ -67,6 +69,8 @@ class Span(otel.Span):
         self.tags: dict[str, Any] | None = None
         self.end_ns = 0
         self.start_ns = perf_counter_ns()
+        if state.profiler is not None:
+            state.profiler.begin(self, outer)
 
     def inner(self, outer: Values) -> Values:
         """The context in which this span is the current one."""
@@ -88,6 +92,8 @@ class Span(otel.Span):
         end_ns = end_ns or perf_counter_ns()
         if error is not None:
             self._note_failure(error)
+        if state.profiler is not None and self.watch is not None:
+            state.profiler.end(self, self.watch)
         self.end_ns = end_ns
         self.outer = None  # a buffered span must not keep its context alive
         trace = self.trace
@@ -136,9 +142,9 @@ class Span(otel.Span):
         return self.trace.sampled and not self.end_ns
 
     def set_attribute(self, key: str, value: Any) -> None:
-        tags = self.tags
-        if value is not None and (tags is None or len(tags) < MAX_ITEMS or key in tags):
-            self.mark(key if type(key) is str else str(key), plain_value(value))
+        tags = self.tags or ()
+        if value is not None and (len(tags) < state.max_attributes or key in tags):
+            self.mark(key if type(key) is str else str(key), plain_value(value, 0, state.max_text))
 
     def set_attributes(self, attributes: Attributes) -> None:
         for key, value in attributes.items():
@@ -147,14 +153,15 @@ class Span(otel.Span):
     def add_event(
         self, name: str, attributes: Attributes | None = None, timestamp: int | None = None
     ) -> None:
-        if not self.end_ns and len(self.events) < MAX_ITEMS:
+        if not self.end_ns and len(self.events) < state.max_events:
             moment = timestamp or self.trace.epoch_ns + perf_counter_ns()
-            values = {key: plain_value(value) for key, value in (attributes or {}).items()}
+            given = (attributes or {}).items()
+            values = {key: plain_value(value, 0, state.max_text) for key, value in given}
             self.events += ((name, moment, values),)
             self.plain = False
 
     def add_link(self, context: otel.SpanContext, attributes: Attributes | None = None) -> None:
-        if not self.end_ns and len(self.links) < MAX_ITEMS:
+        if not self.end_ns and len(self.links) < state.max_links:
             self.links += (otel.Link(context, attributes),)
             self.plain = False
 
@@ -199,18 +206,18 @@ def _join_trace(outer: Values) -> tuple[Trace, int]:
     return Trace(context), context.span_id
 
 
-def plain_value(value: Any, depth: int = 0) -> Any:
+def plain_value(value: Any, depth: int = 0, longest: int = MAX_TEXT) -> Any:
     """A bounded snapshot that OTLP can carry, and that keeps no object of the host alive."""
     kind = type(value)
     if kind is bool or kind is float or (kind is int and -(2**63) <= value < 2**63):
         return value
     if kind is str or kind is bytes:
-        return value[:MAX_TEXT]
+        return value[:longest]
     try:
         if isinstance(value, list | tuple) and not depth:
-            return tuple(plain_value(item, 1) for item in value[:MAX_ITEMS])
+            return tuple(plain_value(item, 1, longest) for item in value[:MAX_ITEMS])
         if depth < 2 and getattr(value, "shape", None) == ():  # a NumPy or tensor scalar
-            return plain_value(value.item(), 2)
-        return str(value)[:MAX_TEXT]
+            return plain_value(value.item(), 2, longest)
+        return str(value)[:longest]
     except Exception:
         return f"<{kind.__qualname__}>"

@@ -15,18 +15,20 @@ from tailgate._span import Attributes, Span, Spec
 from tailgate._state import state
 
 
-class StandInProvider(otel.ProxyTracerProvider):
-    """A ProxyTracerProvider, because that is how libraries tell that none has been set."""
-
-    recording = False
+class StandIn:
+    def __init__(self) -> None:
+        self.recording = False
+        # Exactly this class, because that is how libraries tell that no provider has been set.
+        self.provider = otel.ProxyTracerProvider()
+        vars(self.provider).update(get_tracer=self.get_tracer)
 
     def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> otel.Tracer:
         return _Tracer(self, instrumenting_module_name, args, kwargs)
 
 
 class _Tracer(otel.Tracer):
-    def __init__(self, provider: StandInProvider, scope: str, args: Any, kwargs: Any) -> None:
-        self._provider = provider
+    def __init__(self, stand_in: StandIn, scope: str, args: Any, kwargs: Any) -> None:
+        self._stand_in = stand_in
         self._scope = scope
         self._identity = args, kwargs
         self._successor: otel.Tracer | None = None
@@ -45,7 +47,7 @@ class _Tracer(otel.Tracer):
         outer = current() if context is None else context
         tracer = self._delegate()
         # Only work inside our own spans is taken: a library's root span would pose as a request.
-        if tracer is None and (state.off or not self._provider.recording or OWN_SPAN not in outer):
+        if tracer is None and (state.off or not self._stand_in.recording or OWN_SPAN not in outer):
             tracer = otel.NoOpTracer()
         if tracer is not None:
             return tracer.start_span(
@@ -83,7 +85,7 @@ class _Tracer(otel.Tracer):
     def _delegate(self) -> otel.Tracer | None:
         if (
             self._successor is None
-            and (provider := otel.get_tracer_provider()) is not self._provider
+            and (provider := otel.get_tracer_provider()) is not self._stand_in.provider
         ):
             args, kwargs = self._identity
             self._successor = provider.get_tracer(self._scope, *args, **kwargs)

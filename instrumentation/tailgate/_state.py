@@ -4,7 +4,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tailgate._profiler import Profiler
     from tailgate._span import Span
+
+MAX_ITEMS = 128  # attributes, events or links on one span
+MAX_TEXT = 4096
+MAX_WIRE_TEXT = 65_536
 
 
 def ignore(*_: object) -> None:
@@ -17,6 +22,9 @@ class State:
         self.cold = True
         self.sample_rate = 1.0
         self.follow_parent = True
+        self.max_attributes = self.max_events = self.max_links = MAX_ITEMS
+        self.max_text = MAX_TEXT
+        self.profiler: Profiler | None = None
         self.emit: Callable[[Span], None] = ignore
         self.before_trace: Callable[[], None] = ignore
         self.after_request: Callable[[], None] = ignore

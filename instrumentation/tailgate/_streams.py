@@ -26,6 +26,7 @@ class Relay:
 
     def __init__(self, span: Span, outer: Values, streaming: bool = True) -> None:
         self.span = span
+        self.place = span.watch.roam() if span.watch else None
         self.handed_over = False
         self.context = span.inner(outer)
         self.paused_ns = perf_counter_ns()
@@ -38,11 +39,15 @@ class Relay:
         consumer = current()
         switch(self.context)
         self.paused_ns = 0
+        if self.place is not None:
+            self.place.arrive()
         return consumer
 
     def pause(self, consumer: Values) -> None:
         self.context = current()
         self.paused_ns = perf_counter_ns()
+        if self.place is not None:
+            self.place.depart()
         switch(consumer)
 
     def note_output(self, item: object) -> None:

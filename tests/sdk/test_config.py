@@ -4,6 +4,7 @@ import tailgate
 from tailgate import _release
 from tailgate import attributes as names
 from tailgate._config import destination_of, sampling
+from tailgate.testing import capture
 
 COMMIT = "0123456789ab" + "c" * 28
 
@@ -93,3 +94,24 @@ def test_the_release_defaults_to_ci_and_then_to_git(tmp_path, monkeypatch, files
     assert _release.default_release() == "0123456789ab"
     monkeypatch.setenv("GITHUB_SHA", "f" * 40)
     assert _release.default_release() == "f" * 12
+
+
+def test_span_limits_bound_the_applications_data_but_not_the_sdks(spans, monkeypatch):
+    monkeypatch.setenv("OTEL_ATTRIBUTE_COUNT_LIMIT", "2")
+    monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "3")
+    monkeypatch.setenv("OTEL_SPAN_EVENT_COUNT_LIMIT", "0")
+    tailgate.init(enabled=False)
+    with tailgate.step("search") as span:
+        tailgate.tag(a="abcdef", b=1, c=2)
+        span.add_event("dropped")
+    assert spans.one("search").attributes == {"tailgate.step": "search", "a": "abc", "b": 1}
+    assert span.events == ()
+
+
+def test_a_scope_made_while_off_hides_no_exception_and_records_once_on():
+    scope = tailgate.step("search")
+    with pytest.raises(KeyError), scope:
+        raise KeyError
+    with capture() as spans, scope:
+        pass
+    assert spans.names() == ["search"]
