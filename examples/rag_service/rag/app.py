@@ -27,7 +27,8 @@ def create_app(settings: Settings, library: Library) -> FastAPI:
         yield
         await answerer.client.close()
 
-    # FastAPI's span for an endpoint ends before its body streams, and would clip the model call.
+    # Under a tracer provider, FastAPI's span for an endpoint ends before the body streams,
+    # and would clip the model call.
     app = FastAPI(lifespan=lifespan, openapi_url=None, telemetry={"operation_spans": False})
     app.add_middleware(tailgate.ASGIMiddleware)
 
