@@ -68,7 +68,7 @@ def _bars(root_id: str, spans: list[dict[str, Any]], phases: list[dict[str, Any]
     children = defaultdict(list)
     for row in spans + phases:
         if row is not root:
-            children[row.get("parent_span_id", row["span_id"])].append(row)
+            children[row.get("_path_parent_id", row["span_id"])].append(row)
 
     def start_ms(row: dict[str, Any]) -> float:
         shift = row.get("clock_shift_ms", 0) - root["clock_shift_ms"]

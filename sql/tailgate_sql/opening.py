@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ _SETTINGS = """
     SET GLOBAL lock_configuration = true;
 """
 
+_configuring = threading.Lock()
 log = logging.getLogger("tailgate")
 
 
@@ -69,9 +71,10 @@ def _connect(path: Path, *, read_only: bool) -> DuckDBPyConnection:
         "autoload_known_extensions": False,
         "memory_limit": os.environ.get("TAILGATE_MEMORY_LIMIT", "512MB"),
     }
-    connection = duckdb.connect(str(path.resolve()), read_only=read_only, config=config)
-    if not connection.execute("SELECT current_setting('lock_configuration')").fetchall()[0][0]:
-        connection.execute(_SETTINGS)
+    with _configuring:  # threads share one database, which can be configured only once
+        connection = duckdb.connect(str(path.resolve()), read_only=read_only, config=config)
+        if not connection.execute("SELECT current_setting('lock_configuration')").fetchall()[0][0]:
+            connection.execute(_SETTINGS)
     return connection
 
 

@@ -13,6 +13,7 @@ def random_tree(rng, start=0, end=1000, depth=0, *, actions=False, models=False)
     if actions:
         options += [{"tailgate.action": "inner"}, {"tailgate.step": "auth"}]
     if models:
+        options += [{"tailgate.step": "cache"}]
         call = {"tailgate.llm": True, "tailgate.llm.first_token_ms": rng.randint(0, 300)}
         options += [call, call | {"tailgate.engine.decode_ms": rng.randint(0, 300)}]
     return span(

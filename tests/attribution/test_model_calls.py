@@ -89,3 +89,21 @@ def test_prefill_and_decode_spans_make_a_call():
     decode = span("decode", 300, 900, attributes={"gen_ai.usage.output_tokens": 61})
     _, request = attributed(span("prefill", 100, 300), decode)
     assert (request["ttft_ns"], request["time_per_token_ms"]) == (300 * MS, 10)
+
+
+def test_a_stream_that_outlives_the_handler_that_opened_it_keeps_its_decode():
+    post = span("x", 950, 990, attributes={"tailgate.step": "post_processing"})
+    handler = span("endpoint", 0, 120, call(100, 950, first_token=200), post)
+    steps, _ = attributed(span("route", 0, 130, handler))
+    assert steps == {
+        "endpoint": 100,
+        "prefill": 200,
+        "decode": 650,
+        "post_processing": 40,
+        "other": 10,
+    }
+
+
+def test_a_call_that_outlives_the_request_is_background_work():
+    steps, _ = attributed(span("auth", 0, 200, call(100, 5000)))
+    assert steps == {"auth": 200, "other": 800}

@@ -7,6 +7,7 @@ import polars as pl
 
 from tailgate_budgets import Rule
 from tailgate_collector.attribution import forest, names, steps, trees
+from tailgate_collector.attribution.adoption import adoptive_parents
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
 from tailgate_collector.attribution.model_calls import find_model_calls
 from tailgate_collector.attribution.requests import describe_requests
@@ -84,11 +85,18 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
     repeats_phases = pl.col("parent").is_in(phases["node"].implode()) & (
         pl.col("stated_step").is_null()
     )
+    is_call = pl.col("model_call").fill_null(False)
+    adoptable = nodes.select((is_call | pl.col("marked")) & ~pl.col("never_charged")).to_series()
+    times = (nodes[name].to_numpy() for name in ("parent", "start_ns", "end_ns"))
+    parent = pl.Series(adoptive_parents(adoptable.to_numpy(), *times))
+    adopted = pl.col("parent") != parent
     real = nodes.select(
-        *("parent", "root", "start_ns", "end_ns", "step", "remainder", "never_charged"),
+        *("root", "start_ns", "end_ns", "step", "remainder", "never_charged"),
+        parent=parent,
+        adopted=adopted,
         cancelled=cancelled,
         succeeded=~cancelled & (pl.col("status") != Status.ERROR.value),
-        fills_gaps_only=pl.col("race_loser").fill_null(False) | repeats_phases,
+        fills_gaps_only=pl.col("race_loser").fill_null(False) | repeats_phases | adopted & ~is_call,
         counted=True,
     )
     derived = phases.select(
@@ -143,6 +151,7 @@ def _span_facts(
         own["path_ns"],
         nodes["shift_ns"].head(len(spans)),
         cancelled=own["cancelled"],
+        adopter_id=pl.when(own["adopted"]).then(spans["span_id"].gather(own["parent"])),
         request_id=pl.when(in_request).then(spans["span_id"].gather(own["root"])),
         critical_ns=pl.when(in_request).then(own["critical_ns"] + critical[: len(spans)]),
     )

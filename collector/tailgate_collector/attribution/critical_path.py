@@ -13,7 +13,7 @@ from tailgate_collector.attribution import trees
 from tailgate_collector.attribution.trees import Flags, Ints
 
 # Overlaps and overruns of up to 1/100 of the parent are taken for measurement noise.
-_SLACK_DIVISOR = 100
+SLACK_DIVISOR = 100
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _distinct(values: Ints) -> Ints:
 def _walk_back(nodes: Nodes, line: _Line, child: Ints, ends: Ints) -> Ints:
     """From each parent's last child, step to the latest sibling that ended before it began."""
     parent = nodes.parent[child]
-    slack = (nodes.end[parent] - nodes.start[parent]) // _SLACK_DIVISOR
+    slack = (nodes.end[parent] - nodes.start[parent]) // SLACK_DIVISOR
     outlives = nodes.end[child] - nodes.end[parent] > slack
     lost = _lost_race(nodes, line, child, ends, slack)
     candidate = np.flatnonzero(~(outlives | lost | nodes.fills_gaps_only[child]))

@@ -44,6 +44,7 @@ CREATE TABLE _spans (
     step VARCHAR NOT NULL,
     cancelled BOOLEAN NOT NULL,
     request_id UBIGINT,  -- the outermost request's span
+    adopter_id UBIGINT,  -- its parent on the critical path, where it outlived its own
     shift_ns BIGINT NOT NULL,  -- the correction for clock skew
     -- The duration less the critical time. Most spans have 0 here, which costs no space.
     uncharged_ns BIGINT,
@@ -113,6 +114,15 @@ CREATE TABLE _declared_budgets (
     environment VARCHAR,
     first_ns BIGINT NOT NULL,
     last_ns BIGINT NOT NULL
+);
+
+-- The ids that a server gave to regressions between releases, and when each may have begun.
+CREATE TABLE _findings (
+    id VARCHAR PRIMARY KEY,
+    action VARCHAR NOT NULL,
+    step VARCHAR,
+    earliest TIMESTAMPTZ NOT NULL,
+    latest TIMESTAMPTZ NOT NULL
 );
 
 -- Running totals of the live collector.

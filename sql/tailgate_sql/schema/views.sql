@@ -34,6 +34,7 @@ SELECT
     trace_hi AS _trace_hi,
     trace_lo AS _trace_lo,
     start_extra_ns AS _start_extra_ns,
+    _hex(coalesce(adopter_id, nullif(parent_id, 0))) AS _path_parent_id,
     path_ns AS _path_ns
 FROM _spans AS s;
 
@@ -169,6 +170,29 @@ SELECT
     NULL::VARCHAR AS note  -- what else a reader should know about this verdict
 FROM budgets;
 
+-- The regressions that began or ended in the selected window, found unaided.
+CREATE VIEW regressions AS
+SELECT
+    NULL::VARCHAR AS action,  -- the action that got slower
+    NULL::DOUBLE AS percentile,  -- of those that rose, the first that breaks its budget
+    NULL::TIMESTAMPTZ AS started_at,  -- the onset
+    NULL::VARCHAR AS release,  -- the release that it came with; NULL between releases
+    NULL::DOUBLE AS change_ms,  -- how far the percentile rose
+    NULL::VARCHAR AS step,  -- the root cause
+    NULL::VARCHAR AS cause,  -- `slower`, `more_tokens`, `more_calls` or `more_load`
+    NULL::BOOLEAN AS breaks_budget,  -- whether the budget is breached after it
+    NULL::VARCHAR AS id,  -- stays the same as more requests arrive
+    NULL::VARCHAR AS metric,  -- `duration` or `ttft`
+    NULL::VARCHAR AS kind,  -- `release`, `jump` or `creep`
+    NULL::DOUBLE AS baseline_ms,  -- the percentile before
+    NULL::DOUBLE AS candidate_ms,  -- and after
+    NULL::DOUBLE AS low_ms,  -- the lower end of the change's interval
+    NULL::DOUBLE AS high_ms,  -- the upper end; NULL while unbounded
+    NULL::BOOLEAN AS tail_only,  -- whether lower percentiles stayed much as they were
+    NULL::TIMESTAMPTZ AS recovered_at,  -- NULL while it lasts
+    NULL::VARCHAR AS summary  -- all this in one sentence
+WHERE _needs_analysis();
+
 -- `spans` that began at `since` or later, and before `until`.
 CREATE MACRO spans_between(since, until) AS TABLE
     FROM spans WHERE started_at >= since::TIMESTAMPTZ AND started_at < until::TIMESTAMPTZ;
@@ -183,6 +207,9 @@ CREATE MACRO request_steps_between(since, until) AS TABLE
 
 -- `budget_status` for a window. Its arguments cannot refer to columns.
 CREATE MACRO budget_status_between(since, until) AS TABLE FROM budget_status;
+
+-- `regressions` for a window, likewise.
+CREATE MACRO regressions_between(since, until) AS TABLE FROM regressions;
 
 -- The `spans` of one trace, found much sooner than by comparing `trace_id`.
 CREATE MACRO trace(id) AS TABLE
