@@ -48,7 +48,7 @@ def breakdown(sample: Sample, percents: list[float], metric: str = "duration") -
         total, value = sum(means.values()), distribution.quantile(percent / 100)
         for step, mean in means.items():
             if mean > total * _ROUNDING_NOISE:
-                is_estimate = step == "prefill" and bool(band.estimated.any())
+                is_estimate = step == "prefill" and sample.prefill_is_estimate
                 share = mean / total
                 rows.append((percent, step, share * value, share, is_estimate, len(band)))
     return pl.DataFrame(rows, SCHEMA, orient="row")

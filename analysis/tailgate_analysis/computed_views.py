@@ -9,6 +9,7 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
+from tailgate_analysis.change import findings
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.source import Source
 from tailgate_analysis.traffic import BUDGET_SCHEMA, Traffic
@@ -17,6 +18,7 @@ from tailgate_sql.sandbox import Query
 _VIEWS: dict[str, Callable[[Traffic], pl.DataFrame]] = {
     "budgets": lambda traffic: pl.DataFrame(map(vars, traffic.budgets.lines), BUDGET_SCHEMA),
     "budget_status": Traffic.budget_status,
+    "regressions": lambda traffic: findings.as_view(findings.regressions(traffic)),
 }
 _WORD = re.compile(r'"?(\w+)|.?', re.DOTALL)
 

@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import asdict, fields
 from datetime import timedelta
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import polars as pl
 import pyarrow as pa
 
+from tailgate_analysis.change import findings
+from tailgate_analysis.change.compare import compare, sides
+from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.computed_views import with_computed_views
 from tailgate_analysis.moments import Moment
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.source import Source, as_frame
 from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
+from tailgate_analysis.traits import Trait, common_traits
 from tailgate_analysis.waterfall import Waterfall, waterfall
 from tailgate_budgets import Budgets, BudgetsFile
 from tailgate_sql.client import Client, FileClient
@@ -81,8 +86,35 @@ class Connection:
     ) -> pl.DataFrame:
         return self.traffic(action, **filters).breakdown(action, percentiles, metric)
 
+    def traits(self, action: str, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """What the action's over-budget requests have in common."""
+        found = common_traits(self.traffic(action, **filters), action).traits
+        return _frame(found, Trait)
+
+    def compare(
+        self,
+        baseline: str,
+        candidate: str = "latest",
+        action: str | None = None,
+        *,
+        metric: str | None = None,
+        percentile: float | None = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """Each side is a release or `FROM..TO`."""
+        both = sides(self.source, Selection(action=action, **filters), baseline, candidate)
+        return _frame(compare(*both, metric, percentile), Comparison)
+
+    def regressions(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+        return findings.as_view(findings.regressions(self.traffic(action, **filters)))
+
     def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
         return waterfall(self.source, trace_id, span_id)
+
+
+def _frame(rows: Sequence[Any], kind: type) -> pl.DataFrame:
+    columns = [field.name for field in fields(kind)]
+    return pl.DataFrame(list(map(asdict, rows)), columns, infer_schema_length=None)
 
 
 def connect(

@@ -1,11 +1,14 @@
-"""95% intervals that allow for requests being correlated.
+"""Intervals that allow for requests being correlated.
 
 Neighbouring requests share queues and slow spells, so they tell less than as many independent
 ones would. How much less is read from how the tail's share differs between consecutive sections
 of the window. The exact binomial bounds are then taken for that smaller, effective, sample.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -13,9 +16,16 @@ from scipy import special
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Flags, Floats
 
-TAIL = 0.025
+TAIL = 0.025  # the chance left on each side
 Z = float(special.ndtri(1 - TAIL))
-_SECTIONS = 10
+SECTIONS = 12
+
+_FEWEST_SECTIONS = 4
+# A tail four times as wide has more episodes, so it shows correlation that the tail's own few hide.
+_WIDER_TAIL = 4
+# A window that missed the rare long episode looks both faster and steadier than the truth, so the
+# upper bound is widened by this over the number of episodes. benchmarks/calibration.py checks it.
+_UNSEEN_EPISODES = 6
 
 
 @dataclass(frozen=True)
@@ -27,44 +37,86 @@ class Estimate:
     effective_count: float
 
 
-def percentile_estimate(distribution: Distribution, percent: float) -> Estimate:
+@dataclass(frozen=True)
+class _Correlation:
+    most: float  # the effective count if requests were independent
+    inflation: float  # of the variance
+    freedom: float  # the degrees of freedom behind that figure
+
+    def effective_count(self, tail: float, samples: int = 1, unseen: float = 1) -> float:
+        student = (special.stdtrit(self.freedom * samples, tail) / special.ndtri(tail)) ** 2
+        return max(self.most / max(self.inflation * unseen * float(student), 1), 1)
+
+
+def percentile_estimate(
+    distribution: Distribution,
+    percent: float,
+    levels: Sequence[int] = (),
+    tail: float = TAIL,
+    samples: int = 1,
+) -> Estimate:
+    """`levels` are rows at which the level changed; `samples` such estimates will be combined."""
     share, count = percent / 100, len(distribution)
     value = distribution.quantile(share)
     if share == 1:  # a maximum is a statement about what was seen, and nothing more
         return Estimate(value, value, value, count, count)
-    size = effective_count(distribution.values > value, distribution.weights)
-    low = distribution.quantile(special.betaincinv(size * share, size * (1 - share) + 1, TAIL))
-    high = distribution.quantile(special.betaincinv(size * share + 1, size * (1 - share), 1 - TAIL))
+    wider = distribution.quantile(min(share, max(1 - _WIDER_TAIL * (1 - share), 0.5)))
+    correlation = max(
+        (
+            _correlation(distribution.values > cut, distribution.weights, levels)
+            for cut in (value, wider)
+        ),
+        key=lambda found: found.inflation,
+    )
+    episodes = correlation.most * (1 - share) / max(correlation.inflation - 1, 1e-9)
+    below = correlation.effective_count(tail, samples)
+    above = correlation.effective_count(tail, samples, 1 + _UNSEEN_EPISODES / episodes)
+    low = special.betaincinv(below * share, below * (1 - share) + 1, tail)
+    high = special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
     return Estimate(
         value,
-        low if (1 - share) ** size <= TAIL else None,
-        high if share**size <= TAIL else None,
+        distribution.quantile(low) if correlation.most >= fewest_for(1 - share, tail) else None,
+        distribution.quantile(high) if correlation.most >= fewest_for(share, tail) else None,
         count,
-        size,
+        below,
     )
 
 
-def rate_estimate(happened: Flags, weights: Floats | None) -> Estimate:
-    rate, size = float(np.average(happened, weights=weights)), effective_count(happened, weights)
+def fewest_for(share: float, tail: float = TAIL) -> int:
+    """How many requests it takes for the slowest to be an upper bound on a quantile."""
+    return math.ceil(math.log(tail) / math.log(share))
+
+
+def rate_estimate(happened: Flags, weights: Floats | None, levels: Sequence[int] = ()) -> Estimate:
+    rate = float(np.average(happened, weights=weights))
+    size = _correlation(happened, weights, levels).effective_count(TAIL)
     hits, misses = size * rate, size * (1 - rate)
     low = float(special.betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
     high = float(special.betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
     return Estimate(rate, low, high, len(happened), size)
 
 
-def effective_count(happened: Flags, weights: Floats | None) -> float:
-    """How many independent requests would pin down the rate of `happened` as well as these do."""
+def _correlation(happened: Flags, weights: Floats | None, levels: Sequence[int]) -> _Correlation:
     count = len(happened)
-    most = count if weights is None else float(weights.sum() ** 2 / np.square(weights).sum())
-    if count < 2 * _SECTIONS:
-        return most
-    starts = np.arange(_SECTIONS) * count // _SECTIONS
-    if weights is None:
-        hits, sizes = np.add.reduceat(happened, starts, dtype=int), np.diff(starts, append=count)
-    else:
-        hits, sizes = np.add.reduceat(happened * weights, starts), np.add.reduceat(weights, starts)
-    rate = hits.sum() / sizes.sum()
-    variance = np.square(hits - rate * sizes).sum() / sizes.sum() ** 2 * _SECTIONS / (_SECTIONS - 1)
-    # That variance rests on few sections, so it is widened as Student's t widens a normal interval.
-    variance *= (special.stdtrit(_SECTIONS - 1, 1 - TAIL) / Z) ** 2
-    return min(most, float(rate * (1 - rate) / variance)) if variance > 0 else most
+    total = count if weights is None else float(weights.sum())
+    most = count if weights is None else total**2 / float(np.square(weights).sum())
+    counted = happened if weights is None else happened * weights
+    rate, variances, freedoms = float(counted.sum() / total), [], []
+    for first, last in pairwise(sorted({0, *levels, count})):
+        sections = max(round(SECTIONS * (last - first) / count), _FEWEST_SECTIONS)
+        if last - first < 2 * sections:
+            continue
+        starts = np.arange(sections) * (last - first) // sections
+        hits = np.add.reduceat(counted[first:last], starts, dtype=float)
+        sizes = (
+            np.diff(starts, append=last - first)
+            if weights is None
+            else np.add.reduceat(weights[first:last], starts)
+        )
+        surplus = hits - sizes * hits.sum() / sizes.sum()
+        variances.append(np.square(surplus).sum() / total**2 * sections / (sections - 1))
+        freedoms.append(sections - 1)
+    if not (variance := sum(variances)) > 1e-30:
+        return _Correlation(most, 0, SECTIONS)
+    freedom = variance**2 / (np.square(variances) / freedoms).sum()  # Satterthwaite's
+    return _Correlation(most, float(variance * most / (rate * (1 - rate))), float(freedom))

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import SupportsInt
 
 from tailgate.durations import format_ms, parse_ms
 from tailgate_budgets import TailgateError
@@ -25,6 +26,10 @@ def parse_moment(typed: str | datetime, now: datetime) -> datetime | None:
             f"{typed!r} is not a time; write an age such as 2h, a date such as 2026-01-31 or "
             "2026-01-31T14:05, or all"
         ) from None
+
+
+def moment_at(epoch_us: SupportsInt) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(epoch_us))
 
 
 def show_moment(moment: datetime) -> str:

@@ -22,6 +22,9 @@ class Distribution:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, rows: slice) -> "Distribution":
+        return Distribution(self.values[rows], None if self.weights is None else self.weights[rows])
+
     def quantile(self, share: float) -> float:
         """The smallest value with at least `share` of the weight at or below it."""
         return float(self._sorted[0][self.rank(share)])

@@ -1,6 +1,6 @@
 """One action's requests as arrays, in the order in which they began."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tailgate_analysis.source import Source
 from tailgate_sql.sandbox import Query
+from tailgate_sql.text import literals
 
 Floats = npt.NDArray[np.float64]
 Ints = npt.NDArray[np.int64]
@@ -22,7 +23,7 @@ _COLUMNS = {
     "duration": "duration_ms",
     "ttft": "coalesce(ttft_ms, 'nan')",
     "time_per_token": "coalesce(time_per_token_ms, 'nan')",
-    "input_tokens": "coalesce(input_tokens::FLOAT, 'nan')",
+    "input_tokens": "coalesce((input_tokens - coalesce(cached_tokens, 0))::FLOAT, 'nan')",
     "output_tokens": "coalesce(output_tokens::FLOAT, 'nan')",
     "outcome": "(CASE status WHEN 'ok' THEN 0 WHEN 'error' THEN 1 ELSE 2 END)::TINYINT",
     "cold": "cold_start",
@@ -35,6 +36,7 @@ _STEP_LISTS = {
     "calls": "_step_calls",
     "before_token": "_step_before_token_ns",
 }
+_FEW = 0.05
 WALL = ("critical", "overlap")
 EVERYTHING = tuple(_STEP_LISTS)
 
@@ -60,6 +62,16 @@ class StepEntries:
         column[self.request.take(entries)] = total / (1 if value == "calls" else 1e6)
         return column
 
+    def of(self, requests: Ints) -> "StepEntries":
+        """The entries of some requests, given in rising order, which are numbered afresh."""
+        wanted = requests.astype(self.request.dtype)
+        first = np.searchsorted(self.request, wanted)
+        lengths = np.searchsorted(self.request, wanted, "right") - first
+        request = np.repeat(np.arange(len(requests), dtype=np.int32), lengths)
+        kept = np.arange(len(request)) + np.repeat(first - lengths.cumsum() + lengths, lengths)
+        values = {name: values.take(kept) for name, values in self.values.items()}
+        return StepEntries(self.names, self.step.take(kept), request, values, len(requests))
+
     @cached_property
     def _entries(self) -> dict[str, Ints]:
         return {}
@@ -74,22 +86,29 @@ class Sample:
     duration: Floats
     ttft: Floats
     time_per_token: Floats
-    input_tokens: Floats
+    input_tokens: Floats  # those that no cache served
     output_tokens: Floats
     outcome: npt.NDArray[np.int8]
     cold: Flags
     estimated: Flags  # only the client timed its prefill
     weight: Floats
-    marked: Flags  # whether it meets the condition that `load_sample` was asked to mark
+    release: npt.NDArray[np.int32]  # an index into `releases`, or -1
     row: Ints  # its place in `entries`
     entries: StepEntries
+    releases: tuple[str, ...]  # in the order in which they appeared
 
     def __len__(self) -> int:
         return len(self.duration)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Sample":
-        arrays = (field.name for field in fields(self) if field.name != "entries")
+        arrays = ("row", "release", *_COLUMNS)
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+    def alone(self, rows: Ints) -> "Sample":
+        """These rows with only their own steps, which makes many questions about them cheap."""
+        part = self[rows]
+        distinct, row = np.unique(part.row, return_inverse=True)
+        return replace(part, row=row, weight=np.ones(len(row)), entries=self.entries.of(distinct))
 
     @property
     def succeeded(self) -> Flags:
@@ -102,6 +121,11 @@ class Sample:
     @property
     def cancelled(self) -> Flags:
         return np.equal(self.outcome, 2)
+
+    @property
+    def prefill_is_estimate(self) -> bool:
+        """A few cancelled streams, which no engine reports on, do not make it one."""
+        return bool(self.estimated.sum() > _FEW * np.count_nonzero(~np.isnan(self.ttft)))
 
     @cached_property
     def weights(self) -> Floats | None:
@@ -123,20 +147,26 @@ class Sample:
 
     def step_means(self, value: str = "critical") -> dict[str, float]:
         """Each step's mean time over all the requests, those without it included."""
-        entries = self.entries
-        weight = np.zeros(entries.requests)
-        weight[self.row] = self.weight / self.weight.sum() / 1e6
-        mine = np.flatnonzero((weight > 0).take(entries.request))
-        weighted = entries.values[value].take(mine) * weight.take(entries.request.take(mine))
+        few = len(self) < self.entries.requests / 4
+        entries, row = self.entries, self.row
+        if few:
+            distinct, row = np.unique(row, return_inverse=True)
+            entries = entries.of(distinct)
+        weight = np.bincount(row, self.weight / self.weight.sum() / 1e6, entries.requests)
         size = max(entries.names.values(), default=0) + 1
-        means = np.bincount(entries.step.take(mine), weighted, minlength=size)
+        means = np.bincount(
+            entries.step, entries.values[value] * weight.take(entries.request), size
+        )
         return {step: float(means[id_]) for step, id_ in entries.names.items()}
 
 
 def load_sample(
-    source: Source, condition: str, step_values: tuple[str, ...] = WALL, mark: str = "false"
+    source: Source, condition: str, step_values: tuple[str, ...], releases: tuple[str, ...]
 ) -> Sample:
-    columns = _COLUMNS | {"marked": f"coalesce({mark}, false)"}
+    place = f"list_position([{literals(releases)}]::VARCHAR[], release)"
+    columns = _COLUMNS | {
+        "release": f"CASE WHEN release IS NULL THEN -1 ELSE coalesce({place}, 0) - 1 END"
+    }
     lists = {name: _STEP_LISTS[name] for name in step_values}
     if lists:
         lists["step_ids"] = "_step_ids"
@@ -150,7 +180,8 @@ def load_sample(
     tie_break = (arrays["span_id"] % np.uint64(1021)).astype(np.int64)
     order = np.argsort(arrays["started_us"] * 1021 + tie_break, kind="stable")
     ordered = {name: values.take(order) for name, values in arrays.items()}
-    return Sample(**ordered, row=order, entries=_entries(source, table, step_values))
+    entries = _entries(source, table, step_values)
+    return Sample(**ordered, row=order, entries=entries, releases=releases)
 
 
 def _entries(source: Source, table: pa.Table, step_values: tuple[str, ...]) -> StepEntries:

@@ -37,7 +37,12 @@ class Scope:
     environment: str | None
     filters: str  # SQL over `requests`, for all but the window
     census: pl.DataFrame  # action, service, environment, release, requests, simulated, first, last
-    notes: tuple[str, ...]
+    caveats: tuple[str, ...]  # about which requests these are
+    staleness: str | None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.caveats, self.staleness) if self.staleness else self.caveats
 
     @property
     def condition(self) -> str:
@@ -55,6 +60,11 @@ class Scope:
     def extent(self) -> tuple[datetime, datetime] | None:
         """When its first and last requests began."""
         return (min(self.census["first"]), max(self.census["last"])) if self.requests else None
+
+    def releases(self, action: str) -> tuple[str, ...]:
+        """Those that served the action, in the order in which they appeared."""
+        seen = self.census.filter(pl.col("action") == action)["release"].drop_nulls()
+        return tuple(seen.unique(maintain_order=True))
 
     def describe(self) -> str:
         if self.since and self.until:
@@ -107,11 +117,12 @@ def resolve(source: Source, selection: Selection) -> Scope:
         filters = all_of(filters, one_each)
         if len(environments := census["environment"].unique()) == 1:
             environment = environments[0]
+    staleness = None
     if census.is_empty():
         notes.append(_where_the_data_is(source, filters))
     elif (age := now - max(census["last"])) > _OLD:
-        notes.append(f"This data is old: its newest request began {show_age(age)} ago.")
-    return Scope(since, until, release, environment, filters, census, tuple(notes))
+        staleness = f"This data is old: its newest request began {show_age(age)} ago."
+    return Scope(since, until, release, environment, filters, census, tuple(notes), staleness)
 
 
 def checked_condition(source: Source, condition: str | None, origin: str) -> str | None:

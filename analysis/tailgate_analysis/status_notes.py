@@ -45,15 +45,16 @@ def _why_no_requests(traffic: "Traffic", action: str) -> str:
     return "It matches no traffic" + (f"; the nearest action is {nearest!r}." if nearest else ".")
 
 
-def latest_differs(status: Status, sample: Sample, release: str | None) -> str | None:
-    if release is None or sample.marked.all():
+def latest_differs(status: Status, sample: Sample) -> str | None:
+    is_latest = sample.release == len(sample.releases) - 1
+    if not sample.releases or is_latest.all():
         return None
-    latest = judge(status.budget, sample[sample.marked])
+    latest = judge(status.budget, sample[is_latest])
     if latest.verdict in (status.verdict, "no_data"):
         return None
     observed = show_value(latest.observed, status.budget.unit)
     return (
-        f"The latest release, {release}, alone is {latest.verdict}: "
+        f"The latest release, {sample.releases[-1]}, alone is {latest.verdict}: "
         f"{observed} over {counted(latest.requests, 'request')}."
     )
 

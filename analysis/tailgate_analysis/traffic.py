@@ -84,19 +84,14 @@ class Traffic:
         return (self.options(action).cold_starts or self.declarations.cold_starts) == "exclude"
 
     def sample(self, action: str, step_values: tuple[str, ...] = WALL) -> Sample:
-        """The action's requests; `marked` are those of its latest release."""
         with self._loading:
             known = self._samples.get(action)
             if known is None or not set(step_values) <= set(known.entries.values):
                 wanted = tuple({*step_values, *(known.entries.values if known else ())})
-                latest = f"release = {literal(self.latest_release(action))}"
-                known = load_sample(self.source, self.condition(action), wanted, latest)
+                releases = self.scope.releases(action)
+                known = load_sample(self.source, self.condition(action), wanted, releases)
                 self._samples[action] = known
             return known
-
-    def latest_release(self, action: str) -> str | None:
-        seen = self.scope.census.filter(pl.col("action") == action)["release"].drop_nulls()
-        return seen.unique(maintain_order=True)[-1] if len(seen) else None
 
     def statuses(self, action: str | None = None) -> list[Status]:
         """The verdict on every budget, or on one action's."""
@@ -117,8 +112,7 @@ class Traffic:
             if status.verdict == "no_data":
                 status = status.noting(status_notes.why_no_data(self, line, sample))
             elif line.step is None:
-                release = self.latest_release(action)
-                status = status.noting(status_notes.latest_differs(status, sample, release))
+                status = status.noting(status_notes.latest_differs(status, sample))
             statuses.append(status.noting(self.budgets.loosened.get(line)))
         return statuses
 
@@ -155,7 +149,7 @@ class Traffic:
         for step, mean in sample.step_means().items() if len(sample) else ():
             walls = Distribution(sample.step(step, "wall"), sample.weights)
             percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
-            is_estimate = step == "prefill" and bool(sample.estimated.any())
+            is_estimate = step == "prefill" and sample.prefill_is_estimate
             rows.append((step, len(walls), mean, *percentiles, is_estimate))
         return pl.DataFrame(rows, _STEPS_SCHEMA, orient="row")
 

@@ -9,6 +9,8 @@ import numpy as np
 from tailgate_analysis.intervals import TAIL, Estimate, Z, percentile_estimate, rate_estimate
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Flags, Floats, Sample
+from tailgate_analysis.shifts import Shift, Signal, find_shifts
+from tailgate_analysis.steadiness import unsteady
 from tailgate_budgets import Budget
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
@@ -51,10 +53,15 @@ def values_for(budget: Budget, sample: Sample) -> Floats:
 
 def judge(budget: Budget, sample: Sample) -> Status:
     values = values_for(budget, sample)
-    status = _judge(budget, values, sample.weights)
     ran = ~np.isnan(values)
+    status, shifts = _judge(budget, values, sample.weights)
+    if shifts and budget.percentile:
+        distribution = Distribution(values, sample.weights)
+        status = status.noting(
+            unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
+        )
     if budget.step == "prefill":
-        status = replace(status, estimate=bool((sample.estimated & ran).any()))
+        status = replace(status, estimate=sample.prefill_is_estimate)
     if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
         return _without_credit_for_failures(status, values, ran, sample)
     return status
@@ -64,14 +71,22 @@ def mostly_failed(sample: Sample, among: Flags | slice = slice(None)) -> bool:
     return bool(np.average(sample.succeeded[among], weights=sample.weight[among]) < 0.5)
 
 
-def _judge(budget: Budget, values: Floats, weights: Floats | None) -> Status:
+def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Status, list[Shift]]:
     distribution = Distribution(values, weights)
     if not len(distribution):
-        return Status(budget)
-    if budget.percentile is None:
-        estimate = rate_estimate(distribution.values > 0, distribution.weights)
+        return Status(budget), []
+    percent = budget.percentile
+    shifts = find_shifts([Signal(distribution.values, percent)])
+    # A change of level within the window is not noise, and must not widen the interval.
+    levels = [edge for shift in shifts for edge in (shift.first, shift.last)]
+    if percent is None:
+        estimate = rate_estimate(distribution.values > 0, distribution.weights, levels)
     else:
-        estimate = percentile_estimate(distribution, budget.percentile)
+        estimate = percentile_estimate(distribution, percent, levels)
+    return _status(budget, distribution, estimate), shifts
+
+
+def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> Status:
     status = Status(
         budget,
         "unclear",
@@ -101,8 +116,11 @@ def _more_requests(estimate: Estimate, seen: float, allowed: float) -> int:
         # Sitting exactly on the limit, take the gap to be half of one request.
         gap = max(abs(seen - allowed), 0.5 / estimate.count)
         needed = ((spread + math.sqrt(spread**2 + 2 * gap)) / (2 * gap)) ** 2
-    more = estimate.count * max(needed / estimate.effective_count - 1, 0.1)
-    return math.ceil(float(f"{min(more, _MOST_WORTH_ASKING):.2g}"))
+    return round_request_count(estimate.count * max(needed / estimate.effective_count - 1, 0.1))
+
+
+def round_request_count(count: float) -> int:
+    return math.ceil(float(f"{min(count, _MOST_WORTH_ASKING):.2g}"))
 
 
 def _without_credit_for_failures(
@@ -112,7 +130,7 @@ def _without_credit_for_failures(
     if mostly_failed(sample, ran):
         doubted = replace(doubted, looks_within=False, more_requests=None)
         return doubted.noting("Most requests did not succeed, so their speed proves nothing.")
-    alone = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
+    alone, _ = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
     if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
         return status
     doubted = replace(doubted, looks_within=alone.looks_within, more_requests=alone.more_requests)

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.commands import check, demo, import_files, init, rebuild, report, serve, sql
+from tailgate_cli.commands import (
+    check,
+    compare,
+    demo,
+    import_files,
+    init,
+    rebuild,
+    regressions,
+    report,
+    serve,
+    sql,
+)
 from tailgate_cli.output.terminal import LogToTerminal, say_error
 
 BAD_INPUT = 2
@@ -23,6 +34,8 @@ for command in (
     init.init,
     report.report,
     check.check,
+    compare.compare,
+    regressions.regressions,
     sql.sql,
     rebuild.rebuild,
 ):

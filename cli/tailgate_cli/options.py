@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -20,6 +20,10 @@ Db = Annotated[
 BudgetsPath = Annotated[
     Path | None,
     Option("--budgets", help="The budgets file.", show_default="budgets.toml", metavar="FILE"),
+]
+Format = Annotated[Literal["table", "json", "markdown"], Option(help="How to show it.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="Write it to this file.", metavar="FILE")
 ]
 
 

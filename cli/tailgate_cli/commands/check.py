@@ -1,10 +1,9 @@
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from tailgate_cli.options import Reading, reads_store
+from tailgate_cli.options import Format, Output, Reading, reads_store
 from tailgate_cli.output.document import Block, Styled, show
 from tailgate_cli.output.terminal import deliver, warn
 
@@ -16,10 +15,8 @@ def check(
         bool,
         Option("--allow-unclear", help="Pass an unclear budget whose observed value is within it."),
     ] = False,
-    format: Annotated[
-        Literal["table", "json", "markdown"], Option(help="How to show it.")
-    ] = "table",
-    output: Annotated[Path | None, Option("--output", "-o", help="Write it to this file.")] = None,
+    format: Format = "table",
+    output: Output = None,
 ) -> None:
     """The gate. Exits 0 if the budgets hold, 1 on a breach, and 3 if it cannot tell yet."""
     from tailgate_analysis import gate

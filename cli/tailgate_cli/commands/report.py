@@ -1,9 +1,4 @@
-from pathlib import Path
-from typing import Annotated, Literal
-
-from typer import Option
-
-from tailgate_cli.options import Reading, reads_store
+from tailgate_cli.options import Format, Output, Reading, reads_store
 from tailgate_cli.output.document import Block, Heading, show
 from tailgate_cli.output.terminal import deliver, warn
 
@@ -13,12 +8,11 @@ _MOST_ACTIONS_WITHOUT_BUDGET = 20
 @reads_store
 def report(
     reading: Reading,
-    format: Annotated[
-        Literal["table", "json", "markdown"], Option(help="How to show it.")
-    ] = "table",
-    output: Annotated[Path | None, Option("--output", "-o", help="Write it to this file.")] = None,
+    format: Format = "table",
+    output: Output = None,
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
+    from tailgate_analysis.traits import common_traits
     from tailgate_cli.output import verdicts
     from tailgate_cli.output.tables import as_json
 
@@ -26,7 +20,9 @@ def report(
     statuses = traffic.statuses()
     if format == "json":
         actions = [
-            summary | {"breakdown": traffic.breakdown(summary["action"]).to_dicts()}
+            summary
+            | {"breakdown": traffic.breakdown(summary["action"]).to_dicts()}
+            | {"in_common": common_traits(traffic, summary["action"])}
             for summary in traffic.actions().to_dicts()
         ]
         result = {"budgets": [status.as_row() for status in statuses], "actions": actions}

@@ -1,12 +1,11 @@
 import io
 import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.options import Reading, reads_store
+from tailgate_cli.options import Output, Reading, reads_store
 from tailgate_cli.output.document import show
 from tailgate_cli.output.terminal import deliver, warn
 
@@ -20,7 +19,7 @@ def sql(
     format: Annotated[
         Literal["table", "json", "csv", "parquet", "markdown"], Option(help="How to show it.")
     ] = "table",
-    output: Annotated[Path | None, Option("--output", "-o", help="Write it to this file.")] = None,
+    output: Output = None,
     timeout: Annotated[float, Option(min=0.001, max=300, help="Seconds that it may take.")] = 60,
 ) -> None:
     """Query the store. The filters choose what budget_status judges; other views are whole."""

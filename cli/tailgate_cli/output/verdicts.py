@@ -6,8 +6,10 @@ from typing import Any
 import polars as pl
 
 from tailgate_analysis import Traffic
+from tailgate_analysis.traits import common_traits
 from tailgate_analysis.verdicts import Status
 from tailgate_analysis.wording import counted, show_value
+from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
 VERDICTS = {
@@ -46,7 +48,8 @@ def show_interval(status: Status) -> str:
 
 
 def remarks(status: Status) -> str:
-    more = status.more_requests and f"About {status.more_requests:,} more requests would settle it."
+    wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
+    more = wanted and f"About {wanted:,} more requests would settle it."
     return " ".join(part for part in (status.note, more) if part)
 
 
@@ -80,11 +83,15 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
     }
     facts = [counted(summary["requests"], "request")]
     facts += [f"{show_value(share, 'rate')} {name}" for name, share in shares.items() if share]
+    is_in_doubt = any(
+        status.verdict in ("breach", "unclear") for status in traffic.statuses(action)
+    )
     return [
         Heading(action),
         " · ".join(facts),
         *status_blocks(traffic.statuses(action)),
         *_breakdown_blocks(traffic.breakdown(action), summary),
+        *(trait_blocks(common_traits(traffic, action)) if is_in_doubt else []),
     ]
 
 

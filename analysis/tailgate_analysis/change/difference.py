@@ -1,0 +1,125 @@
+"""The change in a percentile between two samples: its interval and its verdict."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tailgate_analysis.change.model import ChangeVerdict, Comparison
+from tailgate_analysis.intervals import TAIL, fewest_for, percentile_estimate
+from tailgate_analysis.percentiles import Distribution
+from tailgate_analysis.sample import Sample
+from tailgate_analysis.verdicts import judge, mostly_failed, round_request_count
+from tailgate_budgets import Budget
+
+
+@dataclass(frozen=True)
+class Question:
+    """Did this percentile of this action change?"""
+
+    action: str
+    metric: str
+    percentile: float
+    budget: Budget | None
+    least_change: float  # the smallest share of the baseline that counts
+    tail: float = TAIL
+
+
+def tail_for(questions: int) -> float:
+    """Keeps the chance that any of several comparisons cries wolf at 5% or less."""
+    return min(TAIL, 0.05 / max(questions, 1))
+
+
+def difference(question: Question, baseline: Sample, candidate: Sample) -> Comparison:
+    comparison = _difference(question, baseline, candidate)
+    if comparison.verdict != "regression" and comparison.change_ms is not None:
+        comparison = _without_credit_for_failures(comparison, question, baseline, candidate)
+    return comparison
+
+
+def with_budget(
+    comparison: Comparison, question: Question, baseline: Sample, candidate: Sample
+) -> Comparison:
+    budget = question.budget
+    if budget is None or (comparison.change_ms or 0) <= 0:
+        return comparison
+    if judge(budget, candidate).verdict != "breach":
+        return comparison
+    was_broken = judge(budget, baseline).verdict == "breach"
+    notes = comparison.notes + ["The baseline was over budget too."] * was_broken
+    return replace(
+        comparison, breaks_budget=comparison.verdict == "regression" or not was_broken, notes=notes
+    )
+
+
+def _difference(question: Question, baseline: Sample, candidate: Sample) -> Comparison:
+    sides = [
+        Distribution(side.metric(question.metric), side.weights) for side in (baseline, candidate)
+    ]
+    old, new = (
+        percentile_estimate(side, question.percentile, tail=question.tail, samples=2)
+        if len(side)
+        else None
+        for side in sides
+    )
+    fewest = fewest_for(question.percentile / 100, question.tail)
+    comparison = Comparison(
+        action=question.action,
+        metric=question.metric,
+        percentile=question.percentile,
+        baseline_ms=old.value if old else None,
+        candidate_ms=new.value if new else None,
+        confidence=1 - 2 * question.tail,
+        target_ms=question.budget.target if question.budget else None,
+        baseline_requests=len(sides[0]),
+        candidate_requests=len(sides[1]),
+    )
+    fewer = min(map(len, sides))
+    if old is None or new is None:
+        return replace(comparison, more_requests=fewest)
+    change, least = new.value - old.value, question.least_change * old.value
+    low = high = None
+    # Each side's interval is lopsided, so the facing halves are combined.
+    if new.low is not None and old.high is not None:
+        low = change - math.hypot(new.value - new.low, old.high - old.value)
+    if new.high is not None and old.low is not None:
+        high = change + math.hypot(new.high - new.value, old.value - old.low)
+    verdict = _verdict(change, low, high, least)
+    comparison = replace(comparison, change_ms=change, low_ms=low, high_ms=high, verdict=verdict)
+    if verdict != "unclear":
+        return comparison
+    if low is None or high is None:
+        return replace(comparison, more_requests=max(fewest - fewer, math.ceil(fewer / 10)))
+    room = abs(change) if abs(change) >= least else least - abs(change)
+    needed = ((high - low) / 2 / max(room, least / 10, 1e-9)) ** 2
+    return replace(comparison, more_requests=round_request_count(fewer * max(needed - 1, 0.1)))
+
+
+def _verdict(change: float, low: float | None, high: float | None, least: float) -> ChangeVerdict:
+    if low is not None and low > 0 and change >= least:
+        return "regression"
+    if high is not None and high < 0 and -change >= least:
+        return "improvement"
+    if low is not None and high is not None and -least <= low and high <= least:
+        return "no_change"
+    return "unclear"
+
+
+def _without_credit_for_failures(
+    comparison: Comparison, question: Question, baseline: Sample, candidate: Sample
+) -> Comparison:
+    if baseline.succeeded.all() and candidate.succeeded.all():
+        return comparison
+    if mostly_failed(candidate, ~np.isnan(candidate.metric(question.metric))):
+        note = "Most of the candidate's requests did not succeed, so their speed proves nothing."
+        return replace(comparison, verdict="unclear", more_requests=None, notes=[note])
+    alone = _difference(question, baseline[baseline.succeeded], candidate[candidate.succeeded])
+    if alone.verdict == "regression":
+        note = "Failures hide it: these figures are of the successful requests alone."
+        return replace(alone, notes=[note])
+    if comparison.verdict == "improvement" != alone.verdict:
+        note = "Successful requests alone do not show this improvement."
+        return replace(
+            comparison, verdict="unclear", more_requests=alone.more_requests, notes=[note]
+        )
+    return comparison

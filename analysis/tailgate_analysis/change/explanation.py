@@ -1,0 +1,70 @@
+"""Adds the steps' shares, their causes and the root cause to a comparison."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tailgate_analysis.change.causes import Causes, Pace
+from tailgate_analysis.change.model import Comparison, RootCause, StepChange
+from tailgate_analysis.change.shares import step_shares
+from tailgate_analysis.sample import Ints, Sample
+
+_MOST_REQUESTS = 30_000  # more would change no share by a visible amount
+_MOST_EXPLAINED = 20
+_NOTABLE = 0.005
+_PAUSE = 50  # a gap of this many usual ones is a pause between runs, and no part of the rate
+
+
+def explained(comparison: Comparison, baseline: Sample, candidate: Sample) -> Comparison:
+    if comparison.change_ms is None:
+        return comparison
+    metric, sides = comparison.metric, (baseline, candidate)
+    rows = [_representative_rows(side, metric) for side in sides]
+    before, after = (side.alone(chosen) for side, chosen in zip(sides, rows, strict=True))
+    shares = step_shares(before, after, metric, comparison.percentile, comparison.change_ms)
+    causes = Causes(before, after, (_pace(baseline, rows[0]), _pace(candidate, rows[1])))
+    larger = sorted(shares, key=lambda step: -abs(shares[step]))[:_MOST_EXPLAINED]
+    steps = [
+        causes.explain(step, ms) if step in larger else StepChange(step, ms)
+        for step, ms in sorted(shares.items(), key=lambda share: (-share[1], share[0]))
+    ]
+    return replace(comparison, steps=steps, root_cause=_root_cause(comparison, steps))
+
+
+def _representative_rows(sample: Sample, metric: str) -> Ints:
+    """Evenly spaced rows that have the metric, repeated in proportion to their weights."""
+    known = np.flatnonzero(~np.isnan(sample.metric(metric)))
+    if sample.weights is None and len(known) <= _MOST_REQUESTS:
+        return known
+    total = sample.weight[known].cumsum()
+    count = min(len(known) * (1 if sample.weights is None else 4), _MOST_REQUESTS)
+    chosen: Ints = np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)
+    return known[chosen]
+
+
+def _pace(sample: Sample, rows: Ints) -> Pace:
+    started = sample.started_us
+    gaps = np.diff(started) / 1e6 / sample.weight[1:]
+    if gaps.size:
+        gaps = gaps[gaps <= _PAUSE * np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9)]
+    reach = round(float(sample.duration[rows].mean()) * 1000)
+    arrivals = np.searchsorted(started, started[rows] + [[-reach], [reach]])
+    return Pace(gaps, (arrivals[1] - arrivals[0]).astype(float))
+
+
+def _root_cause(comparison: Comparison, steps: list[StepChange]) -> RootCause | None:
+    """The step with the largest share, once each knock-on is credited to the step behind it."""
+    causes = {step.step: step.cause for step in steps}
+    credit = dict.fromkeys(causes, 0.0)
+    for step in steps:
+        credit[step.behind if step.behind in credit else step.step] += step.change_ms
+    if comparison.verdict == "regression":
+        # A step with no measurable cause is blamed only if it dwarfs all those that have one.
+        credit = {step: ms if causes[step] else ms / 5 for step, ms in credit.items()}
+    else:  # a step can be surely worse while the whole is still within its noise
+        least = _NOTABLE * (comparison.baseline_ms or 0)
+        credit = {step: ms for step, ms in credit.items() if causes[step] and ms >= least}
+    root = max(credit, key=lambda step: credit[step], default=None)
+    if root is None or comparison.verdict == "improvement":
+        return None
+    return RootCause(root, causes[root] or "slower")

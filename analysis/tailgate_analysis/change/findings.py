@@ -1,0 +1,156 @@
+"""The regressions that began in a window, each with an identity that lasts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from tailgate_analysis.change.compare import questions, step_values
+from tailgate_analysis.change.model import Finding
+from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
+from tailgate_analysis.change.onsets import find_onsets
+from tailgate_analysis.change.sentences import describe_finding
+from tailgate_analysis.sample import Sample, load_sample
+from tailgate_analysis.scope import all_of, between, take_census
+from tailgate_analysis.traffic import Traffic
+from tailgate_sql.text import literals
+
+MOST_ACTIONS = 50
+FEWEST_REQUESTS = 100
+
+_LOOK_BACK = 5000  # requests before the window, so that an onset at its very start has a baseline
+_SAME_ONSET = timedelta(minutes=5)
+_MOMENT: Any = pl.Datetime("us", "UTC")
+VIEW_SCHEMA = pl.Schema(
+    {
+        "action": pl.String,
+        "percentile": pl.Float64,
+        "started_at": _MOMENT,
+        "release": pl.String,
+        "change_ms": pl.Float64,
+        "step": pl.String,
+        "cause": pl.String,
+        "breaks_budget": pl.Boolean,
+        "id": pl.String,
+        "metric": pl.String,
+        "kind": pl.String,
+        "baseline_ms": pl.Float64,
+        "candidate_ms": pl.Float64,
+        "low_ms": pl.Float64,
+        "high_ms": pl.Float64,
+        "tail_only": pl.Boolean,
+        "recovered_at": _MOMENT,
+        "summary": pl.String,
+    }
+)
+_IDENTITY_SCHEMA = pl.Schema(
+    {
+        "id": pl.String,
+        "action": pl.String,
+        "step": pl.String,
+        "earliest": _MOMENT,
+        "latest": _MOMENT,
+    }
+)
+
+
+def regressions(traffic: Traffic) -> list[Finding]:
+    """Those still open first, then the newest. A selected release gives those that came with it."""
+    if traffic.selection.release:
+        whole = replace(traffic.selection, release=None, since=traffic.selection.since or "all")
+        releases = set(traffic.scope.census["release"])
+        return [f for f in regressions(Traffic(traffic.source, whole)) if f.release in releases]
+    budgeted = {line.action for line in traffic.budgets.lines}
+    actions = sorted(traffic.action_names, key=lambda name: name not in budgeted)[:MOST_ACTIONS]
+    found = [f for action in actions for f in _of_action(traffic, action, len(actions))]
+    found = _with_remembered_ids(traffic, found)
+    return sorted(found, key=lambda f: (f.recovered_at is not None, -f.started_at.timestamp()))
+
+
+def as_view(findings: Sequence[Finding]) -> pl.DataFrame:
+    rows = [vars(f) | (vars(f.root_cause) if f.root_cause else {}) for f in findings]
+    return pl.DataFrame(
+        [{name: row.get(name) for name in VIEW_SCHEMA} for row in rows], VIEW_SCHEMA
+    )
+
+
+def identities(findings: Sequence[Finding]) -> pl.DataFrame:
+    """Rows of `_findings`, which a server keeps so that later looks give the same ids."""
+    rows = [(f.id, f.action, _step(f), *_onset_range(f)) for f in findings if f.release is None]
+    return pl.DataFrame(rows, _IDENTITY_SCHEMA, orient="row")
+
+
+def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
+    asked = questions(traffic, action)
+    sample = _with_look_back(traffic, action, step_values(asked))
+    if len(sample) < FEWEST_REQUESTS:
+        return []
+    filters, since = (
+        all_of(traffic.scope.filters, traffic.action_filter(action)),
+        traffic.scope.since,
+    )
+    findings = []
+    for found in find_onsets(sample, asked, actions):
+        if since is None or max(found.candidate_from, found.recovered_at or since) > since:
+            sides = (
+                (found.baseline_from, found.baseline_until, found.baseline_requests),
+                (found.candidate_from, found.candidate_until, found.candidate_requests),
+            )
+            before, after = (
+                Requests(traffic.source, all_of(filters, between(first, last)), count)
+                for first, last, count in sides
+            )
+            steps = with_moved_spans(found, before, after).steps
+            findings.append(replace(found, steps=steps, summary=describe_finding(found)))
+    return findings
+
+
+def _with_look_back(traffic: Traffic, action: str, values: tuple[str, ...]) -> Sample:
+    scope, source = traffic.scope, traffic.source
+    filters = all_of(scope.filters, traffic.action_filter(action))
+    earlier = scope.since and source.frame(f"""
+        SELECT min(started_at) FROM (
+            SELECT started_at FROM _request_rows WHERE {all_of(filters, between(None, scope.since))}
+            ORDER BY started_at DESC LIMIT {_LOOK_BACK}
+        )
+    """).item()  # fmt: skip
+    if not earlier:
+        return traffic.sample(action, values)
+    condition = all_of(filters, between(earlier, scope.until))
+    releases = replace(scope, census=take_census(source, condition)).releases(action)
+    return load_sample(source, condition, values, releases)
+
+
+def _with_remembered_ids(traffic: Traffic, findings: list[Finding]) -> list[Finding]:
+    """An onset's estimate moves as requests arrive, so it takes the id of one that it overlaps."""
+    unnamed = [finding for finding in findings if finding.release is None]
+    if not unnamed:
+        return findings
+    actions = literals({finding.action for finding in unnamed})
+    known = f"FROM _findings WHERE action IN ({actions}) ORDER BY earliest"
+    remembered = traffic.source.frame(known).rows(named=True)
+    named = [finding for finding in findings if finding.release is not None]
+    for finding in sorted(unnamed, key=lambda finding: finding.started_at):
+        earliest, latest = _onset_range(finding)
+        overlapping = (
+            row
+            for row in remembered
+            if (row["action"], row["step"]) == (finding.action, _step(finding))
+            and row["earliest"] <= latest
+            and earliest <= row["latest"]
+        )
+        if match := next(overlapping, None):
+            remembered.remove(match)
+        named.append(replace(finding, id=match["id"]) if match else finding)
+    return named
+
+
+def _step(finding: Finding) -> str | None:
+    return finding.root_cause.step if finding.root_cause else None
+
+
+def _onset_range(finding: Finding) -> tuple[datetime, datetime]:
+    slack = max(_SAME_ONSET, (finding.candidate_until - finding.baseline_from) / 50)
+    return finding.started_at - slack, finding.candidate_from + slack

@@ -1,0 +1,130 @@
+"""Simulated RAG chat traffic whose truth is known."""
+
+import heapq
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tailgate_analysis.sample import Sample, StepEntries
+
+SLOTS = 4
+MEAN_SERVICE_MS = 615
+STEPS = ("auth", "cache", "ann_search", "queue", "prefill", "decode", "post_processing")
+_WARM_UP = 500
+
+
+@dataclass(frozen=True)
+class World:
+    """A service whose model has four slots. The defaults are healthy."""
+
+    utilisation: float = 0.45
+    ann: float = 1.0  # factors on a step's time or on a length
+    per_token: float = 1.0
+    output_tokens: float = 1.0
+    input_tokens: float = 1.0
+    hit_rate: float = 0.3  # a hit skips the search
+    auth_stalls: float = 0.0  # the share of requests whose auth takes 600 ms more
+    post_extra_ms: float = 0.0
+    spells: float = 0.0  # the share of time in which the provider decodes half as slowly again
+    wander: float = 0.0  # the spread of a slowly wandering factor on decoding
+
+    def but(self, **changes):
+        return replace(self, **changes)
+
+
+def simulate(world, count, seed):
+    """Arrays of arrival times, tokens and each step's time in ms; NaN where a step did not run."""
+    rng, size = np.random.default_rng(seed), count + _WARM_UP
+
+    def around(median, spread):
+        return median * rng.lognormal(0, spread, size)
+
+    arrival = rng.exponential(MEAN_SERVICE_MS / SLOTS / world.utilisation, size).cumsum()
+    tokens_in = np.ceil(around(800 * world.input_tokens, 0.4))
+    tokens_out = np.ceil(around(60 * world.output_tokens, 0.35))
+    prefill = tokens_in * around(0.12, 0.05)
+    decode = tokens_out * around(8 * world.per_token, 0.05) * _provider(world, size, rng)
+    columns = {
+        "arrival_ms": arrival,
+        "input_tokens": tokens_in,
+        "output_tokens": tokens_out,
+        "auth": around(8, 0.3) + around(600, 0.1) * (rng.random(size) < world.auth_stalls),
+        "cache": around(2, 0.3),
+        "ann_search": np.where(
+            rng.random(size) < world.hit_rate, np.nan, around(60 * world.ann, 0.35)
+        ),
+        "queue": _waits(arrival, prefill + decode),
+        "prefill": prefill,
+        "decode": decode,
+        "post_processing": around(15, 0.3) + world.post_extra_ms,
+    }
+    return {name: values[_WARM_UP:] for name, values in columns.items()}
+
+
+def durations(run):
+    return np.nansum([run[step] for step in STEPS], axis=0)
+
+
+def _waits(arrival, service):
+    free_at, waits = [0.0] * SLOTS, []
+    for now, busy in zip(arrival.tolist(), service.tolist(), strict=True):
+        waits.append(wait := max(free_at[0] - now, 0.0))
+        heapq.heapreplace(free_at, now + wait + busy)
+    return np.array(waits)
+
+
+def _provider(world, size, rng):
+    """Slow spells last about 30 requests; the wandering factor forgets in about 50."""
+    factor = np.ones(size)
+    if world.spells:
+        means = np.tile([30 * (1 - world.spells) / world.spells, 30], size // 20 + 10)
+        slow = np.searchsorted(rng.exponential(means).cumsum(), np.arange(size)) % 2
+        factor *= 1 + 0.5 * slow
+    if world.wander:
+        memory = np.exp(-np.arange(300) / 50)
+        level = np.convolve(rng.normal(size=size + 299), memory / np.linalg.norm(memory), "valid")
+        factor *= np.exp(world.wander * level)
+    return factor
+
+
+def joined(*runs):
+    """Runs one after another, each at its own pace."""
+    ends = np.cumsum([0] + [run["arrival_ms"][-1] - run["arrival_ms"][0] + 200 for run in runs])
+    moved = [
+        run | {"arrival_ms": run["arrival_ms"] - run["arrival_ms"][0] + start}
+        for run, start in zip(runs, ends, strict=False)
+    ]
+    return {name: np.concatenate([run[name] for run in moved]) for name in runs[0]}
+
+
+def as_sample(run, release_starts=()):
+    """The run as analysis would load it from a store, which 200 trials a cell could not afford."""
+    count = len(run["arrival_ms"])
+    times = np.column_stack([run[step] for step in STEPS])
+    request, step = np.nonzero(~np.isnan(times))
+    critical = (times[request, step] * 1e6).astype(np.int64)
+    values = {
+        "critical": critical,
+        "overlap": np.zeros_like(critical),
+        "calls": np.ones(len(critical), np.int32),
+        "before_token": critical * (step < STEPS.index("decode")),
+    }
+    names = {name: index for index, name in enumerate(STEPS)}
+    duration, never = durations(run), np.zeros(count, bool)
+    return Sample(
+        started_us=(run["arrival_ms"] * 1000).astype(np.int64) + 1_790_000_000_000_000,
+        span_id=np.arange(count, dtype=np.uint64),
+        duration=duration,
+        ttft=duration - run["decode"] - run["post_processing"],
+        time_per_token=run["decode"] / run["output_tokens"],
+        input_tokens=run["input_tokens"],
+        output_tokens=run["output_tokens"],
+        outcome=np.zeros(count, np.int8),
+        cold=never,
+        estimated=never,
+        weight=np.ones(count),
+        release=np.searchsorted(release_starts, np.arange(count), "right").astype(np.int32),
+        row=np.arange(count),
+        entries=StepEntries(names, step.astype(np.int32), request.astype(np.int32), values, count),
+        releases=tuple(f"v{n + 1}" for n in range(len(release_starts) + 1)),
+    )

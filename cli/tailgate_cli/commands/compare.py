@@ -1,0 +1,38 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from tailgate_cli.options import Format, Output, Reading, reads_store
+from tailgate_cli.output.document import show
+from tailgate_cli.output.terminal import deliver, warn
+
+
+@reads_store
+def compare(
+    reading: Reading,
+    baseline: Annotated[str, Option(help="A release, or a range FROM..TO.", metavar="SIDE")],
+    candidate: Annotated[str, Option(help="Likewise.", metavar="SIDE")] = "latest",
+    metric: Annotated[
+        Literal["duration", "ttft"] | None, Option(help="Only this, whatever the budgets name.")
+    ] = None,
+    percentile: Annotated[float | None, Option(help="Only this, such as 99.", metavar="P")] = None,
+    format: Format = "table",
+    output: Output = None,
+) -> None:
+    """Say whether a release or a range is slower than another, in which step, and why."""
+    from tailgate_analysis.change import compare as comparing
+    from tailgate_analysis.status_notes import store_notes
+    from tailgate_cli.output.changes import comparison_blocks
+    from tailgate_cli.output.tables import as_json
+    from tailgate_cli.output.verdicts import window_fields
+
+    source = reading.connect().source
+    before, after = comparing.sides(source, reading.selection(), baseline, candidate)
+    comparisons = comparing.compare(before, after, metric, percentile)
+    warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
+    if format == "json":
+        sides = {"baseline": window_fields(before), "candidate": window_fields(after)}
+        deliver(as_json({"actions": comparisons} | sides), output)
+        return
+    windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]
+    show([*windows, *comparison_blocks(comparisons)], markdown=format == "markdown", output=output)
