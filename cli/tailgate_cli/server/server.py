@@ -36,6 +36,7 @@ class Settings:
     otlp_http_port: int = 0
     otlp_grpc_port: int = 0
     dashboard: bool = True
+    monitor: bool = True
 
 
 @dataclass(frozen=True)
