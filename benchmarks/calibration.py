@@ -63,14 +63,12 @@ def false_regression(world, seed):
     return difference(P95, before, after).verdict == "regression", told_apart
 
 
-def false_finding(world, seed):
-    """A day at the world's own pace, with two harmless releases, looked at four times."""
-    count = round(86_400 * 4 * world.utilisation / 0.615)
+def false_finding(world, count, looks, seed):
+    """A series with two harmless releases, searched when each share of it in `looks` is in."""
     day = as_sample(simulate(world, count, [seed, 3]), (count // 3, count * 2 // 3))
-    ends = (count // 3 + 300, count // 2, count * 2 // 3 + 3000, count)
     hourly = [np.quantile(hour, 0.95) for hour in np.array_split(day.duration, 24)]
     hour_on_hour = (np.divide(hourly[1:], hourly[:-1]) > 1.05).any()
-    return any(find_onsets(day[:end], [P95]) for end in ends), hour_on_hour
+    return any(find_onsets(day[: round(count * share)], [P95]) for share in looks), hour_on_hour
 
 
 def planted(baseline, candidate, answer, seed):
@@ -117,7 +115,9 @@ def steady_rows(run):
 def day_rows(run):
     yield "Steady day | Any false finding | Any hour's p95 5% above the last"
     for name, world in STEADY.items():
-        yield _row(name, *run(false_finding, world).mean(axis=0))
+        yield _row(name, *run(false_finding, world, 12_000, (0.35, 0.5, 0.7, 1)).mean(axis=0))
+    whole_day = run(false_finding, HEALTHY, 253_000, [1])
+    yield _row("utilisation 0.45, 253,000 requests", *whole_day.mean(axis=0))
 
 
 def fault_rows(run):

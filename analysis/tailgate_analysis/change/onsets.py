@@ -71,11 +71,10 @@ def _edges(sample: Sample, asked: Sequence[Question], actions: int) -> list[_Edg
     edges = []
     for shift in shifts:
         nearest = min(unclaimed, key=lambda row: abs(row - shift.first), default=None)
-        if nearest is not None and abs(nearest - shift.first) <= shift.leeway:
+        is_jump = shift.first == shift.last
+        if is_jump and nearest is not None and abs(nearest - shift.first) <= shift.leeway:
             unclaimed.remove(nearest)
-            shift = Shift(
-                nearest, nearest if shift.first == shift.last else max(shift.last, nearest), 0
-            )
+            shift = Shift(nearest, nearest, 0)
         edges.append(_Edge(shift, True))
     on_a_ramp = {row for row in unclaimed for s in shifts if s.first <= row < s.last}
     return sorted(edges + [_Edge(Shift(row, row, 0), False) for row in unclaimed - on_a_ramp])
@@ -111,11 +110,13 @@ def _finding(
     before: Sample,
     after: Sample,
 ) -> tuple[Question, Finding]:
-    """One event is one finding: of the percentiles that rose, the first that breaks its budget."""
+    """One event is one finding, at the first percentile that breaks a budget or shows its size."""
     judged = {
         question: with_budget(results[question], question, before, after) for question in worse
     }
-    question = next((q for q in worse if judged[q].breaks_budget), worse[0])
+    largest = max(_factor(results[question]) for question in worse)
+    telling = next(q for q in worse if _factor(results[q]) >= largest / 3)
+    question = next((q for q in worse if judged[q].breaks_budget), telling)
     comparison = explained(judged[question], before, after)
     is_ramp = edge.shift.last > edge.shift.first
     release = _release_behind(sample, edge.shift)
@@ -138,6 +139,10 @@ def _finding(
         candidate_from=moment_at(after.started_us[0]),
         candidate_until=moment_at(after.started_us[-1] + 1),
     )
+
+
+def _factor(rise: Comparison) -> float:
+    return (rise.change_ms or 0) / max(rise.baseline_ms or 0, 1e-9)
 
 
 def _release_behind(sample: Sample, shift: Shift) -> str | None:

@@ -1,0 +1,74 @@
+"""Fills a store with simulated chat traffic, through the real writer."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import orjson
+import polars as pl
+
+from benchmarks.simulation import STEPS, durations, simulate
+from tailgate_collector.span_table import SCHEMA
+from tailgate_collector.writer import Writer
+from tailgate_sql.store import Store
+
+BUDGETS = """
+window = "30d"
+[actions.chat]
+p95 = "1.2s"
+p99 = "2s"
+ttft = { p95 = "600ms" }
+[actions.chat.steps]
+auth = "20ms"
+ann_search = "120ms"
+queue = "300ms"
+prefill = "250ms"
+decode = "900ms"
+"""
+_TOKENS = {"prefill": "input_tokens", "decode": "output_tokens"}
+_REQUESTS_PER_WRITE = 12_000
+
+
+def span_table(run, release, began_ns):
+    count, rng = len(run["arrival_ms"]), np.random.default_rng(began_ns)
+    high, low, root = rng.integers(1, 2**63, (3, count), dtype=np.uint64)
+    clock = began_ns + (run["arrival_ms"] * 1e6).astype(np.int64)
+    resource = {"service.name": "rag", "service.version": release, "tailgate.simulated": True}
+
+    def spans(name, span_id, parent_id, ms):
+        tokens = _TOKENS.get(name)
+        attributes = pl.lit("{}")
+        if tokens:
+            counts = pl.Series(run[tokens].astype(int)).cast(pl.String)
+            attributes = pl.lit(f'{{"gen_ai.usage.{tokens}":' + counts + "}")
+        end = clock + np.nan_to_num(ms * 1e6).astype(np.int64)
+        columns = {"trace_hi": high, "trace_lo": low, "span_id": span_id, "parent_id": parent_id}
+        table = pl.DataFrame(columns | {"start_ns": clock, "end_ns": end})
+        return end, table.with_columns(name=pl.lit(name), attributes=attributes).filter(
+            ~np.isnan(ms)
+        )
+
+    tables = [spans("chat", root, root * 0, durations(run))[1]]
+    for step in STEPS:
+        clock, table = spans(step, rng.integers(1, 2**63, count, dtype=np.uint64), root, run[step])
+        tables.append(table)
+    shared = {"follows": False, "kind": 1, "status": 0, "resource": orjson.dumps(resource).decode()}
+    filled = pl.concat(tables).with_columns(**{name: pl.lit(v) for name, v in shared.items()})
+    return pl.concat([SCHEMA.to_frame(), filled], how="diagonal_relaxed").cast(SCHEMA)
+
+
+def fill(path, releases, requests_each):
+    """`releases` maps names to worlds. They follow one another, and the last ends now."""
+    runs = {
+        name: simulate(world, requests_each, n) for n, (name, world) in enumerate(releases.items())
+    }
+    began = time.time_ns() - round(sum(run["arrival_ms"][-1] for run in runs.values()) * 1e6)
+    with closing(Store.open(path)) as store:
+        writer = Writer(store)
+        for name, run in runs.items():
+            for first in range(0, requests_each, _REQUESTS_PER_WRITE):
+                part = {
+                    key: values[first : first + _REQUESTS_PER_WRITE] for key, values in run.items()
+                }
+                writer.write(span_table(part, name, began + first))
+            began += round(run["arrival_ms"][-1] * 1e6)
