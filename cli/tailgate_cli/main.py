@@ -14,11 +14,13 @@ from tailgate_cli.commands import (
     check,
     compare,
     demo,
+    export,
     import_files,
     init,
     rebuild,
     regressions,
     report,
+    run,
     serve,
     sql,
 )
@@ -34,12 +36,16 @@ for command in (
     init.init,
     report.report,
     check.check,
+    run.run,
     compare.compare,
     regressions.regressions,
     sql.sql,
+    export.export,
     rebuild.rebuild,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    # Options after the program that `run` is given are that program's.
+    settings = {"allow_interspersed_args": command is not run.run}
+    app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,43 +1,14 @@
-from typing import Annotated
-
 import typer
-from typer import Option
 
-from tailgate_cli.options import Format, Output, Reading, reads_store
-from tailgate_cli.output.document import Block, Styled, show
-from tailgate_cli.output.terminal import deliver, warn
+from tailgate_cli.gate_options import Gating, gates
+from tailgate_cli.options import Reading, reads_store
 
 
 @reads_store
-def check(
-    reading: Reading,
-    allow_unclear: Annotated[
-        bool,
-        Option("--allow-unclear", help="Pass an unclear budget whose observed value is within it."),
-    ] = False,
-    format: Format = "table",
-    output: Output = None,
-) -> None:
-    """The gate. Exits 0 if the budgets hold, 1 on a breach, and 3 if it cannot tell yet."""
-    from tailgate_analysis import gate
-    from tailgate_cli.output import verdicts
-    from tailgate_cli.output.tables import as_json
+@gates
+def check(reading: Reading, gating: Gating) -> None:
+    """The gate. Exits 0 on a pass, 1 on a breach or a regression, and 3 if it cannot tell yet."""
+    from tailgate_cli.gating import check_options, run_gate
 
-    traffic = reading.traffic(ends_now=True)
-    result = gate.check(traffic, allow_unclear=allow_unclear)
-    warn(*traffic.notes)
-    if format == "json":
-        fields = {
-            "outcome": result.outcome.name.lower(),
-            "summary": result.summary(),
-            "budgets": [status.as_row() for status in result.statuses],
-        }
-        deliver(as_json(fields | verdicts.window_fields(traffic)), output)
-    else:
-        blocks: list[Block] = [
-            f"Window: {traffic.scope.describe()}",
-            *verdicts.status_blocks(result.statuses),
-            Styled(result.summary(), "bold"),
-        ]
-        show(blocks, markdown=format == "markdown", output=output)
-    raise typer.Exit(result.outcome)
+    check_options(reading, gating)
+    raise typer.Exit(run_gate(reading, gating))

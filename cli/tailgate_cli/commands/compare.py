@@ -10,8 +10,15 @@ from tailgate_cli.output.terminal import deliver, warn
 @reads_store
 def compare(
     reading: Reading,
-    baseline: Annotated[str, Option(help="A release, or a range FROM..TO.", metavar="SIDE")],
-    candidate: Annotated[str, Option(help="Likewise.", metavar="SIDE")] = "latest",
+    baseline: Annotated[str, Option(help="A release, FROM..TO, or a file.", metavar="SIDE")],
+    candidate: Annotated[
+        str | None,
+        Option(
+            help="A release or a range.",
+            metavar="SIDE",
+            show_default="latest; against a file, the window",
+        ),
+    ] = None,
     metric: Annotated[
         Literal["duration", "ttft"] | None, Option(help="Only this, whatever the budgets name.")
     ] = None,
@@ -20,18 +27,27 @@ def compare(
     output: Output = None,
 ) -> None:
     """Say whether a release or a range is slower than another, in which step, and why."""
+    from tailgate_analysis import gate_sides
     from tailgate_analysis.change import compare as comparing
     from tailgate_analysis.status_notes import store_notes
+    from tailgate_cli import baselines
     from tailgate_cli.output.changes import comparison_blocks
     from tailgate_cli.output.tables import as_json
     from tailgate_cli.output.verdicts import window_fields
 
     source = reading.connect().source
-    before, after = comparing.sides(source, reading.selection(), baseline, candidate)
-    comparisons = comparing.compare(before, after, metric, percentile)
+    with baselines.opened(baseline, source) as saved:
+        if isinstance(saved, str):
+            before, after = comparing.sides(
+                source, reading.selection(), baseline, candidate or "latest"
+            )
+        else:
+            chosen = gate_sides.choose(source, reading.selection(), saved, candidate)
+            before, after = chosen.baseline, chosen.candidate
+        comparisons = comparing.compare(before, after, metric, percentile)
+        sides = {"baseline": window_fields(before), "candidate": window_fields(after)}
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":
-        sides = {"baseline": window_fields(before), "candidate": window_fields(after)}
         deliver(as_json({"actions": comparisons} | sides), output)
         return
     windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]

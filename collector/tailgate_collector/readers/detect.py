@@ -6,7 +6,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from tailgate_budgets.errors import TailgateError
-from tailgate_collector.readers import frames, json_file, protobuf_file
+from tailgate_collector.readers import frames, json_file, parquet_file, protobuf_file
 from tailgate_collector.readers.chunks import CHUNK_SPANS, UnknownFormat
 from tailgate_collector.readers.source import Damaged, Source, from_stream
 from tailgate_collector.span_table import Decoded
@@ -14,7 +14,9 @@ from tailgate_collector.span_table import Decoded
 _HEAD_BYTES = 512
 _BLANKS_AND_BOMS = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _FORMAT_NAMES = ", ".join([*(known.name for known in json_file.FORMATS), "OTLP protobuf"])
-_WHAT_WE_READ = f"Tailgate reads {_FORMAT_NAMES} and JSON Lines, plain, gzip or zstd"
+_WHAT_WE_READ = (
+    f"Tailgate reads {_FORMAT_NAMES}, JSON Lines and its own Parquet, plain, gzip or zstd"
+)
 
 
 def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
@@ -44,6 +46,8 @@ def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
 
 
 def _read_any(source: Source, head: bytes) -> Iterator[Decoded]:
+    if head.startswith(parquet_file.MAGIC):
+        return parquet_file.read(source)
     if frames.matches(head):
         payloads = frames.payloads(source)
         first = next(payloads)

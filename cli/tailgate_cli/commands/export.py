@@ -1,0 +1,38 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tailgate_budgets import TailgateError
+from tailgate_cli.options import Reading, reads_store
+from tailgate_cli.output.terminal import say, warn
+
+
+@reads_store
+def export(
+    reading: Reading,
+    file: Annotated[Path | None, Argument(help="The Parquet file to write.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The same, as an option.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Write the selected requests' whole traces, or else every span, as Parquet for `import`."""
+    from tailgate_analysis.scope import Selection
+    from tailgate_analysis.wording import counted
+    from tailgate_cli import exporting
+    from tailgate_sql.opening import store_path
+
+    if (path := file or output) is None or (file and output):
+        raise TailgateError("name one file to write, as in `tailgate export traces.parquet`")
+    exporting.check_destination(path, store_path(reading.db))
+    condition = None
+    if reading.selection() != Selection():
+        only_as_told = replace(
+            reading, since=reading.since or "all", environment=reading.environment or "all"
+        )
+        scope = only_as_told.traffic().scope
+        warn(*scope.caveats)
+        condition = scope.condition
+    count = exporting.export(reading.connect().source, condition, path)
+    (say if path.is_file() else warn)(f"Wrote {counted(count, 'span')} to {path}.")

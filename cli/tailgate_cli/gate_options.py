@@ -1,0 +1,56 @@
+"""The options that `check` and `run` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from tailgate_cli.options import Output, Reading
+
+
+def _file(meaning: str) -> Any:
+    return Option(help=meaning, metavar="FILE")
+
+
+@dataclass(frozen=True)
+class Gating:
+    baseline: Annotated[
+        str | None,
+        Option(help="Also compare with a release, a range FROM..TO or a file.", metavar="SIDE"),
+    ] = None
+    candidate: Annotated[
+        str | None, Option(help="The release or range to compare with it.", metavar="SIDE")
+    ] = None
+    save_baseline: Annotated[Path | None, _file("Save the judged requests as Parquet.")] = None
+    allow_missing_baseline: Annotated[
+        bool,
+        Option("--allow-missing-baseline", help="If its file is absent, check only the budgets."),
+    ] = False
+    allow_unclear: Annotated[
+        bool,
+        Option("--allow-unclear", help="Pass an unclear budget whose observed value is within it."),
+    ] = False
+    format: Annotated[
+        Literal["table", "json", "junit", "markdown"], Option(help="How to show it.")
+    ] = "table"
+    output: Output = None
+    json: Annotated[Path | None, _file("Also write JSON to this file.")] = None
+    junit: Annotated[Path | None, _file("Also write JUnit XML to this file.")] = None
+    markdown: Annotated[Path | None, _file("Also write Markdown to this file.")] = None
+
+
+def gates(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of `Gating` as options, and pass them as the command's second argument."""
+    offered = inspect.signature(Gating).parameters
+
+    @functools.wraps(command)
+    def wrapper(reading: Reading, **options: Any) -> None:
+        command(reading, Gating(**{name: options.pop(name) for name in offered}), **options)
+
+    reading, _, *own = inspect.signature(command).parameters.values()
+    wrapper.__dict__["__signature__"] = inspect.Signature([reading, *own, *offered.values()])
+    return wrapper

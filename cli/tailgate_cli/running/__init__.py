@@ -1,0 +1,1 @@
+"""`tailgate run`: a command, a collector of its own, and then the gate."""

@@ -1,0 +1,96 @@
+"""The command: its environment, and what becomes of it at Ctrl-C or SIGTERM."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from tailgate_budgets import TailgateError
+
+_STDERR = 2
+_GRACE_S = 10
+_OVERRIDDEN = (
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_SDK_DISABLED",
+    "TAILGATE_DISABLED",
+    "OTEL_TRACES_SAMPLER",
+    "OTEL_TRACES_SAMPLER_ARG",
+    *(
+        f"OTEL_EXPORTER_OTLP_{scope}{setting}"
+        for scope in ("", "TRACES_")
+        for setting in ("HEADERS", "CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY", "INSECURE")
+    ),
+)
+
+
+def environment(endpoint: str, budgets: Path | None) -> dict[str, str]:
+    """Ours, less what would send spans elsewhere, thin them out or switch them off."""
+    variables = {name: value for name, value in os.environ.items() if name not in _OVERRIDDEN}
+    variables |= dict.fromkeys(("TAILGATE_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"), endpoint)
+    if "otlp" not in variables.get("OTEL_TRACES_EXPORTER", ""):
+        variables["OTEL_TRACES_EXPORTER"] = "otlp"
+    direct = variables.get("no_proxy") or variables.get("NO_PROXY")
+    if direct != "*":
+        direct = ",".join(filter(None, (direct, "127.0.0.1")))
+    variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), direct or "")
+    return variables | ({"TAILGATE_BUDGETS": str(budgets)} if budgets else {})
+
+
+class Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+class Interruption:
+    """While it is entered, Ctrl-C and SIGTERM raise `Interrupted`, so that all is cleaned up."""
+
+    def __enter__(self) -> Self:
+        self._previous: dict[int, Any] = {
+            number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def _raise(self, number: int, frame: object) -> None:
+        raise Interrupted(number)
+
+    def run(self, command: list[str], variables: dict[str, str], *, to_stderr: bool) -> str | None:
+        """None if the command succeeds, and else how it failed."""
+        try:
+            process = subprocess.Popen(
+                command, env=variables, stdout=_STDERR if to_stderr else None
+            )
+        except OSError as error:
+            raise TailgateError(
+                f"cannot run {command[0]!r}: {error.strerror}; give a program and its arguments "
+                "after `--`, as separate words"
+            ) from None
+        try:
+            code = process.wait()
+        except Interrupted as interrupted:
+            _stop(process, interrupted.signal)
+            raise
+        ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
+        return f"the command {command[0]} {ending}, so no budget was judged" if code else None
+
+
+def _stop(process: "subprocess.Popen[bytes]", number: signal.Signals) -> None:
+    """A second signal ends the grace period."""
+    with suppress(subprocess.TimeoutExpired, Interrupted):
+        if number != signal.SIGINT or not _has_terminal():  # a terminal tells the command itself
+            process.send_signal(number)
+        process.wait(_GRACE_S)
+    process.kill()
+    process.wait()
+
+
+def _has_terminal() -> bool:
+    for stream in range(3):
+        with suppress(OSError, AttributeError):
+            return os.tcgetpgrp(stream) == os.getpgrp()
+    return False
