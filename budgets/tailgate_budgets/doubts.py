@@ -1,6 +1,7 @@
 """Budgets that are valid but are probably not what was meant."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from tailgate.durations import format_ms
 from tailgate_budgets.model import ActionBudget, Budget, Budgets
@@ -11,6 +12,13 @@ def find_doubts(budgets: Budgets) -> Iterator[str]:
     for name, action in budgets.actions.items():
         for doubt in _action_doubts(action):
             yield f"actions.{shorten(toml_key(name))}: {doubt}"
+    for number, destination in enumerate(budgets.alerts, start=1):
+        for name in destination.actions or ():
+            # An action may have its budget in code alone, so only a near miss is doubtful.
+            near = get_close_matches(shorten(name), budgets.actions, n=1, cutoff=0.75)
+            if near and name not in budgets.actions:
+                typed, meant = (shorten(toml_key(text)) for text in (name, near[0]))
+                yield f"alerts[{number}].actions: {typed} has no budget here; did you mean {meant}?"
 
 
 def _action_doubts(action: ActionBudget) -> Iterator[str]:

@@ -8,6 +8,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 ColdStarts = Literal["include", "exclude"]
+AlertKind = Literal["breach", "regression", "burn_rate"]
+DestinationType = Literal["webhook", "slack", "alertmanager"]
 
 DEFAULT_PERCENTILE = 95.0
 MAX = 100.0
@@ -59,6 +61,36 @@ class ActionBudget(_Model):
     cold_starts: ColdStarts | None = None  # None inherits the file's
 
 
+class Destination(_Model):
+    """Where alerts go, and which. It names the variables that hold its secrets."""
+
+    name: str
+    type: DestinationType
+    url: str | None = None
+    url_env: str | None = None
+    token_env: str | None = None
+    on: tuple[AlertKind, ...] = ("breach", "regression", "burn_rate")
+    actions: tuple[str, ...] | None = None  # None is all
+
+    def wants(self, kind: AlertKind, action: str) -> bool:
+        return kind in self.on and (self.actions is None or action in self.actions)
+
+
+class BurnRule(_Model):
+    """Fires when both windows hold `factor` times the share of bad requests that is allowed."""
+
+    long_ms: PositiveFloat
+    short_ms: PositiveFloat
+    factor: PositiveFloat
+    min_requests: int = 50  # in the long window
+
+
+_USUAL_BURN_RATES = (
+    BurnRule(long_ms=3_600_000, short_ms=300_000, factor=6),
+    BurnRule(long_ms=6 * 3_600_000, short_ms=1_800_000, factor=3),
+)
+
+
 class Budgets(_Model):
     """A budgets file. `Budgets()` is what applies when there is none."""
 
@@ -68,6 +100,9 @@ class Budgets(_Model):
     min_regression: PositiveFloat = 0.05
     rules: list[Rule] = Field(default_factory=list)
     actions: dict[str, ActionBudget] = Field(default_factory=dict)
+    alerts: tuple[Destination, ...] = ()
+    burn_rates: tuple[BurnRule, ...] = _USUAL_BURN_RATES
+    dashboard_url: str | None = None
     warnings: list[str] = Field(default_factory=list)
     path: Path | None = None
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from tailgate_budgets.alerts import read_alerts, read_burn_rates, read_url
 from tailgate_budgets.model import (
     TOKEN_METRICS,
     ActionBudget,
@@ -154,6 +155,9 @@ _FILE: dict[str, Setting] = {
     "min_regression": ("min_regression", Entry.fraction),
     "actions": ("actions", _actions),
     "rules": ("rules", _rules),
+    "alerts": ("alerts", read_alerts),
+    "burn_rates": ("burn_rates", read_burn_rates),
+    "dashboard_url": ("dashboard_url", read_url),
 }
 _ACTION: dict[str, Setting] = {
     "optional": ("optional", Entry.flag),

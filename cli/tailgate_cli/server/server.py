@@ -15,6 +15,8 @@ from starlette.applications import Starlette
 from tailgate_analysis import Connection
 from tailgate_analysis.source import Source
 from tailgate_budgets import BudgetsFile, TailgateError
+from tailgate_cli.monitor import metrics
+from tailgate_cli.monitor.loop import Monitor
 from tailgate_cli.server import api
 from tailgate_cli.server.listeners import LOOPBACK, HttpThread, address, listen, port_of
 from tailgate_collector.ingest import Ingest
@@ -46,6 +48,7 @@ class Server:
     otlp_grpc_address: str
     ingest: Ingest
     connection: Connection
+    monitor: Monitor
 
 
 @contextmanager
@@ -60,19 +63,26 @@ def running(settings: Settings) -> Iterator[Server]:
         stack.callback(store.close)
         host = LOOPBACK if settings.host in ("0.0.0.0", "") else settings.host
         host = "::1" if host == "::" else host
+        url = f"http://{address(host, port_of(web))}"
+        ingest = Ingest(Writer(store), settings.budgets.current)
+        source = Source(store.client, settings.budgets.current)
         server = Server(
-            f"http://{address(host, port_of(web))}",
+            url,
             f"http://{address(host, port_of(http))}",
             address(host, port_of(grpc)),
-            Ingest(Writer(store), settings.budgets.current),
-            Connection(Source(store.client, settings.budgets.current)),
+            ingest,
+            Connection(source),
+            Monitor(source, ingest, url if settings.dashboard else None),
         )
         token = secrets.token_urlsafe(32)
         presence.announce(settings.store, Presence(os.getpid(), server.url, token))
         server.ingest.start()
         stack.callback(server.ingest.stop)
         _start_grpc(server.ingest, grpc, stack)
-        stack.callback(HttpThread(otlp_http.create_app(server.ingest), http).stop)
+        if settings.monitor:
+            server.monitor.start()
+            stack.callback(server.monitor.stop)
+        _start_otlp_http(server, http, stack)
         _start_web(server, settings, token, web, stack)
         yield server
 
@@ -103,10 +113,16 @@ def _start_grpc(ingest: Ingest, claimed: list[socket], stack: ExitStack) -> None
     stack.callback(lambda: server.stop(grace=3).wait())
 
 
+def _start_otlp_http(server: Server, sockets: list[socket], stack: ExitStack) -> None:
+    app = otlp_http.create_app(server.ingest)
+    app.router.routes.append(metrics.route(server.monitor))
+    stack.callback(HttpThread(app, sockets).stop)
+
+
 def _start_web(
     server: Server, settings: Settings, token: str, sockets: list[socket], stack: ExitStack
 ) -> None:
-    routes = api.routes(server.connection, server.ingest, token)
+    routes = [*api.routes(server.connection, server.ingest, token), metrics.route(server.monitor)]
     if not settings.dashboard:
         stack.callback(HttpThread(Starlette(routes=routes), sockets).stop)
         return

@@ -127,3 +127,10 @@ CREATE TABLE _findings (
 
 -- Running totals of the live collector.
 CREATE TABLE _counters (name VARCHAR PRIMARY KEY, value BIGINT NOT NULL);
+
+-- Alert messages, as JSON, that their destination has not yet accepted.
+CREATE TABLE _outbox (
+    number BIGINT NOT NULL,  -- rises in the order of sending
+    destination VARCHAR NOT NULL,
+    message VARCHAR NOT NULL
+);

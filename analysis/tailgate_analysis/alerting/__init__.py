@@ -1,0 +1,1 @@
+"""What is firing and who should hear of it. Nothing here writes or sends."""

@@ -1,0 +1,89 @@
+"""How fast each budget's allowance of slow or failed requests is being spent."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from tailgate_analysis.scope import all_of, between
+from tailgate_analysis.traffic import Traffic
+from tailgate_budgets import Budget
+from tailgate_budgets.model import BurnRule
+
+_FEWEST_BAD = 5  # at p99.9, one slow request in fifty would otherwise be a burn rate of 20
+
+
+@dataclass(frozen=True)
+class Window:
+    requests: int
+    bad: int
+    share: float | None  # of bad requests, weighted for sampling
+    rate: float | None  # 1 spends exactly what the budget allows
+
+
+@dataclass(frozen=True)
+class Burn:
+    budget: Budget
+    rule: BurnRule
+    long: Window
+    short: Window
+
+    @property
+    def is_firing(self) -> bool:
+        is_enough = self.long.requests >= self.rule.min_requests and self.long.bad >= _FEWEST_BAD
+        return is_enough and min(self.long.rate or 0, self.short.rate or 0) >= self.rule.factor
+
+    @property
+    def is_calm(self) -> bool:
+        """Well below firing, so that a rate near the factor does not flap. Silence is not calm."""
+        if self.short.rate is None or self.long.rate is None:
+            return False
+        half = self.rule.factor / 2
+        if self.short.requests >= self.rule.min_requests and self.short.rate <= min(half, 1):
+            return True
+        return max(self.long.rate, self.short.rate) < half
+
+
+def allowance(budget: Budget) -> float:
+    """The share of requests that may be bad."""
+    return budget.target if budget.percentile is None else (100 - budget.percentile) / 100
+
+
+def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
+    """For each rule, and each of the action's own budgets that allows any bad request."""
+    rules = traffic.declarations.burn_rates
+    lines = [line for line in traffic.budgets.of(action) if not line.step and allowance(line)]
+    if not rules or not lines:
+        return []
+    lengths = {ms for rule in rules for ms in (rule.long_ms, rule.short_ms)}
+    recent = {ms: between(now - timedelta(milliseconds=ms), now) for ms in lengths}
+    cells = [(line, ms) for line in lines for ms in lengths]
+    tallies = (f"{_tally(line, recent[ms])} AS c{n}" for n, (line, ms) in enumerate(cells))
+    condition = all_of(traffic.scope.filters, traffic.action_filter(action), recent[max(lengths)])
+    row = traffic.source.frame(f"SELECT {', '.join(tallies)} FROM _request_rows WHERE {condition}")
+    windows = {cell: _window(cell[0], *t) for cell, t in zip(cells, row.row(0), strict=True)}
+    return [
+        Burn(line, rule, windows[line, rule.long_ms], windows[line, rule.short_ms])
+        for line in lines
+        for rule in rules
+    ]
+
+
+def _tally(line: Budget, recent: str) -> str:
+    if line.metric == "error_rate":
+        bad, counted = "status = 'error'", "true"
+    else:
+        bad = f"{line.metric}_ms > {line.target!r}"
+        # A request that failed quickly is no evidence of speed.
+        counted = f"{line.metric}_ms IS NOT NULL AND (status = 'ok' OR {bad})"
+    sums = (
+        f"coalesce({total} FILTER ({all_of(recent, which)}), 0)::DOUBLE"
+        for total in ("count(*)", "sum(weight)")
+        for which in (counted, bad)
+    )
+    return f"[{', '.join(sums)}]"
+
+
+def _window(line: Budget, requests: float, bad: float, weight: float, bad_weight: float) -> Window:
+    if not weight:
+        return Window(0, 0, None, None)
+    share = bad_weight / weight
+    return Window(int(requests), int(bad), share, round(share / allowance(line), 9))

@@ -1,0 +1,1 @@
+"""Watches a running server: looks at its budgets, sends alerts and offers metrics."""
