@@ -23,6 +23,7 @@ from tailgate_cli.commands import (
     run,
     serve,
     sql,
+    try_alerts,
 )
 from tailgate_cli.output.terminal import LogToTerminal, say_error
 
@@ -46,6 +47,7 @@ for command in (
     # Options after the program that `run` is given are that program's.
     settings = {"allow_interspersed_args": command is not run.run}
     app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
+app.command("test-alerts")(try_alerts.try_alerts)
 
 
 def _show_version(asked: bool) -> None:
