@@ -64,9 +64,7 @@ def main():
                 best_of(lambda store=store: store.budget_status(last=timedelta(hours=1)), 9)
                 for store in (small, large)
             )
-            print(
-                f"The last hour's verdicts: {short:.3f} s; with ten times the history {long / short:.2f} times that"
-            )
+            print(f"The last hour: {short:.3f} s; with ten times the history, {long / short:.2f} ×")
 
 
 if __name__ == "__main__":
