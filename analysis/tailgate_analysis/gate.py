@@ -55,8 +55,8 @@ class Gate:
             ]
         elif self.outcome is Outcome.UNCLEAR:
             opening = "Cannot tell yet"
-            waiting = {"budget": self.unsettled, "comparison": self.unsettled_comparisons}
-            reasons = [f"{counted(len(v), noun)} not settled" for noun, v in waiting.items() if v]
+            waiting = {"budget": len(self.unsettled), "comparison": len(self.unsettled_comparisons)}
+            reasons = [f"{counted(n, noun)} not settled" for noun, n in waiting.items() if n]
             reasons.append(self.doubt)
         else:
             opening = "Pass"

@@ -39,8 +39,10 @@ def recording(root: Path) -> Iterator[Callable[..., None]]:
 
     def keep(span: Span) -> None:
         spans.append(span)
-        if onward := previous or (runtime.exporter and runtime.exporter.emit):
-            onward(span)
+        if previous:
+            previous(span)
+        elif runtime.exporter:
+            runtime.exporter.emit(span)
 
     def assert_budget(action: str, *, allow_unclear: bool = False, **ceilings: Any) -> None:
         __tracebackhide__ = True

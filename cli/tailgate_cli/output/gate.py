@@ -28,9 +28,12 @@ class Report:
     traffic: Traffic  # what the budgets were judged on
     sides: Sides | None = None
     note: str | None = None
+    was_judged: bool = True
 
     @cached_property
     def notes(self) -> list[str]:
+        if not self.was_judged:
+            return []
         caveats = self.sides.baseline.scope.caveats if self.sides else ()
         return list(dict.fromkeys(filter(None, [self.note, *self.traffic.notes, *caveats])))
 

@@ -49,7 +49,8 @@ def run_gated(command: list[str], reading: Reading, gating: Gating) -> int:
             if not failure and spans:
                 return run_gate(reading, gating)
             gate = Gate(failure=failure) if failure else Gate(doubt=_NO_SPANS)
-            publish(Report(gate, replace(reading, release=None).traffic()), gating)
+            traffic = replace(reading, release=None).traffic()
+            publish(Report(gate, traffic, was_judged=False), gating)
             return gate.outcome
     except child.Interrupted as interrupted:
         say_error(f"stopped by {interrupted.signal.name}, so the gate gave no answer")

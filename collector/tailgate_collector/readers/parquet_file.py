@@ -73,7 +73,11 @@ def _decode(rows: pl.DataFrame) -> Decoded:
         reason: flags.to_numpy() for reason, flags in spans.select(**checks).to_dict().items()
     }
     times = (spans[name].to_numpy().view("uint64") for name in ("start_ns", "end_ns"))
-    valid, refused = validity.tally(faults | validity.time_faults(*times))
+    faults |= validity.time_faults(*times)
+    # Unlike in OTLP, a time of 0 is a time.
+    faults[validity.NO_START] = rows["start_ns"].is_null().to_numpy()
+    faults[validity.NO_END] = rows["end_ns"].is_null().to_numpy()
+    valid, refused = validity.tally(faults)
     return Decoded(spans.filter(valid).select(SCHEMA.names()).cast(SCHEMA), refused)
 
 
