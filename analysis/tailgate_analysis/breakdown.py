@@ -1,10 +1,12 @@
 """Where the time goes in the requests ranked near a percentile."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import polars as pl
 
 from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import Ints, Sample
+from tailgate_analysis.sample import Sample
 
 SCHEMA = pl.Schema(
     {
@@ -23,28 +25,24 @@ _WIDEST_EACH_SIDE = 0.025
 _ROUNDING_NOISE = 1e-7
 
 
-def near(sample: Sample, percent: float, metric: str = "duration") -> Ints:
-    """Rows of the requests around a percentile: for p95, from p94 to p96."""
+def breakdown(
+    sample: Sample,
+    percents: Sequence[float],
+    metric: str = "duration",
+    load_between: Callable[[float, float, int], Sample] | None = None,
+) -> pl.DataFrame:
+    """Each step's mean critical time near each percentile, scaled to sum to that percentile.
+
+    A sample without its steps needs `load_between` to fetch those of the requests in a band.
+    """
     values = sample.metric(metric)
     distribution = Distribution(values, sample.weights)
-    if not len(distribution):
-        return np.zeros(0, np.int64)
-    share = percent / 100
-    reach = min(_WIDEST_EACH_SIDE, min(share, 1 - share) / 5)
-    middle = distribution.rank(share)
-    fewest = min(_FEWEST_EACH_SIDE, middle, (len(distribution) - 1 - middle) // 2)
-    low = distribution.at_rank(min(distribution.rank(share - reach), middle - fewest))
-    high = distribution.at_rank(max(distribution.rank(share + reach), middle + fewest))
-    return np.flatnonzero((values >= low) & (values <= high))
-
-
-def breakdown(sample: Sample, percents: list[float], metric: str = "duration") -> pl.DataFrame:
-    """Each step's mean critical time near each percentile, scaled to sum to that percentile."""
-    distribution = Distribution(sample.metric(metric), sample.weights)
     rows = []
     for percent in percents if len(distribution) else []:
-        band = sample[near(sample, percent, metric)]
-        means = band.step_means(STEP_VALUE[metric])
+        low, high = _band(distribution, percent / 100)
+        near = np.flatnonzero((values >= low) & (values <= high))
+        band = load_between(low, high, len(near)) if load_between else sample[near]
+        means = band.step_means(STEP_VALUE[metric]) if len(band) else {}
         total, value = sum(means.values()), distribution.quantile(percent / 100)
         for step, mean in means.items():
             if mean > total * _ROUNDING_NOISE:
@@ -52,3 +50,14 @@ def breakdown(sample: Sample, percents: list[float], metric: str = "duration") -
                 share = mean / total
                 rows.append((percent, step, share * value, share, is_estimate, len(band)))
     return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def _band(distribution: Distribution, share: float) -> tuple[float, float]:
+    """For p95, from p94 to p96; wider in a small sample, but never beyond a tenth of it."""
+    reach, middle = min(_WIDEST_EACH_SIDE, min(share, 1 - share) / 5), distribution.rank(share)
+    count = len(distribution)
+    fewest = min(_FEWEST_EACH_SIDE, middle, (count - 1 - middle) // 2, count // 20)
+    return (
+        distribution.at_rank(min(distribution.rank(share - reach), middle - fewest)),
+        distribution.at_rank(max(distribution.rank(share + reach), middle + fewest)),
+    )

@@ -116,7 +116,7 @@ def _lacks_evidence(comparison: Comparison, sides: Sides, allow_unclear: bool) -
         return False
     if comparison.candidate_ms is None or action not in sides.judged.action_names:
         return not sides.judged.options(action).optional
-    if mostly_failed(sides.candidate.sample(action, ())):
+    if mostly_failed(sides.candidate.sample(action)):
         return True
     if comparison.verdict != "unclear" or None not in (comparison.low_ms, comparison.high_ms):
         return False

@@ -7,7 +7,7 @@ of the window. The exact binomial bounds are then taken for that smaller, effect
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -35,6 +35,7 @@ class Estimate:
     high: float | None
     count: int
     effective_count: float
+    inflation: float = 1  # of the variance, by correlation
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def percentile_estimate(
     levels: Sequence[int] = (),
     tail: float = TAIL,
     samples: int = 1,
+    least_inflation: float = 0,
 ) -> Estimate:
     """`levels` are rows at which the level changed; `samples` such estimates will be combined."""
     share, count = percent / 100, len(distribution)
@@ -68,6 +70,7 @@ def percentile_estimate(
         ),
         key=lambda found: found.inflation,
     )
+    correlation = replace(correlation, inflation=max(correlation.inflation, least_inflation))
     episodes = correlation.most * (1 - share) / max(correlation.inflation - 1, 1e-9)
     below = correlation.effective_count(tail, samples)
     above = correlation.effective_count(tail, samples, 1 + _UNSEEN_EPISODES / episodes)
@@ -79,6 +82,7 @@ def percentile_estimate(
         distribution.quantile(high) if correlation.most >= fewest_for(share, tail) else None,
         count,
         below,
+        correlation.inflation,
     )
 
 

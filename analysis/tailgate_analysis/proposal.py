@@ -11,6 +11,7 @@ from tailgate_budgets import Budget, TailgateError, render
 HEADROOM = 0.2
 
 _MOST_ACTIONS = 50
+_MOST_REQUESTS = 200_000
 _MOST_STEPS = 12
 _SMALLEST_STEP_SHARE = 0.002
 _FEWEST_FOR_P99 = 1000
@@ -19,7 +20,10 @@ _FEWEST_REQUESTS = 20
 
 def propose(traffic: Traffic, headroom: float = HEADROOM) -> list[Budget]:
     """Observed percentiles plus headroom, for the busiest actions and their larger steps."""
-    samples = {action: traffic.sample(action) for action in traffic.action_names[:_MOST_ACTIONS]}
+    samples = {
+        action: traffic.detail(action, _MOST_REQUESTS)
+        for action in traffic.action_names[:_MOST_ACTIONS]
+    }
     successful = {action: sample[sample.succeeded] for action, sample in samples.items()}
     if not any(map(len, successful.values())):
         reason = " ".join(traffic.scope.notes) or "None of the requests succeeded."

@@ -74,7 +74,7 @@ def example_near(
     traffic: Traffic, action: str, percent: float, metric: str = "duration"
 ) -> Request | None:
     """The request whose `duration` or `ttft` is that percentile."""
-    sample = traffic.sample(action, ())
+    sample = traffic.sample(action)
     value = percentile(sample.metric(metric), percent, sample.weights)
     if value is None:
         return None

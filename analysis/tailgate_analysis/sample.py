@@ -1,44 +1,18 @@
 """One action's requests as arrays, in the order in which they began."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import polars as pl
-import pyarrow as pa
-
-from tailgate_analysis.source import Source
-from tailgate_sql.sandbox import Query
-from tailgate_sql.text import literals
 
 Floats = npt.NDArray[np.float64]
 Ints = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]
 
-_COLUMNS = {
-    "started_us": "epoch_us(started_at)",
-    "span_id": "_span_id",
-    "duration": "duration_ms",
-    "ttft": "coalesce(ttft_ms, 'nan')",
-    "time_per_token": "coalesce(time_per_token_ms, 'nan')",
-    "input_tokens": "coalesce((input_tokens - coalesce(cached_tokens, 0))::FLOAT, 'nan')",
-    "output_tokens": "coalesce(output_tokens::FLOAT, 'nan')",
-    "outcome": "(CASE status WHEN 'ok' THEN 0 WHEN 'error' THEN 1 ELSE 2 END)::TINYINT",
-    "cold": "cold_start",
-    "estimated": "coalesce(phase_source = 'client', false)",
-    "weight": "weight",
-}
-_STEP_LISTS = {
-    "critical": "_step_critical_ns",
-    "overlap": "_step_overlap_ns",
-    "calls": "_step_calls",
-    "before_token": "_step_before_token_ns",
-}
 _FEW = 0.05
 WALL = ("critical", "overlap")
-EVERYTHING = tuple(_STEP_LISTS)
 
 
 @dataclass(frozen=True)
@@ -96,19 +70,22 @@ class Sample:
     row: Ints  # its place in `entries`
     entries: StepEntries
     releases: tuple[str, ...]  # in the order in which they appeared
+    walls: dict[str, Floats] = field(default_factory=dict)  # some steps' wall times, by `row`
 
     def __len__(self) -> int:
         return len(self.duration)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Sample":
-        arrays = ("row", "release", *_COLUMNS)
-        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+        arrays = {name: v[rows] for name, v in vars(self).items() if name in _ARRAYS}
+        return replace(self, **arrays)
 
     def alone(self, rows: Ints) -> "Sample":
         """These rows with only their own steps, which makes many questions about them cheap."""
         part = self[rows]
         distinct, row = np.unique(part.row, return_inverse=True)
-        return replace(part, row=row, weight=np.ones(len(row)), entries=self.entries.of(distinct))
+        return replace(
+            part, row=row, weight=np.ones(len(row)), entries=self.entries.of(distinct), walls={}
+        )
 
     @property
     def succeeded(self) -> Flags:
@@ -143,6 +120,8 @@ class Sample:
 
     def step(self, step: str, value: str = "critical") -> Floats:
         """`value` is critical, wall, before_token or calls. NaN where the step did not run."""
+        if value == "wall" and step in self.walls:
+            return self.walls[step].take(self.row)
         return self.entries.column(step, value).take(self.row)
 
     def step_means(self, value: str = "critical") -> dict[str, float]:
@@ -160,59 +139,4 @@ class Sample:
         return {step: float(means[id_]) for step, id_ in entries.names.items()}
 
 
-def load_sample(
-    source: Source, condition: str, step_values: tuple[str, ...], releases: tuple[str, ...]
-) -> Sample:
-    place = f"list_position([{literals(releases)}]::VARCHAR[], release)"
-    columns = _COLUMNS | {
-        "release": f"CASE WHEN release IS NULL THEN -1 ELSE coalesce({place}, 0) - 1 END"
-    }
-    lists = {name: _STEP_LISTS[name] for name in step_values}
-    if lists:
-        lists["step_ids"] = "_step_ids"
-    selected = ", ".join(f"{sql} AS {name}" for name, sql in (columns | lists).items())
-    # Inside the subquery, the names chosen here cannot shadow those in the condition.
-    table = source.client.run(
-        Query(f"SELECT {selected} FROM (FROM _request_rows WHERE {condition})")
-    )
-    arrays = {name: _array(table[name]) for name in columns}
-    # The span id breaks ties, so that the order of arrival does not show in any result.
-    tie_break = (arrays["span_id"] % np.uint64(1021)).astype(np.int64)
-    order = np.argsort(arrays["started_us"] * 1021 + tie_break, kind="stable")
-    ordered = {name: values.take(order) for name, values in arrays.items()}
-    entries = _entries(source, table, step_values)
-    return Sample(**ordered, row=order, entries=entries, releases=releases)
-
-
-def _entries(source: Source, table: pa.Table, step_values: tuple[str, ...]) -> StepEntries:
-    if not step_values or not table.num_rows:
-        nothing = np.zeros(0, np.int32)
-        return StepEntries({}, nothing, nothing, dict.fromkeys(step_values, nothing), len(table))
-
-    def flat(name: str) -> npt.NDArray[Any]:
-        return _array(pa.chunked_array([chunk.flatten() for chunk in table[name].chunks]))
-
-    step = flat("step_ids")
-    lengths = np.concatenate([np.diff(_array(c.offsets)) for c in table["step_ids"].chunks])
-    request = np.repeat(np.arange(len(table), dtype=np.int32), lengths)
-    present = np.zeros(step.max() + 1, np.bool_)
-    present[step] = True
-    names = dict(source.frame("SELECT step_id, step FROM _steps").rows())
-    place = _usual_places(step, lengths, len(present))
-    ordered = sorted(np.flatnonzero(present), key=lambda id_: (place[id_], names[id_]))
-    values = {name: flat(name) for name in step_values}
-    return StepEntries({names[id_]: int(id_) for id_ in ordered}, step, request, values, len(table))
-
-
-def _usual_places(step: npt.NDArray[np.int32], lengths: Ints, steps: int) -> Floats:
-    """How far through a request each step tends to begin, judged on some thousands of them."""
-    lengths = lengths[:5000]
-    step = step[: lengths.sum()]
-    position = np.arange(len(step)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    seen = np.bincount(step, minlength=steps)
-    total = np.bincount(step, position / np.repeat(lengths, lengths), minlength=steps)
-    return np.where(seen > 0, total / np.maximum(seen, 1), 1.0)
-
-
-def _array(values: pa.Array | pa.ChunkedArray) -> npt.NDArray[Any]:
-    return pl.Series(values).to_numpy()  # Arrow's own conversion would import pandas
+_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls"}

@@ -26,6 +26,7 @@ class Selection:
     until: Moment = None
     last: timedelta | None = None  # the window's length, in place of the budgets file's
     where: str | None = None  # SQL over the columns of `requests`
+    at_most: int | None = None  # judge each action on a random part of about this many requests
     ends_now: bool = False  # a gate's window ends now; any other, at the newest request
 
 

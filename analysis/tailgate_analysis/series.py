@@ -41,7 +41,7 @@ def over_time(
     """About `buckets` round intervals, or fewer where traffic is thin."""
     if not (extent := traffic.scope.extent):
         return Series([], [], timedelta(), [], {percent: [] for percent in percents})
-    sample = traffic.sample(action, ())
+    sample = traffic.sample(action)
     buckets = min(buckets, max(len(sample) // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
     width = _round_width((extent[1] - extent[0]) / buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)

@@ -23,7 +23,7 @@ def why_no_data(traffic: "Traffic", line: Budget, sample: Sample) -> str | None:
         return _why_no_requests(traffic, line.action) if is_first_line else None
     if line.step is None:
         return "None of its requests streamed a model's answer."
-    nearest = nearest_name(line.step, sample.steps)
+    nearest = nearest_name(line.step, traffic.detail(line.action).steps)
     return f"No request ran this step; the nearest is {nearest!r}."
 
 

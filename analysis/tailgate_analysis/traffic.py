@@ -1,7 +1,9 @@
 """The requests of one selection, and everything that can be said about them."""
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +11,9 @@ import polars as pl
 
 from tailgate_analysis import breakdown, status_notes
 from tailgate_analysis.declared import BudgetsInForce, budgets_in_force
+from tailgate_analysis.loading import EVERYTHING, load_sample, thinning
 from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import WALL, Sample, load_sample
+from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import Selection, all_of, checked_condition, resolve
 from tailgate_analysis.source import Source
 from tailgate_analysis.verdicts import Status, judge
@@ -18,6 +21,9 @@ from tailgate_budgets import ActionBudget, Budget
 from tailgate_sql.text import literal
 
 HEADLINE_PERCENTILES = (50.0, 95.0, 99.0)
+
+_MOST_IN_DETAIL = 40_000
+_MOST_STEPS_OF_MANY_REQUESTS = 40
 
 BUDGET_SCHEMA = pl.Schema(
     dict.fromkeys(("action", "step", "metric"), pl.String)
@@ -50,7 +56,7 @@ class Traffic:
         self.source = Source(source.client, lambda: self.declarations)
         self.selection = selection
         self.scope = resolve(self.source, selection)
-        self._samples: dict[str, Sample] = {}
+        self._samples: dict[Hashable, Sample] = {}
         self._statuses: dict[str, list[Status]] = {}
         self._loading = threading.Lock()
 
@@ -69,7 +75,8 @@ class Traffic:
 
     def condition(self, action: str) -> str:
         """SQL for the requests that an action is judged on."""
-        return all_of(self.scope.condition, self.action_filter(action))
+        part = thinning(self._total(action), self.selection.at_most)
+        return all_of(self.scope.condition, self.action_filter(action), part)
 
     def action_filter(self, action: str) -> str:
         options = self.options(action)
@@ -83,15 +90,38 @@ class Traffic:
     def _leaves_out_cold(self, action: str) -> bool:
         return (self.options(action).cold_starts or self.declarations.cold_starts) == "exclude"
 
-    def sample(self, action: str, step_values: tuple[str, ...] = WALL) -> Sample:
+    def count(self, action: str) -> int:
+        """About how many requests it is judged on, before its own options narrow them."""
+        total = self._total(action)
+        return total // math.ceil(max(total / (self.selection.at_most or math.inf), 1))
+
+    def _total(self, action: str) -> int:
+        return int(self.scope.census.filter(action=action)["requests"].sum())
+
+    def sample(self, action: str) -> Sample:
+        """All its requests. If they are many, only budgeted steps come along, by wall time."""
+        if self.count(action) <= _MOST_IN_DETAIL:
+            return self.detail(action)
+        budgeted = dict.fromkeys(line.step for line in self.budgets.of(action) if line.step)
+        return self._load(action, None, (), tuple(budgeted))
+
+    def detail(self, action: str, most: int = _MOST_IN_DETAIL) -> Sample:
+        """Its requests with everything about their steps; a part of them if they are many."""
+        return self._load(action, thinning(self.count(action), most), EVERYTHING, ())
+
+    def _load(
+        self, action: str, only: str | None, step_values: tuple[str, ...], walls: tuple[str, ...]
+    ) -> Sample:
         with self._loading:
-            known = self._samples.get(action)
-            if known is None or not set(step_values) <= set(known.entries.values):
-                wanted = tuple({*step_values, *(known.entries.values if known else ())})
-                releases = self.scope.releases(action)
-                known = load_sample(self.source, self.condition(action), wanted, releases)
-                self._samples[action] = known
-            return known
+            if (key := (action, only, step_values, walls)) not in self._samples:
+                condition, releases = (
+                    all_of(only, self.condition(action)),
+                    self.scope.releases(action),
+                )
+                self._samples[key] = load_sample(
+                    self.source, condition, step_values, releases, walls
+                )
+            return self._samples[key]
 
     def statuses(self, action: str | None = None) -> list[Status]:
         """The verdict on every budget, or on one action's."""
@@ -105,16 +135,18 @@ class Traffic:
     def _judge(self, action: str, lines: list[Budget]) -> list[Status]:
         if not lines:
             return []
-        sample = self.sample(action, WALL if any(line.step for line in lines) else ())
-        statuses = []
-        for line in lines:
+        sample = self.sample(action)
+
+        def status_of(line: Budget) -> Status:
             status = judge(line, sample)
             if status.verdict == "no_data":
                 status = status.noting(status_notes.why_no_data(self, line, sample))
             elif line.step is None:
                 status = status.noting(status_notes.latest_differs(status, sample))
-            statuses.append(status.noting(self.budgets.loosened.get(line)))
-        return statuses
+            return status.noting(self.budgets.loosened.get(line))
+
+        with ThreadPoolExecutor(2 if len(sample) > _MOST_IN_DETAIL else 1) as pool:
+            return list(pool.map(status_of, lines))
 
     def budget_status(self) -> pl.DataFrame:
         return pl.DataFrame([status.as_row() for status in self.statuses()], STATUS_SCHEMA)
@@ -123,7 +155,7 @@ class Traffic:
         """Each action's percentiles, and its shares of failed, cancelled and cold requests."""
         rows = []
         for action in self.action_names if names is None else names:
-            if not len(sample := self.sample(action, ())):
+            if not len(sample := self.sample(action)):
                 continue
             durations = Distribution(sample.duration, sample.weights)
             shares = (sample.failed, sample.cancelled, sample.cold)
@@ -144,9 +176,14 @@ class Traffic:
 
     def steps(self, action: str) -> pl.DataFrame:
         """Each step's wall-time percentiles, over the requests in which it ran."""
-        sample = self.sample(action)
+        sample = self.detail(action)
+        means = sample.step_means() if len(sample) else {}
+        if self.count(action) > _MOST_IN_DETAIL:
+            larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
+            means = {step: mean for step, mean in means.items() if step in larger}
+            sample = load_sample(self.source, self.condition(action), (), (), list(means))
         rows = []
-        for step, mean in sample.step_means().items() if len(sample) else ():
+        for step, mean in means.items():
             walls = Distribution(sample.step(step, "wall"), sample.weights)
             percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
             is_estimate = step == "prefill" and sample.prefill_is_estimate
@@ -160,8 +197,15 @@ class Traffic:
         metric: str = "duration",
     ) -> pl.DataFrame:
         """For each percentile of `duration` or `ttft`, steps whose critical times sum to it."""
-        sample = self.sample(action, (breakdown.STEP_VALUE[metric],))
-        return breakdown.breakdown(sample, list(percentiles), metric)
+        sample = self.sample(action)
+
+        def between(low: float, high: float, count: int) -> Sample:
+            band = f"{metric}_ms BETWEEN '{low!r}'::DOUBLE AND '{high!r}'::DOUBLE"
+            condition = all_of(band, thinning(count, _MOST_IN_DETAIL), self.condition(action))
+            return load_sample(self.source, condition, (breakdown.STEP_VALUE[metric],), ())
+
+        is_whole = self.count(action) <= _MOST_IN_DETAIL
+        return breakdown.breakdown(sample, percentiles, metric, None if is_whole else between)
 
     @property
     def notes(self) -> list[str]:

@@ -9,8 +9,10 @@ import polars as pl
 from scipy import special
 
 from tailgate_analysis.intervals import SECTIONS
+from tailgate_analysis.loading import thinning
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Flags, Floats
+from tailgate_analysis.scope import all_of
 from tailgate_analysis.traffic import Traffic
 from tailgate_sql.text import literal
 
@@ -58,7 +60,7 @@ class Traits:
 
 
 def common_traits(traffic: Traffic, action: str) -> Traits:
-    sample = traffic.sample(action, ())
+    sample = traffic.sample(action)
     if not len(sample):
         return Traits(None, False, 0, 0, [])
     own = (b for b in traffic.budgets.of(action) if b.step is None and b.metric == "duration")
@@ -66,7 +68,7 @@ def common_traits(traffic: Traffic, action: str) -> Traits:
     limit = (
         Distribution(sample.duration, sample.weights).quantile(0.95) if target is None else target
     )
-    requests, tags = _load(traffic, action, max(len(sample) // MOST_REQUESTS, 1))
+    requests, tags = _load(traffic, action, thinning(len(sample), MOST_REQUESTS))
     weight = requests["weight"].to_numpy()
     excess = np.maximum(requests["duration_ms"].to_numpy() - limit, 0)
     slow = int((excess > 0).sum())
@@ -82,11 +84,9 @@ def common_traits(traffic: Traffic, action: str) -> Traits:
     return Traits(limit, target is not None, len(requests), slow, list(best.values()))
 
 
-def _load(traffic: Traffic, action: str, one_in: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _load(traffic: Traffic, action: str, part: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Requests in order, and the attributes found on any span of each."""
-    chosen = (
-        f"FROM _request_rows WHERE hash(_span_id) % {one_in} = 0 AND {traffic.condition(action)}"
-    )
+    chosen = f"FROM _request_rows WHERE {all_of(part, traffic.condition(action))}"
     requests = traffic.source.frame(f"""
         SELECT _trace_lo, _span_id, duration_ms, weight, {", ".join(_COLUMNS + _LENGTHS)}
         {chosen} ORDER BY started_at, _span_id

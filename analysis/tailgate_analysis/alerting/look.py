@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from tailgate_analysis.alerting.burn import Burn, burn_rates
+from tailgate_analysis.breakdown import STEP_VALUE
 from tailgate_analysis.change.findings import regressions
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.scope import Scope, Selection
@@ -16,6 +17,7 @@ from tailgate_analysis.traffic import Traffic
 from tailgate_analysis.verdicts import Status
 from tailgate_budgets import Budget, Budgets
 
+MOST_REQUESTS = 500_000  # of an action, so that a server's memory does not grow with its traffic
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 
@@ -37,7 +39,7 @@ class Look:
 
 def take_look(source: Source) -> Look:
     """A fault in one action, such as a bad `where`, leaves the others watched."""
-    traffic = Traffic(source, Selection(ends_now=True))
+    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_REQUESTS))
     look = Look(datetime.now(UTC), traffic.declarations, traffic.scope)
     for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
         with _noting_fault(look, action):
@@ -71,10 +73,10 @@ def _judge(look: Look, traffic: Traffic, action: str) -> None:
 
 def _slow_step(traffic: Traffic, budget: Budget) -> str | None:
     """The step in which requests over the ceiling lose most against the others."""
-    value = {"duration": "critical", "ttft": "before_token"}.get(budget.metric)
+    value = STEP_VALUE.get(budget.metric)
     if value is None:
         return None
-    sample = traffic.sample(budget.action, (value,))
+    sample = traffic.detail(budget.action)
     times = sample.metric(budget.metric)
     slow, quick = (
         sample[rows].step_means(value) if rows.any() else {}

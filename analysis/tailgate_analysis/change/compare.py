@@ -13,7 +13,7 @@ from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.sentences import describe_comparison
 from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import WALL, Sample
+from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.shifts import Signal, find_shifts
 from tailgate_analysis.source import Source
@@ -87,15 +87,16 @@ def questions(
     ]
 
 
-def step_values(asked: Sequence[Question]) -> tuple[str, ...]:
-    """What a sample must hold to answer these questions."""
-    return tuple({*WALL, "calls", *(STEP_VALUE[question.metric] for question in asked)})
-
-
-def compare_samples(question: Question, baseline: Sample, candidate: Sample) -> Comparison:
+def compare_samples(
+    question: Question, baseline: Sample, candidate: Sample, details: Sequence[Sample] = ()
+) -> Comparison:
+    """`details` are parts of the two sides with their steps, where those come without."""
     comparison = difference(question, baseline, candidate)
     comparison = with_budget(
-        explained(comparison, baseline, candidate), question, baseline, candidate
+        explained(comparison, (baseline, candidate), details or (baseline, candidate)),
+        question,
+        baseline,
+        candidate,
     )
     notes = [
         f"In the {name}: {note}"
@@ -110,10 +111,9 @@ def compare_samples(question: Question, baseline: Sample, candidate: Sample) -> 
 def _compare(question: Question, *sides: Traffic) -> Comparison:
     action = question.action
     with ThreadPoolExecutor(2) as pool:  # DuckDB and NumPy both let go of the interpreter
-        baseline, candidate = pool.map(
-            lambda side: side.sample(action, step_values([question])), sides
-        )
-    comparison = compare_samples(question, baseline, candidate)
+        baseline, candidate = pool.map(lambda side: side.sample(action), sides)
+        details = list(pool.map(lambda side: side.detail(action), sides))
+    comparison = compare_samples(question, baseline, candidate, details)
     before, after = (
         Requests(side.source, side.condition(action), len(sample))
         for side, sample in zip(sides, (baseline, candidate), strict=True)

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tailgate_analysis.change.model import ChangeVerdict, Comparison
-from tailgate_analysis.intervals import TAIL, fewest_for, percentile_estimate
+from tailgate_analysis.intervals import TAIL, Estimate, fewest_for, percentile_estimate
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Sample
 from tailgate_analysis.verdicts import judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
+
+_FEWEST_EFFECTIVE = 8
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,7 @@ def _difference(question: Question, baseline: Sample, candidate: Sample) -> Comp
     sides = [
         Distribution(side.metric(question.metric), side.weights) for side in (baseline, candidate)
     ]
-    old, new = (
-        percentile_estimate(side, question.percentile, tail=question.tail, samples=2)
-        if len(side)
-        else None
-        for side in sides
-    )
+    old, new = _estimates(question, sides)
     fewest = fewest_for(question.percentile / 100, question.tail)
     comparison = Comparison(
         action=question.action,
@@ -93,6 +91,19 @@ def _difference(question: Question, baseline: Sample, candidate: Sample) -> Comp
     room = abs(change) if abs(change) >= least else least - abs(change)
     needed = ((high - low) / 2 / max(room, least / 10, 1e-9)) ** 2
     return replace(comparison, more_requests=round_request_count(fewer * max(needed - 1, 0.1)))
+
+
+def _estimates(question: Question, sides: list[Distribution]) -> list[Estimate | None]:
+    estimate = partial(
+        percentile_estimate, percent=question.percentile, tail=question.tail, samples=2
+    )
+    found = [estimate(side) if len(side) else None for side in sides]
+    short, long = sorted((0, 1), key=lambda side: len(sides[side]))
+    # A much shorter side may lie within one slow spell, so it borrows the other's correlation.
+    if (known := found[long]) and 0 < len(sides[short]) < len(sides[long]) / 2:
+        most = len(sides[short]) / _FEWEST_EFFECTIVE
+        found[short] = estimate(sides[short], least_inflation=min(known.inflation, most))
+    return found
 
 
 def _verdict(change: float, low: float | None, high: float | None, least: float) -> ChangeVerdict:

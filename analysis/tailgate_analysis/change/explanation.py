@@ -1,5 +1,6 @@
 """Adds the steps' shares, their causes and the root cause to a comparison."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +16,16 @@ _NOTABLE = 0.005
 _PAUSE = 50  # a gap of this many usual ones is a pause between runs, and no part of the rate
 
 
-def explained(comparison: Comparison, baseline: Sample, candidate: Sample) -> Comparison:
-    if comparison.change_ms is None:
+def explained(
+    comparison: Comparison, sides: Sequence[Sample], details: Sequence[Sample]
+) -> Comparison:
+    """`sides` have every request; `details` have the steps, of all the requests or of a part."""
+    metric = comparison.metric
+    if comparison.change_ms is None or any(np.isnan(d.metric(metric)).all() for d in details):
         return comparison
-    metric, sides = comparison.metric, (baseline, candidate)
-    rows = [_representative_rows(side, metric) for side in sides]
-    before, after = (side.alone(chosen) for side, chosen in zip(sides, rows, strict=True))
+    before, after = (detail.alone(_representative_rows(detail, metric)) for detail in details)
     shares = step_shares(before, after, metric, comparison.percentile, comparison.change_ms)
-    causes = Causes(before, after, (_pace(baseline, rows[0]), _pace(candidate, rows[1])))
+    causes = Causes(before, after, (_pace(sides[0], before), _pace(sides[1], after)))
     larger = sorted(shares, key=lambda step: -abs(shares[step]))[:_MOST_EXPLAINED]
     steps = [
         causes.explain(step, ms) if step in larger else StepChange(step, ms)
@@ -42,13 +45,13 @@ def _representative_rows(sample: Sample, metric: str) -> Ints:
     return known[chosen]
 
 
-def _pace(sample: Sample, rows: Ints) -> Pace:
+def _pace(sample: Sample, part: Sample) -> Pace:
     started = sample.started_us
     gaps = np.diff(started) / 1e6 / sample.weight[1:]
     if gaps.size:
         gaps = gaps[gaps <= _PAUSE * np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9)]
-    reach = round(float(sample.duration[rows].mean()) * 1000)
-    arrivals = np.searchsorted(started, started[rows] + [[-reach], [reach]])
+    reach = round(float(part.duration.mean()) * 1000)
+    arrivals = np.searchsorted(started, part.started_us + np.array([[-reach], [reach]]))
     return Pace(gaps, (arrivals[1] - arrivals[0]).astype(float))
 
 

@@ -7,18 +7,20 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.change.compare import questions, step_values
+from tailgate_analysis.change.compare import questions
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.onsets import find_onsets
 from tailgate_analysis.change.sentences import describe_finding
-from tailgate_analysis.sample import Sample, load_sample
+from tailgate_analysis.loading import EVERYTHING, load_sample, thinning
+from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import all_of, between, take_census
 from tailgate_analysis.traffic import Traffic
 from tailgate_sql.text import literals
 
 MOST_ACTIONS = 50
 FEWEST_REQUESTS = 100
+MOST_REQUESTS = 300_000  # of an action; beyond that, a random part is searched
 
 _LOOK_BACK = 5000  # requests before the window, so that an onset at its very start has a baseline
 _SAME_ONSET = timedelta(minutes=5)
@@ -84,7 +86,7 @@ def identities(findings: Sequence[Finding]) -> pl.DataFrame:
 
 def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     asked = questions(traffic, action)
-    sample = _with_look_back(traffic, action, step_values(asked))
+    sample = _with_look_back(traffic, action)
     if len(sample) < FEWEST_REQUESTS:
         return []
     filters, since = (
@@ -107,7 +109,7 @@ def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     return findings
 
 
-def _with_look_back(traffic: Traffic, action: str, values: tuple[str, ...]) -> Sample:
+def _with_look_back(traffic: Traffic, action: str) -> Sample:
     scope, source = traffic.scope, traffic.source
     filters = all_of(scope.filters, traffic.action_filter(action))
     earlier = scope.since and source.frame(f"""
@@ -117,10 +119,11 @@ def _with_look_back(traffic: Traffic, action: str, values: tuple[str, ...]) -> S
         )
     """).item()  # fmt: skip
     if not earlier:
-        return traffic.sample(action, values)
+        return traffic.detail(action, MOST_REQUESTS)
     condition = all_of(filters, between(earlier, scope.until))
-    releases = replace(scope, census=take_census(source, condition)).releases(action)
-    return load_sample(source, condition, values, releases)
+    wider = replace(scope, census=take_census(source, condition))
+    part = thinning(wider.requests, MOST_REQUESTS)
+    return load_sample(source, all_of(part, condition), EVERYTHING, wider.releases(action))
 
 
 def _with_remembered_ids(traffic: Traffic, findings: list[Finding]) -> list[Finding]:

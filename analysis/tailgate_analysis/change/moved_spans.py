@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tailgate_analysis.change.model import Comparison, SpanChange
+from tailgate_analysis.loading import thinning
+from tailgate_analysis.scope import all_of
 from tailgate_analysis.source import Source
 from tailgate_sql.text import literals
 
@@ -46,12 +48,10 @@ def with_moved_spans(comparison: Comparison, baseline: Requests, candidate: Requ
 
 
 def _means(requests: Requests, steps: list[str]) -> pl.DataFrame:
-    """Over a part of the requests that their ids choose, so the same data gives the same part."""
-    one_in = max(requests.count // _REQUESTS, 1)
     return requests.source.frame(f"""
         WITH chosen AS MATERIALIZED (
             SELECT _batch, _trace_hi, _trace_lo, _span_id FROM _request_rows
-            WHERE hash(_span_id) % {one_in} = 0 AND {requests.condition}
+            WHERE {all_of(thinning(requests.count, _REQUESTS), requests.condition)}
         )
         SELECT step, name, service,
             sum(duration_ns - uncharged_ns) / 1e6 / (SELECT count(*) FROM chosen) AS ms,

@@ -117,7 +117,7 @@ def _finding(
     largest = max(_factor(results[question]) for question in worse)
     telling = next(q for q in worse if _factor(results[q]) >= largest / 3)
     question = next((q for q in worse if judged[q].breaks_budget), telling)
-    comparison = explained(judged[question], before, after)
+    comparison = explained(judged[question], (before, after), (before, after))
     is_ramp = edge.shift.last > edge.shift.first
     release = _release_behind(sample, edge.shift)
     started_at = moment_at(sample.started_us[edge.shift.first])
