@@ -1,15 +1,12 @@
-"""Reads signals out of span attributes. To support a convention, add its module here."""
+"""Reads signals out of span attributes."""
 
 from functools import lru_cache
 
 import orjson
 import polars as pl
 
-from tailgate_collector.conventions import opentelemetry, tailgate_sdk
+from tailgate_collector.conventions.known import CONVENTIONS
 from tailgate_collector.conventions.signals import ATTRIBUTE_PREFIX, SIGNALS
-
-# Where two conventions give the same signal, the earlier one wins.
-_CONVENTIONS = (tailgate_sdk.CONVENTION, opentelemetry.CONVENTION)
 
 
 def _keys(expression: pl.Expr) -> frozenset[str]:
@@ -19,7 +16,7 @@ def _keys(expression: pl.Expr) -> frozenset[str]:
 
 _READERS = [
     (signal, expression, _keys(expression))
-    for convention in _CONVENTIONS
+    for convention in CONVENTIONS
     for signal, expression in convention.items()
 ]
 _KEYS = sorted(frozenset().union(*(keys for _, _, keys in _READERS)))
