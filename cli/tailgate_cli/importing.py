@@ -1,11 +1,12 @@
 """Moves trace files into a store, and keeps count."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 from rich.progress import Progress
@@ -19,6 +20,29 @@ from tailgate_collector.span_table import Decoded
 from tailgate_collector.writer import Landed, Writer
 
 _SPANS_PER_WRITE = 50_000
+_STDIN = Path("-")
+# Not opened in a folder: they may quote a trace, and would pass for a damaged one.
+_NEVER_TRACES = (".md", ".rst", ".html", ".py", ".js", ".ts", ".sh", ".toml", ".yaml", ".yml")
+
+
+class _File(NamedTuple):
+    path: Path
+    in_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == _STDIN else str(self.path)
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if os.access(self.path, os.R_OK) else 0
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        if self.path != _STDIN or self.in_folder:
+            return self.path.open("rb")
+        if sys.stdin is None or sys.stdin.isatty():
+            raise TailgateError("nothing is piped to standard input; pipe a file in, or name one")
+        return nullcontext(sys.stdin.buffer)
 
 
 class Import:
@@ -28,9 +52,13 @@ class Import:
         self.landed = Landed()
         self.refused: Counter[str] = Counter()
         self.problems: list[str] = []
+        self.skipped: list[str] = []
+        self._notes: list[str] = []
+        self._runs: dict[str, set[str]] = {}  # the benchmark files behind each release
 
-    def read_all(self, files: Sequence[Path]) -> None:
+    def read_all(self, paths: Sequence[Path]) -> None:
         """A file that cannot be read is noted in `problems`, and the others still are."""
+        files = [file for path in paths for file in self._files(path)]
         with ExitStack() as stack:
             writer: Writer | ServerWriter | None = None
             for spans in self._batches(files, stack):
@@ -38,6 +66,23 @@ class Import:
                 self.landed += writer.write(spans)
             if writer:
                 finish_rebuild(writer)
+        if not self.files_read and not self.problems and any(map(_is_folder, paths)):
+            self.problems.append(
+                f"no traces in {', '.join(map(str, paths))}: {counted(len(self.skipped), 'file')} "
+                "skipped; import one by name to see why"
+            )
+
+    def _files(self, path: Path) -> Iterator[_File]:
+        if not _is_folder(path):
+            yield _File(path)
+            return
+        for folder, folders, names in os.walk(path, onerror=self._unreadable):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for file in (Path(folder, name) for name in sorted(names)):
+                if _is_passed_over(file, self._store):
+                    self.skipped.append(str(file))
+                else:
+                    yield _File(file, in_folder=True)
 
     def _open(self, stack: ExitStack) -> Writer | ServerWriter:
         writer = stack.enter_context(open_writer(self._store))
@@ -45,7 +90,7 @@ class Import:
             writer.use_rules(self._budgets.rules)
         return writer
 
-    def _batches(self, files: Sequence[Path], stack: ExitStack) -> Iterator[pl.DataFrame]:
+    def _batches(self, files: Sequence[_File], stack: ExitStack) -> Iterator[pl.DataFrame]:
         advance = _lazy_progress(files, stack)
         waiting: list[pl.DataFrame] = []
         for file in files:
@@ -59,20 +104,47 @@ class Import:
         if waiting:
             yield pl.concat(waiting)
 
-    def _read(self, file: Path, advance: Callable[[str, int], None]) -> Iterator[Decoded]:
+    def _read(self, file: _File, advance: Callable[[str, int], None]) -> Iterator[Decoded]:
+        origin = readers.Origin(None if file.path == _STDIN else file.path)
         try:
-            with file.open("rb") as stream:
+            with file.open() as stream:
                 position = 0
-                for index, decoded in enumerate(readers.read(stream, str(file))):
+                for index, decoded in enumerate(readers.read(stream, file.name, origin)):
                     self.files_read += index == 0
                     reached = stream.tell() if stream.seekable() else 0
-                    advance(file.name, reached - position)
+                    advance(file.path.name, reached - position)
                     position = reached
                     yield decoded
         except OSError as error:
-            self.problems.append(f"cannot read {file}: {error.strerror}; check the path")
+            self._unreadable(error, file.name)
         except TailgateError as error:
-            self.problems.append(str(error))
+            if file.in_folder and isinstance(error, readers.NotTraces):
+                self.skipped.append(file.name)
+            else:
+                self.problems.append(str(error))
+        self._notes += (f"{file.name}: {note}" for note in origin.notes)
+        for release in sorted(origin.releases):
+            self._runs.setdefault(self._release or release, set()).add(file.name)
+
+    def _unreadable(self, error: OSError, name: str = "") -> None:
+        name = name or error.filename
+        self.problems.append(f"cannot read {name}: {error.strerror}; check the path")
+
+    def notes(self) -> list[str]:
+        notes = list(self._notes)
+        if self._runs:
+            notes.append(
+                "Benchmark results have no clock, so their requests are laid end to end from "
+                "2020-01-01 UTC. Choose a run with --release, or its figures are mixed with the "
+                f"others': {', '.join(self._runs)}."
+            )
+        notes += (
+            f"{', '.join(sorted(files))} share the release {release} and are judged together. "
+            "To keep them apart, import each with its own --release."
+            for release, files in self._runs.items()
+            if len(files) > 1
+        )
+        return notes
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -82,6 +154,8 @@ class Import:
             "merged": self.landed.duplicates,
             "refused": self.refused.total(),
             "refused_because": dict(self.refused),
+            "skipped": self.skipped,
+            "notes": self.notes(),
             "problems": self.problems,
         }
 
@@ -94,16 +168,30 @@ class Import:
         )
         for reason, count in self.refused.most_common():
             yield f"  {count:,} refused: {reason}"
+        if self.skipped:
+            names = ", ".join(self.skipped[:3]) + (", …" if len(self.skipped) > 3 else "")
+            yield f"Skipped {counted(len(self.skipped), 'file')} without traces: {names}"
 
 
-def _lazy_progress(files: Sequence[Path], stack: ExitStack) -> Callable[[str, int], None]:
+def _is_folder(path: Path) -> bool:
+    return path != _STDIN and os.access(path, os.F_OK) and path.is_dir()
+
+
+def _is_passed_over(file: Path, store: Path) -> bool:
+    is_stores = f"{file.absolute()}.".startswith(f"{store.absolute()}.")
+    is_special = os.access(file, os.F_OK) and not file.is_file()  # a pipe would never end
+    is_other = file.name.startswith(".") or file.suffix.lower() in _NEVER_TRACES
+    return is_stores or is_special or is_other
+
+
+def _lazy_progress(files: Sequence[_File], stack: ExitStack) -> Callable[[str, int], None]:
     """A bar that appears with the first spans, so that a refusal is the only line shown."""
     started: list[Progress] = []
 
     def advance(name: str, size: int) -> None:
         if not started:
             started.append(stack.enter_context(progress_bar()))
-            total = sum(file.stat().st_size for file in files if os.access(file, os.R_OK))
+            total = sum(file.size for file in files)
             started[0].add_task("", total=total or None)
         started[0].update(started[0].task_ids[0], advance=size, description=printable(name))
 

@@ -67,7 +67,7 @@ def test_an_empty_file_says_so(data):
     "data", [b"a,b\n1,2\n", b'{"a":1}', b'[{"id":1}]', b"\x89PNG\r\n\x1a\n\0", b"[table]\na = 1"]
 )
 def test_an_unknown_file_names_the_formats(data):
-    assert "Tailgate reads OTLP JSON, Jaeger JSON, OTLP protobuf" in read_all(data).error
+    assert "Tailgate reads OTLP JSON, Jaeger JSON, Tempo" in read_all(data).error
 
 
 @pytest.mark.parametrize("form", ["json lines", "array", "pretty utf-16", "protobuf", "frames"])

@@ -6,11 +6,14 @@ from typer import Argument, Option
 
 from tailgate_budgets import load
 from tailgate_cli.options import BudgetsPath, Db
-from tailgate_cli.output.terminal import deliver, say, say_error
+from tailgate_cli.output.terminal import deliver, say, say_error, warn
 
 
 def import_(
-    files: Annotated[list[Path], Argument(help="Trace files: plain, gzip or zstd.")],
+    files: Annotated[
+        list[Path],
+        Argument(help="Trace files (plain, gzip or zstd), folders, or - for standard input."),
+    ],
     db: Db = None,
     budgets: BudgetsPath = None,
     release: Annotated[str | None, Option(help="Label their requests with this release.")] = None,
@@ -28,6 +31,7 @@ def import_(
     elif run.files_read:
         for line in run.sentences():
             say(line)
+    warn(*run.notes())
     for problem in run.problems:
         say_error(problem)
     raise typer.Exit(2 if run.problems else 0)

@@ -1,8 +1,10 @@
 """The span table built a span at a time, for formats that arrive as parsed JSON."""
 
+import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -37,6 +39,14 @@ class Rows:
                 add(as_object(span))
             except BadSpan as bad:
                 self.refused[bad.args[0]] += 1
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Counts one span as refused if the block raises `BadSpan`."""
+        try:
+            yield
+        except BadSpan as bad:
+            self.refused[bad.args[0]] += 1
 
     def add(
         self,
@@ -103,6 +113,12 @@ def checked_ids(trace: int | None, span: int | None, parent: int | None) -> tupl
     return trace, span, parent
 
 
+def derived_id(*parts: object, size: int = 8) -> int:
+    """An id for a span that has none of its own, the same on every import."""
+    digest = hashlib.blake2b(ascii(parts).encode(), digest_size=size).digest()
+    return int.from_bytes(digest) or 1
+
+
 def event(name: str, time_ns: int, attributes: values.Attributes) -> Json:
     return {
         "name": values.text(name, MAX_NAME_BYTES),
@@ -153,6 +169,19 @@ def as_integer(value: Any, scale: int = 1) -> int:
         return int(Decimal(str(value)) * scale)
     _require_null(value)
     return 0
+
+
+def as_count(value: Any) -> int | None:
+    return None if value is None else as_integer(value)
+
+
+def as_nanoseconds(seconds: Any) -> int:
+    length_ns = as_integer(seconds, 10**9)
+    if length_ns < 0:
+        raise BadSpan(validity.ENDS_BEFORE_START)
+    if length_ns >= 2**63:
+        raise BadSpan(validity.TOO_LONG)
+    return length_ns
 
 
 def _require_null(value: Any) -> None:

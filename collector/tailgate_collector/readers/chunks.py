@@ -5,4 +5,4 @@ CHUNK_BYTES = 32 * 1024 * 1024
 
 
 class UnknownFormat(Exception):
-    """Nothing in the file is in a format that we read."""
+    """Nothing in the file is in a format that we read. An argument says what it is instead."""

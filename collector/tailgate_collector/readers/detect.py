@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import BinaryIO
 
 from tailgate_budgets.errors import TailgateError
 from tailgate_collector.readers import frames, json_file, parquet_file, protobuf_file
 from tailgate_collector.readers.chunks import CHUNK_SPANS, UnknownFormat
+from tailgate_collector.readers.origin import Origin
 from tailgate_collector.readers.source import Damaged, Source, from_stream
 from tailgate_collector.span_table import Decoded
 
@@ -19,43 +22,49 @@ _WHAT_WE_READ = (
 )
 
 
-def read(stream: BinaryIO, name: str) -> Iterator[Decoded]:
+class NotTraces(TailgateError):
+    """The file is empty or holds something else, as opposed to damaged traces."""
+
+
+def read(stream: BinaryIO, name: str, origin: Origin | None = None) -> Iterator[Decoded]:
     """The spans of a trace file, in chunks of at most 50,000. A trace may straddle chunks.
 
     A damaged file yields everything in it that is whole, and then raises `TailgateError`.
-    `name` is only for messages.
+    `name` is for messages, and is the path if no `origin` is given.
     """
     source = from_stream(stream)
     head = source.peek(_HEAD_BYTES)
     if len(head) < _HEAD_BYTES and not head.strip(_BLANKS_AND_BOMS) and not source.fault:
-        raise TailgateError(f"{name} is empty. {_WHAT_WE_READ}.")
+        raise NotTraces(f"{name} is empty. {_WHAT_WE_READ}.")
     count, fault = 0, None
     try:
-        for decoded in _read_any(source, head):
+        for decoded in _read_any(source, head, origin or Origin(Path(name))):
             count += decoded.spans.height
             yield from _chunks(decoded)
     except Damaged as damage:
         fault = str(damage)
-    except UnknownFormat:
+    except UnknownFormat as unknown:
         if not source.fault:
-            raise TailgateError(f"{name} is not a trace file. {_WHAT_WE_READ}.") from None
+            what = str(unknown) or f"not a trace file. {_WHAT_WE_READ}"
+            raise NotTraces(f"{name} is {what}.") from None
     # Broken compression is the cause of whatever else then looks cut short.
     if fault := source.fault or fault:
         whole = f"Whole spans read: {count:,}" if count else f"No span was read. {_WHAT_WE_READ}"
         raise TailgateError(f"{name}: {fault}. {whole}; export or copy the file again.")
 
 
-def _read_any(source: Source, head: bytes) -> Iterator[Decoded]:
+def _read_any(source: Source, head: bytes, origin: Origin) -> Iterator[Decoded]:
+    read_json = partial(json_file.read, origin=origin)
     if head.startswith(parquet_file.MAGIC):
         return parquet_file.read(source)
     if frames.matches(head):
         payloads = frames.payloads(source)
         first = next(payloads)
-        reader = json_file.read if first.peek(1) == b"{" else protobuf_file.read
-        return reader(chain([first], payloads))
+        sources = chain([first], payloads)
+        return read_json(sources) if first.peek(1) == b"{" else protobuf_file.read(sources)
     if protobuf_file.matches(head):
         return protobuf_file.read([source])
-    return json_file.read([source])
+    return read_json([source])
 
 
 def _chunks(decoded: Decoded) -> Iterator[Decoded]:

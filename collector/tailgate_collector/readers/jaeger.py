@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from tailgate_collector.decode import validity, values
 from tailgate_collector.decode.errors import DecodeError
@@ -28,11 +28,27 @@ _KINDS = {kind.name.lower(): kind.value for kind in Kind}
 _STATUSES = {"ok": Status.OK.value, "error": Status.ERROR.value}
 
 
-def _matches(document: Json) -> bool:
-    traces = document.get("data")
-    if isinstance(traces, list):
-        return any(map(_is_trace, traces)) if traces else True
-    return _is_trace(document)
+class Jaeger(JsonFormat):
+    name = "Jaeger JSON"
+    # A trace is never cut: its processes follow its spans, which have no service without them.
+    splits: ClassVar = {"data": Split()}
+
+    def matches(self, document: Json) -> bool:
+        traces = document.get("data")
+        if isinstance(traces, list):
+            return any(map(_is_trace, traces)) if traces else True
+        return _is_trace(document)
+
+    def add(self, document: Json) -> None:
+        traces = document.get("data")
+        misshapen = False
+        for trace in traces if isinstance(traces, list) else [document]:
+            try:
+                _add_trace(as_object(trace), self.rows)
+            except BadSpan:
+                misshapen = True
+        if misshapen:
+            raise DecodeError("not Jaeger JSON; expected traces with spans and processes")
 
 
 def _is_trace(value: Any) -> bool:
@@ -41,18 +57,6 @@ def _is_trace(value: Any) -> bool:
     spans = value["spans"]
     first = spans[0] if isinstance(spans, list) and spans else None
     return "traceID" in value or (isinstance(first, dict) and "spanID" in first)
-
-
-def _add(document: Json, rows: Rows) -> None:
-    traces = document.get("data")
-    misshapen = False
-    for trace in traces if isinstance(traces, list) else [document]:
-        try:
-            _add_trace(as_object(trace), rows)
-        except BadSpan:
-            misshapen = True
-    if misshapen:
-        raise DecodeError("not Jaeger JSON; expected traces with spans and processes")
 
 
 def _add_trace(trace: Json, rows: Rows) -> None:
@@ -173,7 +177,3 @@ def _dropped_events(tags: values.Attributes) -> int:
 def _event(log: Json) -> Json:
     fields = _tags(log.get("fields"))
     return event(_take(fields, "event"), as_integer(log.get("timestamp"), _NS_PER_US), fields)
-
-
-# A trace is never cut: its processes follow its spans, which have no service without them.
-FORMAT = JsonFormat("Jaeger JSON", _matches, _add, {"data": Split()})

@@ -15,6 +15,7 @@ TOO_BIG_OR_BROKEN: Any = object()
 # Files joined with `cat` have a BOM in the middle; JSON text sequences have record separators.
 _BLANK = re.compile("[ \t\r\n\ufeff\x1e]*")
 _FIRST_KEY = re.compile(r'\{"\w{0,32}"?')
+_TRACE_OPENING = re.compile(r'[\[\s]*(\{\s*(["\'/]|\w+\s*:|$)|$)')
 _LONGEST_TOKEN = 16  # an error further than this from the window's end is not due to the window
 _DECODER = json.JSONDecoder()
 
@@ -44,6 +45,10 @@ class JsonCursor:
         if first_key := _FIRST_KEY.match(self._text, self._at):
             self._next_document = "\n" + first_key[0]
         return opener
+
+    def opens_objects(self) -> bool:
+        """Whether the document begins as any trace file does, unlike `[section]` or `{{ x }}`."""
+        return bool(_TRACE_OPENING.match(self._text, self._at))
 
     def peek(self) -> str:
         """Moves to the next character that is not blank and returns it, or "" at the end."""

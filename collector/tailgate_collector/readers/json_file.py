@@ -5,24 +5,31 @@ from typing import Any
 
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.rows import Rows
-from tailgate_collector.readers import jaeger, otlp_json
 from tailgate_collector.readers.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
+from tailgate_collector.readers.jaeger import Jaeger
 from tailgate_collector.readers.json_cursor import JsonCursor
-from tailgate_collector.readers.json_pieces import pieces
+from tailgate_collector.readers.json_pieces import merged, pieces
+from tailgate_collector.readers.langfuse import Langfuse
+from tailgate_collector.readers.llmperf import Llmperf
+from tailgate_collector.readers.origin import Origin
+from tailgate_collector.readers.otlp_json import OtlpJson
 from tailgate_collector.readers.source import Damaged, Source
+from tailgate_collector.readers.tempo import Tempo
+from tailgate_collector.readers.vllm_bench import VllmBench
+from tailgate_collector.readers.zipkin import Zipkin
 from tailgate_collector.span_table import Decoded
 
-FORMATS = (otlp_json.FORMAT, jaeger.FORMAT)
+FORMATS = (OtlpJson, Jaeger, Tempo, Langfuse, Zipkin, Llmperf, VllmBench)
 
-_SPLITS = {key: split for known in FORMATS for key, split in known.splits.items()}
+_SPLITS = merged(*(known.splits for known in FORMATS))
 # The Collector's file exporter can write these between the traces.
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resource_metrics", "resource_logs"}
 _MAX_FAULTS = 1000  # each costs a scan of the window
 
 
-def read(sources: Iterable[Source]) -> Iterator[Decoded]:
+def read(sources: Iterable[Source], origin: Origin) -> Iterator[Decoded]:
     """Reads on past damage, from the next line that opens a document, and raises at the end."""
-    reader = _Reader()
+    reader = _Reader(origin)
     try:
         for source in sources:
             yield from reader.read(JsonCursor(source))
@@ -30,16 +37,18 @@ def read(sources: Iterable[Source]) -> Iterator[Decoded]:
                 break
     except Damaged as damage:
         reader.note(str(damage))
-    yield reader.rows.take()
+    yield from reader.finish()
     if not reader.recognised and not reader.broken:
-        raise UnknownFormat
+        raise UnknownFormat(reader.only_summary)
     if reader.faults:
         raise Damaged(reader.summary())
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, origin: Origin) -> None:
         self.rows = Rows()
+        self.formats = [known(self.rows, origin) for known in FORMATS]
+        self.only_summary = ""
         self.recognised = False
         self.broken = False
         self.faults = 0
@@ -47,20 +56,29 @@ class _Reader:
         self.stopped_at = ""
 
     def read(self, cursor: JsonCursor) -> Iterator[Decoded]:
-        while opener := cursor.begin_document():
-            start = cursor.position
+        while cursor.begin_document():
+            start, is_json = cursor.position, cursor.opens_objects()
             try:
                 for piece in pieces(cursor, _SPLITS):
                     self._add(piece, cursor)
-                    if len(self.rows) >= CHUNK_SPANS or self.rows.text_size >= CHUNK_BYTES:
-                        yield self.rows.take()
+                    yield from self._full_chunk()
             except Damaged as damage:
-                self.broken |= opener in "{["
+                self.broken |= is_json
                 self.note(str(damage))
                 cursor.skip_to_document(after=start)
             if self.faults >= _MAX_FAULTS:
                 self.stopped_at = cursor.where()
                 return
+
+    def finish(self) -> Iterator[Decoded]:
+        for known in self.formats:
+            for _ in known.finish():
+                yield from self._full_chunk()
+        yield self.rows.take()
+
+    def _full_chunk(self) -> Iterator[Decoded]:
+        if len(self.rows) >= CHUNK_SPANS or self.rows.text_size >= CHUNK_BYTES:
+            yield self.rows.take()
 
     def summary(self) -> str:
         others = f" (the first of {self.faults:,} faults)" if self.faults > 1 else ""
@@ -80,10 +98,13 @@ class _Reader:
 
     def _add_document(self, document: Any) -> None:
         if isinstance(document, dict):
-            for known in FORMATS:
+            for known in self.formats:
                 if known.matches(document):
+                    if summary := known.summary(document):
+                        self.only_summary = summary
+                        raise DecodeError(summary)
                     self.recognised = True
-                    known.add(document, self.rows)
+                    known.add(document)
                     return
             if document.keys() <= _OTHER_SIGNALS:
                 return

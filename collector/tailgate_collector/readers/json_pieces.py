@@ -25,6 +25,15 @@ class Split:
     needs: str | None = None  # a sibling that every piece must carry, even if it comes later
 
 
+def merged(*formats: Mapping[str, Split]) -> dict[str, Split]:
+    """Every cut that any format allows, since the format is known only from the pieces."""
+    splits: dict[str, Split] = {}
+    for key, split in (item for allowed in formats for item in allowed.items()):
+        other = splits.get(key, Split())
+        splits[key] = Split(merged(other.inside, split.inside), other.needs or split.needs)
+    return splits
+
+
 def pieces(cursor: JsonCursor, splits: Mapping[str, Split], depth: int = 0) -> Iterator[Any]:
     """The next value, in pieces. Raises `Damaged` after those that are whole."""
     value = cursor.small_value()

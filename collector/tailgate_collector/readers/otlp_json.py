@@ -1,5 +1,7 @@
 """OTLP JSON files, and Jaeger's API v3, which wraps the same in `result`."""
 
+from typing import Any, ClassVar
+
 from tailgate_collector.decode.ids import any_id
 from tailgate_collector.decode.otlp_json import add_request
 from tailgate_collector.decode.rows import Json, Rows
@@ -7,8 +9,9 @@ from tailgate_collector.readers.json_format import JsonFormat
 from tailgate_collector.readers.json_pieces import Split
 
 _SCOPES = Split({"spans": Split(needs="scope")}, needs="resource")
-_RESOURCES = Split({"scopeSpans": _SCOPES, "scope_spans": _SCOPES})
-_REQUEST = {"resourceSpans": _RESOURCES, "resource_spans": _RESOURCES}
+_OLD_SCOPES = "instrumentationLibrarySpans"  # before OTLP 0.15, and in older Tempo
+RESOURCES = Split(dict.fromkeys(("scopeSpans", "scope_spans", _OLD_SCOPES), _SCOPES))
+_REQUEST = {"resourceSpans": RESOURCES, "resource_spans": RESOURCES}
 
 
 def _request(document: Json) -> Json:
@@ -16,12 +19,20 @@ def _request(document: Json) -> Json:
     return result if isinstance(result, dict) else document
 
 
-def _matches(document: Json) -> bool:
-    return any(key in _request(document) for key in _REQUEST)
+class OtlpJson(JsonFormat):
+    name = "OTLP JSON"
+    splits: ClassVar = {**_REQUEST, "result": Split(_REQUEST)}
+
+    def matches(self, document: Json) -> bool:
+        return any(key in _request(document) for key in _REQUEST)
+
+    def add(self, document: Json) -> None:
+        request = _request(document)
+        add_resources(request.get("resourceSpans", request.get("resource_spans")), self.rows)
 
 
-def _add(document: Json, rows: Rows) -> None:
-    add_request(_request(document), rows, any_id)
-
-
-FORMAT = JsonFormat("OTLP JSON", _matches, _add, {**_REQUEST, "result": Split(_REQUEST)})
+def add_resources(resources: Any, rows: Rows) -> None:
+    for block in resources if isinstance(resources, list) else ():
+        if isinstance(block, dict) and _OLD_SCOPES in block:
+            block["scopeSpans"] = block.get("scopeSpans") or block[_OLD_SCOPES]
+    add_request({"resourceSpans": resources}, rows, any_id)

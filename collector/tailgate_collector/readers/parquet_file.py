@@ -8,7 +8,8 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_collector.decode import validity
-from tailgate_collector.readers.chunks import CHUNK_BYTES, CHUNK_SPANS
+from tailgate_collector.readers.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
+from tailgate_collector.readers.parquet_limits import within_limits
 from tailgate_collector.readers.source import Damaged, Source
 from tailgate_collector.span_table import SCHEMA, Decoded, Kind, Status
 
@@ -34,7 +35,9 @@ def read(source: Source) -> Iterator[Decoded]:
             file = parquet.ParquetFile(copy, page_checksum_verification=True, pre_buffer=False)
             names = file.schema_arrow.names
             if missing := [name for name in _REQUIRED if name not in names]:
-                raise Damaged(f"this Parquet is not from `tailgate export`: it has no {missing[0]}")
+                raise UnknownFormat(
+                    f"Parquet, but not from `tailgate export`: it has no {missing[0]}"
+                )
             present = [name for name in _COLUMNS if name in names]
             for batch in file.iter_batches(CHUNK_SPANS, columns=present):
                 yield _decode(pl.DataFrame(batch))
@@ -78,7 +81,7 @@ def _decode(rows: pl.DataFrame) -> Decoded:
     faults[validity.NO_START] = rows["start_ns"].is_null().to_numpy()
     faults[validity.NO_END] = rows["end_ns"].is_null().to_numpy()
     valid, refused = validity.tally(faults)
-    return Decoded(spans.filter(valid).select(SCHEMA.names()).cast(SCHEMA), refused)
+    return Decoded(within_limits(spans.filter(valid).select(SCHEMA.names()).cast(SCHEMA)), refused)
 
 
 def _word(column: str, digits: int, offset: int) -> pl.Expr:
