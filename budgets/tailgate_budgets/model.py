@@ -91,6 +91,14 @@ _USUAL_BURN_RATES = (
 )
 
 
+class Retention(_Model):
+    """How long and how much a server keeps. Infinity is no limit."""
+
+    spans_ms: PositiveFloat = 14 * 86_400_000.0
+    facts_ms: PositiveFloat = 90 * 86_400_000.0
+    max_bytes: PositiveFloat = 20e9
+
+
 class Budgets(_Model):
     """A budgets file. `Budgets()` is what applies when there is none."""
 
@@ -103,6 +111,8 @@ class Budgets(_Model):
     alerts: tuple[Destination, ...] = ()
     burn_rates: tuple[BurnRule, ...] = _USUAL_BURN_RATES
     dashboard_url: str | None = None
+    retention: Retention = Retention()
+    drop_attributes: tuple[str, ...] = ()
     warnings: list[str] = Field(default_factory=list)
     path: Path | None = None
 

@@ -17,6 +17,7 @@ from tailgate_budgets.model import (
     Rule,
     first_percentile,
 )
+from tailgate_budgets.retention import read_globs, read_retention
 from tailgate_budgets.values import BadEntry, Entry, shorten, toml_key, toml_string
 
 Setting = tuple[str, Callable[[Entry], object]]  # the model's field, and how to read it
@@ -158,6 +159,8 @@ _FILE: dict[str, Setting] = {
     "alerts": ("alerts", read_alerts),
     "burn_rates": ("burn_rates", read_burn_rates),
     "dashboard_url": ("dashboard_url", read_url),
+    "retention": ("retention", read_retention),
+    "drop_attributes": ("drop_attributes", read_globs),
 }
 _ACTION: dict[str, Setting] = {
     "optional": ("optional", Entry.flag),

@@ -11,6 +11,7 @@ import typer
 
 from tailgate_budgets import TailgateError
 from tailgate_cli.commands import (
+    backup,
     check,
     compare,
     demo,
@@ -42,6 +43,7 @@ for command in (
     regressions.regressions,
     sql.sql,
     export.export,
+    backup.backup,
     rebuild.rebuild,
 ):
     # Options after the program that `run` is given are that program's.

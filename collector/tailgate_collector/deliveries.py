@@ -8,6 +8,8 @@ from enum import IntEnum
 import polars as pl
 
 from tailgate_collector.decode import otlp_json, otlp_protobuf
+from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, Decoded
 
 
@@ -45,8 +47,17 @@ def from_table(decoded: Decoded) -> Delivery:
 def from_record(encoding: int, record: bytes) -> Delivery:
     if encoding == Encoding.OTLP_PROTOBUF:
         return from_protobuf(record)
+    if encoding != Encoding.SPAN_TABLE:
+        raise DecodeError("the journal's record is damaged")
     spans = pl.read_ipc_stream(record)
     return Delivery(spans, len(spans), Counter(), Encoding.SPAN_TABLE, record)
+
+
+def screened(delivery: Delivery, globs: Sequence[str]) -> Delivery:
+    """Without the attributes that `globs` name, in its journal record too."""
+    if not globs or not delivery.accepted:
+        return delivery
+    return from_table(Decoded(without_attributes(spans_of([delivery]), globs), delivery.refused))
 
 
 def spans_of(deliveries: Sequence[Delivery]) -> pl.DataFrame:

@@ -3,15 +3,17 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tailgate_collector.deliveries import Delivery
+from tailgate_collector.deliveries import Delivery, screened
 from tailgate_collector.journal import Journal
 
 MAX_WAITING_SPANS = 100_000
 MAX_WAITING_BYTES = 48 * 2**20
 _WAIT_FOR_ROOM_S = 2
+_REPORT_FAULT_S = 3
 
 
 class Unavailable(Exception):
@@ -33,15 +35,23 @@ class Load:
 
 
 class Inbox:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, dropped: Callable[[], Sequence[str]] = tuple) -> None:
+        self._dropped = dropped
+        self._journal_fault = ("", 0.0)  # and until when it is reported
         self.waiting = Load()
         self.closed_because: str | None = None
         self._journal = journal
         self._changed = threading.Condition()
         self._hurry = False
 
+    @property
+    def problem(self) -> str | None:
+        fault, until = self._journal_fault
+        return self.closed_because or (fault if time.monotonic() < until else None)
+
     def put(self, delivery: Delivery) -> None:
         """Return once the delivery would survive a crash, or raise Unavailable."""
+        delivery = screened(delivery, self._dropped())
         with self._changed:
             self._changed.wait_for(
                 lambda: self.closed_because or not self.waiting.is_full, _WAIT_FOR_ROOM_S
@@ -53,7 +63,9 @@ class Inbox:
                 try:
                     self._journal.append(delivery.encoding, delivery.record)
                 except OSError as error:
-                    raise Unavailable(f"the journal cannot be written: {error.strerror}") from error
+                    fault = f"the journal cannot be written: {error.strerror}"
+                    self._journal_fault = fault, time.monotonic() + _REPORT_FAULT_S
+                    raise Unavailable(fault) from error
                 load.deliveries.append(delivery)
                 load.spans += delivery.accepted
                 load.size += len(delivery.record)

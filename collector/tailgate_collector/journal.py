@@ -12,6 +12,8 @@ from pathlib import Path
 
 from tailgate_sql.journal_folder import journal_folder, journal_segments
 
+DAMAGED = 0  # in place of the encoding of a record that fails its checksum
+
 _HEADER = struct.Struct("<IIB")  # the payload's length and CRC-32, and its encoding
 _sync = getattr(os, "fdatasync", os.fsync)
 
@@ -22,7 +24,7 @@ class Journal:
     def __init__(self, store: Path) -> None:
         self.folder = journal_folder(store)
         self.left_over = journal_segments(store)
-        self._number = max((int(segment.stem) for segment in self.left_over), default=0)
+        self._number = max((number_of(segment) for segment in self.left_over), default=0)
         self._descriptor: int | None = None
         self._unsealed: list[Path] = []
 
@@ -68,6 +70,19 @@ class Journal:
                 os.close(descriptor)
 
 
+def number_of(segment: Path) -> int:
+    return int(segment.name.partition(".")[0])
+
+
+def keep(path: Path, encoding: int, payload: bytes) -> None:
+    """Write one record durably, as a segment of its own."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(frame(encoding, payload))
+        file.flush()
+        _sync(file.fileno())
+    _sync_folder(path.parent)
+
+
 def frame(encoding: int, payload: bytes) -> bytes:
     return _HEADER.pack(len(payload), zlib.crc32(payload), encoding) + payload
 
@@ -78,9 +93,9 @@ def records(segment: Path) -> Iterator[tuple[int, bytes]]:
         while len(header := file.read(_HEADER.size)) == _HEADER.size:
             length, checksum, encoding = _HEADER.unpack(header)
             payload = file.read(min(length, segment.stat().st_size))
-            if not payload or zlib.crc32(payload) != checksum:
+            if not payload or len(payload) < length:
                 return
-            yield encoding, payload
+            yield encoding if zlib.crc32(payload) == checksum else DAMAGED, payload
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,10 +1,14 @@
 """Clients that run read-only queries on a store, wherever it is."""
 
 import logging
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
@@ -13,7 +17,7 @@ from tailgate_sql.journal_folder import journal_segments
 from tailgate_sql.opening import open_or_find
 from tailgate_sql.presence import Presence
 from tailgate_sql.remote import RemoteClient, Unreachable
-from tailgate_sql.sandbox import Query
+from tailgate_sql.sandbox import Query, QueryError
 
 _WAIT_FOR_HANDOVER_S = 30
 
@@ -26,11 +30,50 @@ class OpenClient:
     """For the process that has the store open."""
 
     def __init__(self, connection: DuckDBPyConnection) -> None:
-        self._connection = connection
+        self.connection = connection
+        self._cursors: set[DuckDBPyConnection] = set()
+        self._holds = 0
+        self._changed = threading.Condition()
 
     def run(self, query: Query) -> pa.Table:
-        with self._connection.cursor() as cursor:
+        with self.cursor() as cursor:
             return sandbox.run(cursor, query)
+
+    @contextmanager
+    def cursor(self) -> Iterator[DuckDBPyConnection]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._holds)
+            try:
+                cursor = self.connection.cursor()
+            except duckdb.Error as error:
+                raise QueryError("the store is being reopened; see the server's log") from error
+            self._cursors.add(cursor)
+        try:
+            yield cursor
+        finally:
+            with self._changed:
+                self._cursors.remove(cursor)
+                self._changed.notify_all()
+                cursor.close()
+
+    @contextmanager
+    def alone(self, patience_s: float, *, interrupt: bool = True) -> Iterator[bool]:
+        """Hold new queries back, and stop those that outlast `patience_s`. Yields if none runs."""
+        try:
+            with self._changed:
+                self._holds += 1
+                self._changed.wait_for(lambda: not self._cursors, patience_s)
+                while interrupt and self._cursors:
+                    for cursor in self._cursors:
+                        with suppress(duckdb.Error):
+                            cursor.interrupt()
+                    self._changed.wait(0.05)
+                is_alone = not self._cursors
+            yield is_alone
+        finally:
+            with self._changed:
+                self._holds -= 1
+                self._changed.notify_all()
 
 
 class FileClient:

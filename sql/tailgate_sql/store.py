@@ -1,6 +1,8 @@
 """Writes facts to a store. One thread of one process does so at a time."""
 
+import logging
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +13,8 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from tailgate_sql import presence
+from tailgate_budgets import TailgateError
+from tailgate_sql import presence, reserve
 from tailgate_sql.client import OpenClient
 from tailgate_sql.facts import Facts, lists
 from tailgate_sql.opening import open_or_find
@@ -50,7 +53,21 @@ class Store:
         self._connection = connection.cursor()
         self.client = OpenClient(connection)
         self.version = 0  # rises with every commit
-        presence.announce(path, Presence(os.getpid()))
+        self.copying = threading.Lock()  # held by a backup
+        try:
+            self._announce()
+        except OSError as error:
+            connection.close()
+            raise TailgateError(
+                f"cannot write beside {path}: {error.strerror}; mend that and run this again"
+            ) from error
+
+    def _announce(self) -> None:
+        try:
+            presence.announce(self.path, Presence(os.getpid()))
+        except OSError:
+            reserve.release(self.path)
+            presence.announce(self.path, Presence(os.getpid()))
 
     @classmethod
     def open(cls, path: Path) -> "Store | Presence":
@@ -62,6 +79,23 @@ class Store:
         self._connection.close()
         self._root.close()
         presence.withdraw(self.path)
+
+    def mend(self) -> None:
+        """Reopen the file if DuckDB has given it up, as it does after some failed writes."""
+        with suppress(duckdb.Error):
+            self._connection.execute("SELECT count(*) FROM _meta").fetchall()
+            return
+        with self.client.alone(0):
+            for connection in (self._connection, self._root):
+                with suppress(duckdb.Error):
+                    connection.close()
+            found = open_or_find(self.path, write=True)
+            if isinstance(found, Presence):
+                raise OSError(f"another server has taken {self.path}")
+            self._root = self.client.connection = found
+            self._connection = found.cursor()
+            self.version += 1
+        logging.getLogger("tailgate").info("Reopened %s after a failed write", self.path)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -98,7 +132,8 @@ class Store:
         if increments:
             self.execute(
                 "INSERT INTO _counters FROM incoming "
-                "ON CONFLICT DO UPDATE SET value = value + excluded.value",
+                "ON CONFLICT DO UPDATE SET value = "
+                "excluded.value + CASE WHEN excluded.name LIKE 'last %' THEN 0 ELSE value END",
                 incoming=pl.DataFrame({"name": list(increments), "value": increments.values()}),
             )
 
@@ -128,10 +163,12 @@ class Store:
                 incoming=located.select(_TRACE),
             )
 
-    def new_batch(self) -> int:
+    def new_batch(self, spans: int, *, imported: bool) -> int:
         batch = int(self.setting("last_batch") or 0) + 1
         self.set_setting("last_batch", str(batch))
-        self.execute("INSERT INTO _batches VALUES (?, now())", [batch])
+        self.execute(
+            "INSERT INTO _batches VALUES (?, now(), now(), ?, ?, true)", [batch, spans, imported]
+        )
         return batch
 
     def add(self, facts: Facts, batch: int) -> None:
@@ -169,7 +206,8 @@ class Store:
         if len(known) < len(names):
             added = self.execute(
                 "INSERT INTO _steps "
-                "SELECT (SELECT count(*) FROM _steps) + row_number() OVER () - 1, step "
+                "SELECT (SELECT coalesce(max(step_id), -1) FROM _steps) + row_number() OVER (), "
+                "step "
                 "FROM incoming RETURNING *",
                 incoming=names.join(known, on="step", how="anti", maintain_order="left"),
             )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
@@ -12,7 +11,7 @@ from starlette.routing import Route
 
 from tailgate_analysis.alerting.look import Look
 from tailgate_analysis.verdicts import WORST_FIRST
-from tailgate_budgets import Budget, TailgateError
+from tailgate_budgets import Budget
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.loop import Monitor
 
@@ -23,6 +22,18 @@ _BOUNDS = {
     "low": "The lower end of its 95% interval",
     "high": "The upper end of its 95% interval",
     "target": "The budget's ceiling",
+}
+_HEALTH = {
+    "accepted": ("spans_accepted_total", "Spans stored"),
+    "duplicate": ("spans_duplicate_total", "Spans sent again"),
+    "set_aside": ("collector_set_aside_total", "Exports that could not be stored"),
+    "incomplete": ("traces_incomplete", "Recent traces that lack a parent span"),
+    "dropped_by_senders": ("spans_dropped_by_senders", "Spans that the SDK could not send"),
+    "removed_spans": ("retention_removed_spans_total", "Spans removed"),
+    "removed_requests": ("retention_removed_requests_total", "Requests removed"),
+    "disk_used_bytes": ("disk_used_bytes", "The store's file and log"),
+    "disk_free_bytes": ("disk_free_bytes", "Free on the store's disk"),
+    "rebuilt": ("rebuild_progress_ratio", "The share done, while a rebuild is under way"),
 }
 _UNITS = {"ms": ("seconds", 1000), "rate": ("ratio", 1)}
 
@@ -122,13 +133,10 @@ def _collector(monitor: Monitor) -> Iterator[Metric]:
     yield _single("collector_up", "1 if spans are being accepted", health["status"] == "ok")
     yield _single("collector_waiting_spans", "Not yet stored", health["waiting_spans"])
     yield _single("collector_lag_seconds", "The age of the oldest waiting span", health["lag_s"])
-    with suppress(TailgateError):  # the health of a store that cannot be read matters most
-        counts = dict(monitor.source.frame("SELECT name, value FROM _counters").rows())
-        yield _single("spans_accepted_total", "Spans stored", counts.get("accepted", 0))
-        yield _single("spans_duplicate_total", "Spans sent again", counts.get("duplicate", 0))
-        parts = ((name.partition("refused: ")[2], number) for name, number in counts.items())
-        refused = (({"reason": reason}, number) for reason, number in parts if reason)
-        yield _family("spans_refused_total", "Spans refused", refused)
+    for key, (name, meaning) in _HEALTH.items():
+        yield _single(name, meaning, health.get(key))
+    refused = (({"reason": why}, n) for why, n in health.get("refused_because", {}).items())
+    yield _family("spans_refused_total", "Spans refused", refused)
 
 
 def _labels(budget: Budget) -> _Labels:

@@ -6,7 +6,14 @@
 
 CREATE TABLE _meta (key VARCHAR PRIMARY KEY, value VARCHAR NOT NULL);
 
-CREATE TABLE _batches (batch INTEGER NOT NULL, arrived_at TIMESTAMPTZ NOT NULL);
+CREATE TABLE _batches (
+    batch INTEGER NOT NULL,
+    arrived_at TIMESTAMPTZ NOT NULL,
+    aged_from TIMESTAMPTZ NOT NULL,  -- the arrival, until retention finds a trace dated later
+    spans BIGINT NOT NULL,  -- as written; some may have moved on since
+    imported BOOLEAN NOT NULL,
+    has_spans BOOLEAN NOT NULL  -- false once retention has left only facts
+);
 
 CREATE TABLE _traces (
     batch INTEGER NOT NULL,
@@ -125,7 +132,7 @@ CREATE TABLE _findings (
     latest TIMESTAMPTZ NOT NULL
 );
 
--- Running totals of the live collector.
+-- Running totals of the live collector. A name that begins with "last " holds its latest reading.
 CREATE TABLE _counters (name VARCHAR PRIMARY KEY, value BIGINT NOT NULL);
 
 -- Alert messages, as JSON, that their destination has not yet accepted.

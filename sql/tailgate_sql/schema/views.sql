@@ -137,6 +137,59 @@ SELECT
     resource::JSON AS attributes  -- all its attributes
 FROM _resources AS r;
 
+CREATE VIEW _counts AS
+SELECT
+    coalesce(sum(value) FILTER (name = 'accepted'), 0)::BIGINT AS accepted,
+    coalesce(sum(value) FILTER (name = 'duplicate'), 0)::BIGINT AS duplicate,
+    coalesce(sum(value) FILTER (name LIKE 'refused: %'), 0)::BIGINT AS refused,
+    (SELECT coalesce(json_group_object(name[10:], value), '{}')::VARCHAR FROM _counters
+        WHERE name LIKE 'refused: %') AS refused_because,
+    coalesce(sum(value) FILTER (name = 'set_aside'), 0)::BIGINT AS set_aside,
+    coalesce(sum(value) FILTER (name LIKE 'removed: spans%'), 0)::BIGINT AS removed_spans,
+    coalesce(sum(value) FILTER (name LIKE 'removed: requests%'), 0)::BIGINT AS removed_requests
+FROM _counters;
+
+CREATE VIEW _incomplete AS
+WITH recent AS NOT MATERIALIZED (
+    FROM _spans WHERE batch >= (
+        SELECT min(batch) FROM (
+            FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
+            QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
+        )
+    )
+)
+SELECT count(DISTINCT (trace_hi, trace_lo)) AS traces
+FROM (FROM recent WHERE parent_id != 0 AND coalesce(request_id, span_id) = span_id) AS top
+ANTI JOIN (SELECT trace_lo AS trace, span_id AS id FROM recent) ON trace = trace_lo AND id = parent_id;
+
+CREATE VIEW _sender_drops AS
+SELECT coalesce(sum(total), 0)::BIGINT AS spans FROM (
+    SELECT max(try_cast(resource ->> 'tailgate.dropped_spans' AS UINTEGER)) AS total
+    FROM _resources WHERE contains(resource, 'tailgate.dropped_spans')
+    GROUP BY service, resource ->> 'service.instance.id'
+);
+
+-- The collector's own health, in one row. Totals run from the store's creation, without imports.
+CREATE VIEW health AS
+SELECT
+    accepted,  -- spans stored
+    duplicate,  -- spans that were sent again, and stored once
+    refused,  -- spans that were not stored
+    refused_because::JSON AS refused_because,  -- their number for each reason
+    set_aside,  -- requests to the collector that could not be stored, and are kept as files
+    (FROM _incomplete) AS incomplete,  -- traces that lack a parent span, among about the latest 500,000 spans; those under way count too
+    (FROM _sender_drops) AS dropped_by_senders,  -- spans that Tailgate's SDK says it could not send
+    removed_spans,  -- by retention
+    removed_requests,  -- by retention
+    (SELECT value / 1000 FROM _counters WHERE name = 'last lag_ms') AS lag_s,  -- how long the spans of the last write had waited
+    (SELECT max(used_blocks * block_size) FROM pragma_database_size()) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
+    (SELECT value FROM _counters WHERE name = 'last disk_free') AS disk_free_bytes,  -- at the last write
+    (
+        SELECT nullif(split_part(value, ' ', 1)::INT / nullif(split_part(value, ' ', 2)::INT, 0), 1)
+        FROM _meta WHERE key = 'stale_batches'
+    ) AS rebuilt  -- the share done of a rebuild; NULL when none is under way
+FROM _counts;
+
 -- Views that analysis fills for the query that names them.
 
 CREATE MACRO _needs_analysis() AS

@@ -1,0 +1,65 @@
+"""Stores what an earlier collector left in the journal, even if some of it kills the process.
+
+A segment is first stored whole. If the process dies meanwhile, the next goes record by record.
+The segment's name says how far that has come, as `NUMBER.RECORD.DEATHS.log`, because a file can
+be renamed on a full disk.
+"""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from tailgate_collector import deliveries, journal
+from tailgate_collector.inbox import Load
+from tailgate_collector.landing import FAULTS, Lander, first_line
+
+# In a row, and each while this one record was being stored: more than chance brings about.
+MAX_DEATHS = 5
+
+
+class Recovery:
+    def __init__(self, segments: list[Path], lander: Lander) -> None:
+        self._segments = segments
+        self._lander = lander
+
+    def run(self) -> None:
+        """May be called again after it has raised."""
+        while self._segments:
+            segment = self._segments[0]
+            _, *progress = segment.stem.split(".")
+            if progress:
+                self._one_by_one(*map(int, progress))
+            else:
+                self._attempt(journal.records(self._mark(0, 0)), segment)
+            self._segments[0].unlink()
+            del self._segments[0]
+
+    def _one_by_one(self, first: int, deaths: int) -> None:
+        records = list(journal.records(self._segments[0]))
+        for index, record in islice(enumerate(records), first, None):
+            if deaths >= MAX_DEATHS:
+                self._lander.set_aside(*record, f"the collector died on them {deaths} times")
+            else:
+                before = self._mark(index, deaths)
+                self._mark(index, deaths + 1)
+                self._attempt([record], before)
+            deaths = 0
+
+    def _attempt(self, records: Iterable[tuple[int, bytes]], name_if_alive: Path) -> None:
+        try:
+            load = Load()
+            for record in records:
+                try:
+                    load.deliveries.append(deliveries.from_record(*record))
+                except FAULTS as error:
+                    self._lander.set_aside(*record, first_line(error))
+            self._lander.land(load)
+        except BaseException:
+            self._segments[0] = self._segments[0].replace(name_if_alive)
+            raise
+
+    def _mark(self, record: int, deaths: int) -> Path:
+        segment = self._segments[0]
+        name = f"{journal.number_of(segment):012}.{record}.{deaths}.log"
+        self._segments[0] = segment.replace(segment.with_name(name))
+        return self._segments[0]

@@ -1,0 +1,166 @@
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+import duckdb
+import pytest
+
+from tailgate_budgets import Budgets, Rule, parse
+from tailgate_collector import deliveries, inbox, recovery, writer
+from tailgate_collector.ingest import Ingest
+from tailgate_collector.journal import Journal
+from tailgate_collector.span_table import Decoded
+from tailgate_collector.writer import Landed, Writer
+from tailgate_sql.sandbox import Query
+from tailgate_sql.store import Store
+from tests.durability.sending import rows
+from tests.support.processes import eventually
+from tests.support.spans import span, table
+
+DIES_ON_BAD = """
+import os, sys
+from pathlib import Path
+from tailgate_cli.writing import open_writer
+from tailgate_collector import writer
+attribute = writer.attribute
+writer.attribute = lambda s, rules: os._exit(9) if "bad" in s["name"] else attribute(s, rules)
+with open_writer(Path(sys.argv[1])):
+    pass
+"""
+
+
+def delivery(*roots):
+    return deliveries.from_table(Decoded(table(*roots)))
+
+
+def leave_in_journal(path, *names):
+    journal = Journal(path)
+    for name in names:
+        one = delivery(span(name, 0, 1))
+        journal.append(one.encoding, b"no table" if name == "garbage" else one.record)
+    return journal.seal()[0]
+
+
+@contextmanager
+def ingesting(store, budgets):
+    ingest = Ingest(Writer(store), lambda: budgets)
+    ingest.start()
+    try:
+        yield ingest
+    finally:
+        ingest.stop()
+
+
+def test_undecodable_damaged_and_torn_records_cost_no_others(store):
+    segment = leave_in_journal(store.path, "first", "garbage", "flipped", "last", "torn")
+    segment.write_bytes(segment.read_bytes().replace(b"flipped", b"flopped")[:-5])
+    Ingest(Writer(store), Budgets).recover()
+    assert rows(store, "SELECT name FROM spans ORDER BY ALL") == [("first",), ("last",)]
+    assert [path.suffix for path in segment.parent.iterdir()] == [".faulty"] * 2
+
+
+@pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException, duckdb.FatalException])
+def test_a_record_that_always_fails_is_set_aside_and_can_be_tried_again(store, monkeypatch, fault):
+    def attribute(spans, rules, real=writer.attribute):
+        if "bad" in spans["name"]:
+            raise fault
+        return real(spans, rules)
+
+    folder = leave_in_journal(store.path, "a", "bad", "c").parent
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "attribute", attribute)
+        Ingest(Writer(store), Budgets).recover()
+    assert rows(store, "SELECT accepted, refused, set_aside FROM health") == [(2, 1, 1)]
+    (kept,) = folder.iterdir()
+    kept.rename(kept.with_suffix(".log"))
+    Ingest(Writer(store), Budgets).recover()
+    assert rows(store, "SELECT count(*) FROM spans") == [(3,)]
+
+
+def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_path):
+    def restart():
+        return subprocess.run([sys.executable, "-c", DIES_ON_BAD, path], timeout=120).returncode
+
+    path = tmp_path / "tailgate.duckdb"
+    folder = leave_in_journal(path, "a", "bad", "c").parent
+    assert [restart(), restart()] == [9, 9]
+    (segment,) = folder.iterdir()
+    assert segment.name.endswith(".1.1.log")
+    segment.rename(folder / f"1.1.{recovery.MAX_DEATHS - 1}.log")  # spares the test some restarts
+    assert [restart(), restart()] == [9, 0]
+    with closing(Store.open(path)) as store:
+        assert rows(store, "SELECT name FROM spans ORDER BY ALL") == [("a",), ("c",)]
+    assert [kept.suffix for kept in folder.iterdir()] == [".faulty"]
+
+
+def test_a_disk_fault_is_never_blamed_on_a_record(store, monkeypatch):
+    def full(*_):
+        raise duckdb.FatalException("Failed to create checkpoint: No space left on device")
+
+    segment = leave_in_journal(store.path, "a")
+    segment = segment.rename(segment.with_name("000000000001.0.2.log"))
+    monkeypatch.setattr(store, "add", full)
+    with pytest.raises(duckdb.FatalException):
+        Ingest(Writer(store), Budgets).recover()
+    assert list(segment.parent.iterdir()) == [segment]
+
+
+def test_a_store_that_was_given_up_is_reopened_for_its_readers(store):
+    Writer(store).write(table(span("a", 0, 1)))
+    store.client.connection.close()
+    store.mend()
+    assert len(store.client.run(Query("FROM spans"))) == 1
+
+
+def test_overload_is_refused_until_the_inbox_is_emptied(store, monkeypatch):
+    monkeypatch.setattr(inbox, "MAX_WAITING_SPANS", 1)
+    monkeypatch.setattr(inbox, "_WAIT_FOR_ROOM_S", 0)
+    box = inbox.Inbox(Journal(store.path))
+    box.put(delivery(span("a", 0, 1)))
+    with pytest.raises(inbox.Unavailable, match="overloaded"):
+        box.put(delivery(span("b", 0, 1)))
+    assert box.take(0).spans == 1
+    box.put(delivery(span("b", 0, 1)))
+
+
+def test_a_trace_takes_only_so_many_spans_and_is_then_left_alone(store, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_TRACE_SPANS", 5)
+    spans = table(span("r", 0, 20, *(span("step", n, n + 1) for n in range(9))))
+    into = Writer(store)
+    assert into.write(spans[5:8]) == Landed(new=3)
+    assert into.write(spans[:6]) == Landed(new=2, duplicates=1, excess=3)
+    assert into.write(spans[8:]) == Landed(excess=2)
+    assert rows(store, "SELECT action, _batch FROM _request_rows") == [("r", 2)]
+
+
+def test_a_rebuild_that_was_cut_short_resumes_while_ingest_goes_on(store):
+    lookup, earlier = span("r", 0, 10, span("SELECT emb", 0, 5)), Writer(store)
+    for live in (True, False, True):  # an import is rebuilt apart from its neighbours
+        earlier.write(table(lookup), live=live)
+    rules = [Rule(span="SELECT*", step="ann_search")]
+    earlier.use_rules(rules)
+    earlier.rebuild_some()
+    assert rows(store, "SELECT rebuilt FROM health") == [(pytest.approx(1 / 3),)]
+    with ingesting(store, Budgets(rules=rules)) as ingest:
+        ingest.inbox.put(delivery(lookup))
+        query = Query("FROM request_steps WHERE step = 'ann_search'")
+        eventually(lambda: len(store.client.run(query)) == 4)
+    assert rows(store, "SELECT rebuilt, (SELECT count(*) FROM requests) FROM health") == [(None, 4)]
+
+
+def test_dropped_attributes_reach_neither_the_journal_nor_the_store(store):
+    private = '{"llm.prompt.0": "SECRET", "kept": 1}'
+    nested = f'[{{"name": "llm.prompt", "attributes": {private}}}]'
+    root = span("r", 0, 1, attributes={"llm.prompt": ["SECRET"], "kept": 1})
+    root.columns.update(resource=private, events=nested, links=nested)
+    budgets = parse('drop_attributes = ["*.prompt*"]', "budgets.toml")
+    Ingest(Writer(store), lambda: budgets).inbox.put(delivery(root))
+    (segment,) = store.path.parent.glob("*.journal/*")
+    assert b"SECRET" not in segment.read_bytes()
+    with ingesting(store, budgets) as ingest:
+        ingest.writer.write(table(root))  # an import
+    stored = store.spans_in_batches(1, 2).select("attributes", "resource", "events", "links")
+    left = '{"kept":1}'
+    assert (
+        stored.rows() == [(left, left, *[f'[{{"name":"llm.prompt","attributes":{left}}}]'] * 2)] * 2
+    )
