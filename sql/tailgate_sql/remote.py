@@ -1,6 +1,7 @@
 """Talks to a running server's API."""
 
 import math
+import re
 import ssl
 import time
 from typing import Any
@@ -34,7 +35,11 @@ class RemoteClient:
             raise TailgateError(
                 f"{url!r} is no address; write one like http://host:8501"
             ) from error
-        headers = {"Authorization": f"Bearer {presence.token}"} if presence.token else {}
+        is_local = is_local or presence.pid != 0  # found through the note beside a store
+        token = (presence.token or "").strip()
+        if not re.fullmatch("[!-~]*", token):  # httpx would quote it in its error
+            raise TailgateError("the token must be ASCII without spaces; check TAILGATE_TOKEN")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(
             headers=headers | ({"Accept-Encoding": "identity"} if is_local else {}),
             timeout=httpx.Timeout(900, connect=5),
@@ -42,12 +47,18 @@ class RemoteClient:
             verify=self._trust(),
         )
 
-    def _trust(self) -> ssl.SSLContext | bool:
+    def _trust(self) -> ssl.SSLContext:
         if not self._url.startswith("https"):
             return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # skips loading the system's roots
         if self.presence.certificate is None:
-            return True
-        context = ssl.create_default_context(cafile=self.presence.certificate)
+            return ssl.create_default_context()  # the system's roots, or SSL_CERT_FILE
+        try:
+            context = ssl.create_default_context(cafile=self.presence.certificate)
+        except OSError as error:
+            raise TailgateError(
+                f"cannot read the server's certificate {self.presence.certificate}: "
+                f"{error.strerror}; put it back, or restart the server"
+            ) from None
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.check_hostname = False  # it is pinned, and names the public host
         return context

@@ -1,6 +1,7 @@
 """How queries and tables travel between a command and the server."""
 
 import base64
+import math
 from typing import Any
 
 import pyarrow as pa
@@ -42,4 +43,8 @@ def unpack_query(body: Any) -> Query:
         seconds = float(body.get("seconds", Query.seconds))
     except (AttributeError, TypeError, OverflowError, OSError, pa.ArrowException) as error:
         raise ValueError(f"the query's options cannot be read: {error}") from error
+    if not math.isfinite(seconds):
+        raise ValueError('"seconds" must be a finite number')
+    if not isinstance(body.get("parameters"), list | dict | None):
+        raise ValueError('"parameters" must be an array or an object')
     return Query(body["sql"], body.get("parameters"), tables, max_rows, seconds)

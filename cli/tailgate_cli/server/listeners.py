@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import sys
 import threading
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from tailgate_budgets import TailgateError
+from tailgate_cli.server.access import Tls
+from tailgate_cli.server.connections import MAX_CONNECTIONS, BoundedHttp
 
 LOOPBACK = "127.0.0.1"
 
@@ -40,6 +43,19 @@ def _bound(host: str, port: int) -> socket.socket:
     return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
 
 
+def allow_enough_files() -> None:
+    """Under the usual limit of 1,024, connections could leave the store without a descriptor."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 8 * MAX_CONNECTIONS
+        if 0 <= soft < wanted:
+            with suppress(OSError, ValueError):
+                most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+                resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
 def port_of(sockets: list[socket.socket]) -> int:
     return int(sockets[0].getsockname()[1])
 
@@ -49,9 +65,17 @@ def address(host: str, port: int) -> str:
 
 
 class HttpThread:
-    def __init__(self, app: ASGIApp, sockets: list[socket.socket]) -> None:
+    def __init__(self, app: ASGIApp, sockets: list[socket.socket], tls: Tls | None) -> None:
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
+            app,
+            http=BoundedHttp,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=3,
+            ssl_certfile=tls.certificate if tls else None,
+            ssl_keyfile=tls.key if tls else None,
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=[sockets], daemon=True)

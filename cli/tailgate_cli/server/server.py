@@ -1,16 +1,17 @@
 """Starts the parts of a server in order, and stops them in reverse."""
 
 import os
-import secrets
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from socket import socket
 
+import grpc
 from starlette.applications import Starlette
+from starlette.types import ASGIApp
 
 from tailgate_analysis import Connection
 from tailgate_analysis.source import Source
@@ -18,7 +19,17 @@ from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.monitor import metrics
 from tailgate_cli.monitor.loop import Monitor
 from tailgate_cli.server import api
-from tailgate_cli.server.listeners import LOOPBACK, HttpThread, address, listen, port_of
+from tailgate_cli.server.access import Access, Right
+from tailgate_cli.server.guard import OtlpGuard, WebGuard
+from tailgate_cli.server.listeners import (
+    LOOPBACK,
+    HttpThread,
+    address,
+    allow_enough_files,
+    listen,
+    port_of,
+)
+from tailgate_cli.server.sign_in import SignIn
 from tailgate_collector.ingest import Ingest
 from tailgate_collector.receive import otlp_grpc, otlp_http
 from tailgate_collector.writer import Writer
@@ -39,6 +50,7 @@ class Settings:
     otlp_grpc_port: int = 0
     dashboard: bool = True
     monitor: bool = True
+    access: Access = field(default_factory=Access)
 
 
 @dataclass(frozen=True)
@@ -53,8 +65,11 @@ class Server:
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
+    access = settings.access
+    access.check_fit_for(settings.host)
+    allow_enough_files()
     with ExitStack() as stack:
-        web, http, grpc = _claim_ports(settings, stack)
+        web, http, rpc = _claim_ports(settings, stack)
         store = Store.open(settings.store)
         if isinstance(store, Presence):
             raise TailgateError(
@@ -63,27 +78,30 @@ def running(settings: Settings) -> Iterator[Server]:
         stack.callback(store.close)
         host = LOOPBACK if settings.host in ("0.0.0.0", "") else settings.host
         host = "::1" if host == "::" else host
-        url = f"http://{address(host, port_of(web))}"
+        scheme = "https" if access.tls else "http"
+        url = f"{scheme}://{address(host, port_of(web))}"
         ingest = Ingest(Writer(store), settings.budgets.current)
         source = Source(store.client, settings.budgets.current)
         server = Server(
             url,
-            f"http://{address(host, port_of(http))}",
-            address(host, port_of(grpc)),
+            f"{scheme}://{address(host, port_of(http))}",
+            address(host, port_of(rpc)),
             ingest,
             Connection(source),
             Monitor(source, ingest, url if settings.dashboard else None),
         )
-        token = secrets.token_urlsafe(32)
-        presence.announce(settings.store, Presence(os.getpid(), server.url, token))
+        certificate = str(access.tls.certificate) if access.tls else None
+        presence.announce(
+            settings.store, Presence(os.getpid(), url, access.owner_token, certificate)
+        )
         server.ingest.start()
         stack.callback(server.ingest.stop)
-        _start_grpc(server.ingest, grpc, stack)
+        _start_grpc(server.ingest, access, rpc, stack)
         if settings.monitor:
             server.monitor.start()
             stack.callback(server.monitor.stop)
-        _start_otlp_http(server, http, stack)
-        _start_web(server, settings, token, web, stack)
+        _start_otlp_http(server, settings, http, stack)
+        _start_web(server, settings, web, stack)
         yield server
 
 
@@ -100,32 +118,48 @@ def _claim_ports(settings: Settings, stack: ExitStack) -> list[list[socket]]:
     ]
 
 
-def _start_grpc(ingest: Ingest, claimed: list[socket], stack: ExitStack) -> None:
-    server = otlp_grpc.create_server(ingest)
+def _start_grpc(ingest: Ingest, access: Access, claimed: list[socket], stack: ExitStack) -> None:
+    server = otlp_grpc.create_server(
+        ingest, lambda offered: access.right_of(offered) >= Right.INGEST
+    )
     for placeholder in claimed:  # gRPC binds its own sockets
         where = address(*placeholder.getsockname()[:2])
         placeholder.close()
         try:
-            server.add_insecure_port(where)
+            if access.tls:
+                pair = access.tls.key.read_bytes(), access.tls.certificate.read_bytes()
+                server.add_secure_port(where, grpc.ssl_server_credentials([pair]))
+            else:
+                server.add_insecure_port(where)
         except RuntimeError:
             raise TailgateError(f"{where} is in use; choose another --otlp-grpc-port") from None
     server.start()
     stack.callback(lambda: server.stop(grace=3).wait())
 
 
-def _start_otlp_http(server: Server, sockets: list[socket], stack: ExitStack) -> None:
+def _start_otlp_http(
+    server: Server, settings: Settings, sockets: list[socket], stack: ExitStack
+) -> None:
     app = otlp_http.create_app(server.ingest)
     app.router.routes.append(metrics.route(server.monitor))
-    stack.callback(HttpThread(app, sockets).stop)
+    guarded = OtlpGuard(app, settings.access, settings.host)
+    stack.callback(HttpThread(guarded, sockets, settings.access.tls).stop)
 
 
-def _start_web(
-    server: Server, settings: Settings, token: str, sockets: list[socket], stack: ExitStack
-) -> None:
+def _start_web(server: Server, settings: Settings, sockets: list[socket], stack: ExitStack) -> None:
+    access = settings.access
+    sign_in = (
+        SignIn(access.token, port_of(sockets)) if access.token and settings.dashboard else None
+    )
+    guarded = WebGuard(_web_app(server, settings), access, settings.host, sign_in)
+    stack.callback(HttpThread(guarded, sockets, access.tls).stop)
+
+
+def _web_app(server: Server, settings: Settings) -> ASGIApp:
+    token = settings.access.owner_token
     routes = [*api.routes(server.connection, server.ingest, token), metrics.route(server.monitor)]
     if not settings.dashboard:
-        stack.callback(HttpThread(Starlette(routes=routes), sockets).stop)
-        return
+        return Starlette(routes=routes)
     # Streamlit takes a second to import, during which spans are already being received.
     from tailgate_dashboard.app import create_app
     from tailgate_dashboard.context import Context
@@ -139,7 +173,7 @@ def _start_web(
         server.ingest.health,
         lambda: store.version,
     )
-    stack.callback(HttpThread(create_app(context, routes, []), sockets).stop)
+    return create_app(context, routes)
 
 
 def stop_signal() -> threading.Event:

@@ -2,9 +2,11 @@
 
 MAX_BODY_BYTES = 64 * 1024 * 1024  # one request, after decompression
 # An empty span or event is two bytes of protobuf and hundreds in memory, so a request has counts.
-MAX_SPANS = 1_000_000
-MAX_EVENTS = 1_000_000  # and as many links
-MAX_ATTRIBUTES = 8_000_000  # on the spans themselves
+MAX_SPANS = 500_000  # and as many resources and scopes
+MAX_EVENTS = 500_000  # and as many links
+MAX_ATTRIBUTES = 2_000_000  # on spans, events, links and resources together
+MAX_JSON_MARKS = 3_000_000  # commas and opening brackets, which bound the values before parsing
+MAX_REPEATED_BYTES = 256 * 1024 * 1024  # each resource's size, times its spans
 MAX_JSON_VALUE_CHARS = 256 * 1024 * 1024  # in a file: one Jaeger trace, or one OTLP span
 
 # Text beyond these is cut and marked; its span is kept.

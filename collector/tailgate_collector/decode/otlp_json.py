@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import orjson
 
-from tailgate_collector.decode import validity, values
-from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode import limits, validity, values
+from tailgate_collector.decode.errors import DecodeError, at_most
 from tailgate_collector.decode.ids import exact_id
 from tailgate_collector.decode.json_attributes import attributes
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
@@ -45,8 +46,11 @@ def decode(body: bytes) -> Decoded:
     """Decodes an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
     if len(body) > MAX_BODY_BYTES:
         raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
+    if len(body) > limits.MAX_JSON_MARKS:
+        at_most(limits.MAX_JSON_MARKS, "commas and brackets", sum(map(body.count, b",[{")))
     if not isinstance(request := _load(body), dict):
         raise DecodeError("not OTLP JSON; send an object with resourceSpans")
+    _count_parts(request)
     rows = Rows()
     add_request(request, rows, exact_id)
     return rows.take()
@@ -61,6 +65,30 @@ def add_request(request: Json, rows: Rows, read_id: ReadId) -> None:
         raise DecodeError(
             "not OTLP JSON; expected resourceSpans, scopeSpans and spans as lists of objects"
         ) from None
+
+
+def _count_parts(request: Json) -> None:
+    """Attributes need no count of their own, as the limit on marks is the stricter."""
+    spans: list[Any] = []
+    repeated = 0
+    for block in _listed([request], "resourceSpans", "resource_spans"):
+        if own := _listed(_listed([block], "scopeSpans", "scope_spans"), "spans"):
+            with suppress(BadSpan):  # refused in its turn
+                repeated += len(_resource(block)) * len(own)
+            spans += own
+    at_most(limits.MAX_SPANS, "spans", len(spans))
+    at_most(limits.MAX_REPEATED_BYTES, "bytes of resources, counted for each span", repeated)
+    for name in ("events", "links"):
+        at_most(limits.MAX_EVENTS, name, len(_listed(spans, name)))
+
+
+def _listed(owners: list[Any], *names: str) -> list[Any]:
+    found = (owner.get(name) for owner in owners if isinstance(owner, dict) for name in names)
+    return [item for items in found if isinstance(items, list) for item in items]
+
+
+def _resource(block: Json) -> str:
+    return values.to_json(attributes(as_object(block.get("resource")).get("attributes")))
 
 
 def _load(body: bytes) -> Any:
@@ -78,7 +106,7 @@ def _load(body: bytes) -> Any:
 
 
 def _add_resource(block: Json, rows: Rows, read_id: ReadId) -> None:
-    resource = values.to_json(attributes(as_object(block.get("resource")).get("attributes")))
+    resource = _resource(block)
     for listed in as_list(_either(block, "scopeSpans", "scope_spans")):
         scoped = as_object(listed)
         scope = as_text(as_object(scoped.get("scope")).get("name"))

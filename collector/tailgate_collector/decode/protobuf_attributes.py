@@ -81,7 +81,8 @@ def _value(kind: str, raw: Any, depth: int) -> Any:
     except DecodeError:
         return UNREADABLE_MARK
     if kind == "array":
-        return values.bounded([_inner_value(item, depth) for item in items])
+        shown = items[: MAX_ATTRIBUTE_BYTES // 2 + 1]  # the rest would be cut from its JSON
+        return values.bounded([_inner_value(item, depth) for item in shown])
     members: values.Attributes = {}
     for item in items:
         values.put(members, item.key.decode(errors="replace"), _inner_value(item.value, depth))

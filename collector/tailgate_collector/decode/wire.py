@@ -9,11 +9,17 @@ from typing import Any
 
 import ptars
 import pyarrow as pa
+import pyarrow.compute as pc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError as ProtobufError
 
-from tailgate_collector.decode.errors import DecodeError
-from tailgate_collector.decode.limits import MAX_ATTRIBUTES, MAX_EVENTS, MAX_SPANS
+from tailgate_collector.decode.errors import DecodeError, at_most
+from tailgate_collector.decode.limits import (
+    MAX_ATTRIBUTES,
+    MAX_EVENTS,
+    MAX_REPEATED_BYTES,
+    MAX_SPANS,
+)
 
 # Field name: (number, type). A "*" marks a repeated field.
 _MESSAGES = {
@@ -91,9 +97,19 @@ _HANDLERS = {
     for name in ("Request", *_LEFT_SERIALISED)
 }
 
-# Only down to the spans, to count them before they take memory.
-_outline = _describe(_LEFT_SERIALISED | {"Span"})
-_OUTLINE = ptars.HandlerPool([_outline]).get_for_message(_outline.message_types_by_name["Request"])
+
+def _outline(last: str) -> Any:
+    file = _describe(_LEFT_SERIALISED | {last})
+    return ptars.HandlerPool([file]).get_for_message(file.message_types_by_name["Request"])
+
+
+# Each goes one level deeper, to count that level before it takes memory.
+_OUTLINES = {
+    "resources": _outline("ResourceSpans"),
+    "scopes": _outline("ScopeSpans"),
+    "spans": _outline("Span"),
+}
+_TOO_SHORT_FOR_LIMITS = 256 * 1024
 # Without repeated fields, each item overwrites the last: all are checked, and none piles up.
 _CHECKER = message_factory.GetMessageClass(
     _describe(frozenset(), repeats=False).message_types_by_name["Request"]
@@ -114,14 +130,37 @@ def _parse(message_class: Any, serialised: bytes) -> Any:
 def request(body: bytes) -> pa.RecordBatch:
     """One row, whose serialised parts are all known to be well formed."""
     _parse(_CHECKER, body)  # ptars panics on some damaged lengths, so it never sees them
-    if len(body) < 2 * MAX_SPANS:  # too short to pass any limit
-        return _row(_HANDLERS["Request"], body)
-    _at_most(MAX_SPANS, "spans", _spans(_row(_OUTLINE, body)))
+    has_room_for_many = len(body) > 2 * MAX_SPANS
+    if has_room_for_many:
+        for level, outline in _OUTLINES.items():
+            at_most(MAX_SPANS, level, len(_level(_row(outline, body), level)))
     row = _row(_HANDLERS["Request"], body)
-    limits = {"attributes": MAX_ATTRIBUTES, "events": MAX_EVENTS, "links": MAX_EVENTS}
-    for name, limit in limits.items():
-        _at_most(limit, name, _spans(row).field(name).values)
+    if has_room_for_many:
+        _count_parts(row)
+    if len(body) > _TOO_SHORT_FOR_LIMITS:
+        at_most(MAX_REPEATED_BYTES, "bytes of resources, counted for each span", _repeated(row))
     return row
+
+
+def _count_parts(row: pa.RecordBatch) -> None:
+    spans = _level(row, "spans")
+    parts = {"Resource": _level(row, "resources").field("resource").drop_null()}
+    for field, name in (("events", "Event"), ("links", "Link")):
+        parts[name] = spans.field(field).values
+        at_most(MAX_EVENTS, field, len(parts[name]))
+    count = len(spans.field("attributes").values)
+    count += sum(len(columns(name, some)["attributes"].values) for name, some in parts.items())
+    at_most(MAX_ATTRIBUTES, "attributes", count)
+
+
+def _repeated(row: pa.RecordBatch) -> int:
+    resources = _level(row, "resources")
+    if not len(resources):
+        return 0
+    sizes = pc.binary_length(resources.field("resource")).fill_null(0).to_numpy().astype("int64")
+    owners = pc.list_parent_indices(resources.field("scopes")).to_numpy()
+    spans = pc.list_value_length(_level(row, "scopes").field("spans")).to_numpy()
+    return int(sizes[owners] @ spans)
 
 
 def _row(handler: Any, body: bytes) -> pa.RecordBatch:
@@ -131,13 +170,11 @@ def _row(handler: Any, body: bytes) -> pa.RecordBatch:
         raise DecodeError(_NOT_OTLP) from None
 
 
-def _spans(row: pa.RecordBatch) -> pa.Array:
-    return row["resources"].values.field("scopes").values.field("spans").values
-
-
-def _at_most(limit: int, name: str, items: pa.Array) -> None:
-    if len(items) > limit:
-        raise DecodeError(f"the request has over {limit:,} {name}; send smaller batches")
+def _level(row: pa.RecordBatch, level: str) -> pa.Array:
+    items = row["resources"].values
+    if level != "resources":
+        items = items.field("scopes").values
+    return items.field("spans").values if level == "spans" else items
 
 
 def columns(name: str, serialised: pa.Array) -> pa.RecordBatch:

@@ -18,18 +18,23 @@ class TooLarge(DecodeError):
 
 
 def decompress(body: bytes, encoding: str) -> bytes:
-    try:
-        plain = _first_bytes(body, encoding, MAX_BODY_BYTES + 1)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
-        raise DecodeError(
-            f"the body is not {encoding}, as Content-Encoding says: {error}"
-        ) from error
+    plain = first_bytes(body, encoding, MAX_BODY_BYTES + 1)
     if len(plain) > MAX_BODY_BYTES:
         raise TooLarge
     return plain
 
 
-def _first_bytes(body: bytes, encoding: str, most: int) -> bytes:
+def first_bytes(body: bytes, encoding: str, most: int) -> bytes:
+    """No more than `most` are decompressed; a plain body is given whole."""
+    try:
+        return _inflated(body, encoding, most)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise DecodeError(
+            f"the body is not {encoding}, as Content-Encoding says: {error}"
+        ) from error
+
+
+def _inflated(body: bytes, encoding: str, most: int) -> bytes:
     if encoding == "gzip":
         return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
     if encoding == "zstd":

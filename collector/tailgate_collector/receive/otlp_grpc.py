@@ -1,5 +1,7 @@
 """OTLP over gRPC. The handler takes the raw bytes, which are decoded as any other protobuf."""
 
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -10,17 +12,35 @@ from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.inbox import Unavailable
 from tailgate_collector.ingest import Ingest
+from tailgate_collector.receive import intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _WORKERS = 4
+_BODY_S = 60
+_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_BODY_BYTES,
+    "grpc.so_reuseport": 0,
+    "grpc.max_allowed_incoming_connections": 1000,
+    "grpc.server_handshake_timeout_ms": 10_000,
+    "grpc.max_connection_idle_ms": 60_000,
+    "grpc.max_concurrent_streams": 16,
+    # With a fixed window, a call that waits for a worker holds this much of its body at most.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 256 * 1024,
+}
 
 
-def create_server(ingest: Ingest) -> grpc.Server:
-    def export(body: bytes, context: grpc.ServicerContext) -> bytes:
+def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.Server:
+    """`may_ingest` judges a call's `authorization`."""
+
+    def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        if not may_ingest(dict(context.invocation_metadata()).get("authorization", "").encode()):
+            reason = "this server needs a token; send `authorization: Bearer TOKEN`"
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
         try:
-            delivery = deliveries.from_protobuf(body)
-            ingest.inbox.put(delivery)
+            body = _first(messages, context)
+            delivery = intake.accept(ingest.inbox, deliveries.from_protobuf, body, "identity")
         except DecodeError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except Unavailable as error:
@@ -28,12 +48,26 @@ def create_server(ingest: Ingest) -> grpc.Server:
             context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
         return bytes(acknowledgement(delivery).SerializeToString())
 
-    handlers = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    # On the wire this is the same as a unary call, but the token is judged before the body is read.
+    handlers = {"Export": grpc.stream_unary_rpc_method_handler(export)}
     return grpc.server(
         ThreadPoolExecutor(_WORKERS, "tailgate-grpc"),
         [grpc.method_handlers_generic_handler(_SERVICE, handlers)],
-        options=[("grpc.max_receive_message_length", MAX_BODY_BYTES), ("grpc.so_reuseport", 0)],
+        options=list(_OPTIONS.items()),
     )
+
+
+def _first(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    """A sender that stalls with no deadline of its own must not keep a worker."""
+    patience = threading.Timer(_BODY_S, context.cancel)
+    if context.time_remaining() > _BODY_S:
+        patience.start()
+    try:
+        return next(messages)
+    except StopIteration:
+        raise DecodeError("the call has no message; send an ExportTraceServiceRequest") from None
+    finally:
+        patience.cancel()
 
 
 def _retry_trailers(reason: str) -> tuple[tuple[str, bytes], ...]:
