@@ -1,7 +1,4 @@
-"""Finds the model calls in a forest, and the phases that their best witness reports.
-
-Nested spans that each describe a model call are one call seen by several instrumentations.
-"""
+"""Finds the model calls in a forest, and the phases that their best witness reports."""
 
 from dataclasses import dataclass
 
@@ -9,14 +6,16 @@ import numpy as np
 import polars as pl
 
 from tailgate_collector.attribution import trees
+from tailgate_collector.attribution.call_identity import Identity, identify_calls
 from tailgate_collector.attribution.steps import OUTSIDE_ENGINE
 from tailgate_collector.attribution.trees import Flags, Ints
 
 # Witnesses, from worst to best.
-_FIRST_CHUNK, _CLIENT, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 6)
+_FIRST_CHUNK, _CLIENT, _ENGINE_TOKEN, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 7)
 _SOURCES = {
     _FIRST_CHUNK: "client",
     _CLIENT: "client",
+    _ENGINE_TOKEN: "client",  # no queue is told apart, so prefill is as much an estimate
     _RESPONSE: "response",
     _ENGINE: "engine",
     _PHASE_SPANS: "spans",
@@ -26,42 +25,65 @@ _first_token = pl.coalesce("call_first_token_ms", "first_chunk_ms")
 
 
 @dataclass(frozen=True)
+class Calls:
+    summaries: pl.DataFrame  # a row for each call
+    identity: Identity
+
+
+@dataclass(frozen=True)
 class ModelCalls:
     phases: pl.DataFrame  # node, step, start_ns, end_ns, source, counted
-    calls: pl.DataFrame  # a row for each call, by its outermost node
+    calls: Calls
     around_engine: Flags  # call spans whose own time lies outside the engine span within
 
 
 def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
-    marked = nodes["model_call"].fill_null(False).to_numpy()
-    outermost = marked & (trees.nearest_above(parent, marked) < 0)
-    call = trees.nearest(parent, outermost)
-    witnesses = _witnesses(nodes, marked, call)
+    identity = identify_calls(nodes, parent)
+    witnesses = _witnesses(nodes, identity)
     best = np.zeros(len(parent), np.bool_)
     best[witnesses.filter(pl.col("rank") == pl.col("best"), pl.col("rank") > 0)["node"]] = True
-    witnesses = witnesses.with_columns(
-        chosen=trees.innermost(parent, best)[witnesses["node"].to_numpy()]
-    )
-    timed = witnesses.filter("chosen", pl.col("rank") < _PHASE_SPANS)
+    chosen = trees.innermost(identity.parent, best)[witnesses["node"].to_numpy()]
+    timed = witnesses.filter(pl.lit(pl.Series(chosen)), pl.col("rank") < _PHASE_SPANS)
     phases = _phases(_after_inner_steps(timed, nodes, parent))
+    calls = Calls(_summaries(witnesses, phases), identity)
+    if nodes["phase"].count():
+        phases = pl.concat([phases, _stages(nodes, parent, identity)])
+    phases = phases.with_columns(node=identity.carrier[phases["node"].to_numpy()])
     around_engine = np.zeros(len(parent), np.bool_)
-    outside = (pl.col("best") >= _ENGINE) & ~pl.col("engine") & pl.col("model_call")
-    around_engine[witnesses.filter(outside)["node"]] = True
-    return ModelCalls(phases, _summaries(witnesses, phases), around_engine)
+    has_engine = (pl.col("best") >= _ENGINE) | (pl.col("best") == _ENGINE_TOKEN)
+    around_engine[witnesses.filter(has_engine, ~pl.col("engine"), "model_call")["node"]] = True
+    return ModelCalls(phases, calls, around_engine)
 
 
-def _witnesses(nodes: pl.DataFrame, marked: Flags, call: Ints) -> pl.DataFrame:
+def _stages(nodes: pl.DataFrame, parent: Ints, identity: Identity) -> pl.DataFrame:
+    """An engine's stage spans as phases of its request, since its threads hide each other."""
+    owner = trees.nearest_above(parent, identity.describes)
+    return nodes.select(
+        node=pl.Series(owner),
+        step=pl.when(pl.col("phase").is_not_null()).then("stated_step"),
+        start_ns="start_ns",
+        end_ns="end_ns",
+        source=pl.lit(_SOURCES[_PHASE_SPANS]),
+        counted=False,
+    ).filter(pl.col("node") >= 0, pl.col("step").is_not_null())
+
+
+def _witnesses(nodes: pl.DataFrame, identity: Identity) -> pl.DataFrame:
     """Spans that say something about a call. Bare prefill and decode spans join by parent."""
     is_phase = nodes["stated_step"].is_in(["prefill", "decode"]).fill_null(False)
-    node = np.flatnonzero(marked | is_phase.to_numpy())
+    node = np.flatnonzero(identity.describes & ~identity.repeated | is_phase.to_numpy())
     reported = pl.any_horizontal(pl.col("prefill_ms", "decode_ms").is_not_null())
     rank = (
         pl.when(pl.col("stated_step").is_in(["prefill", "decode"]))
         .then(_PHASE_SPANS)
+        .when("shared")
+        .then(0)
         .when(reported & pl.col("engine"))
         .then(_ENGINE)
         .when(reported)
         .then(_RESPONSE)
+        .when(pl.col("engine") & pl.col("call_first_token_ms").is_not_null())
+        .then(_ENGINE_TOKEN)
         .when(pl.coalesce("call_first_token_ms", "first_reasoning_ms").is_not_null())
         .then(_CLIENT)
         .when(pl.col("first_chunk_ms").is_not_null())
@@ -71,8 +93,14 @@ def _witnesses(nodes: pl.DataFrame, marked: Flags, call: Ints) -> pl.DataFrame:
     return (
         nodes[node]
         .lazy()
-        .with_columns(pl.col("engine", "model_call").fill_null(False), call=pl.Series(call[node]))
         .with_columns(
+            pl.col("engine").fill_null(False),
+            model_call=pl.Series(identity.describes[node]),
+            shared=pl.Series(identity.shared[node]),
+            call=pl.Series(identity.call[node]),
+        )
+        .with_columns(
+            pl.when(~pl.col("shared")).then("output_tokens"),
             rank=rank,
             call=pl.when(pl.col("call") >= 0).then("call").otherwise(-2 - pl.col("parent")),
         )
@@ -171,7 +199,8 @@ def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         witnesses.lazy()
         .join(decoding, on="node", how="left")
         .with_columns(
-            seen_ns=moment("call_first_token_ms"),
+            seen_ns=pl.when(~pl.col("engine")).then(moment("call_first_token_ms")),
+            made_ns=pl.when("engine").then(moment("call_first_token_ms")),
             chunk_ns=moment("first_chunk_ms"),
             decode_ns=pl.when(is_decode).then(length).otherwise("decode_ns"),
             decode_start=pl.when(is_decode).then("start_ns"),
@@ -180,16 +209,17 @@ def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         .sort("start_ns", "node")
         .group_by("call")
         .agg(
-            *map(outermost, ["root", "model", "streaming", "time_per_token_ms", "seen_ns"]),
-            *map(outermost, ["chunk_ns", "best"]),
-            pl.col("end_ns", "longest_gap_ms", "decode_start").max(),
+            *map(outermost, ["root", "model", "time_per_token_ms", "seen_ns"]),
+            *map(outermost, ["chunk_ns", "made_ns", "best"]),
+            pl.col("end_ns", "longest_gap_ms", "decode_start", "streaming").max(),
             pl.col("decode_ns", "output_tokens").last(ignore_nulls=True),
             pl.col("is_call").any(),
         )
         .filter("is_call")
         .with_columns(
             first_token_ns=pl.when(pl.col("streaming").fill_null(True)).then(
-                pl.coalesce("seen_ns", "chunk_ns", "decode_start")
+                # A first chunk from before the engine had a token was an empty one.
+                pl.coalesce("seen_ns", pl.max_horizontal("chunk_ns", "made_ns"), "decode_start")
             ),
             phase_source=pl.col("best").replace_strict(_SOURCES, default=None),
         )

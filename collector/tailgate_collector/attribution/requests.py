@@ -4,15 +4,18 @@ import numpy as np
 import polars as pl
 
 from tailgate_collector.attribution import names, trees
+from tailgate_collector.attribution.call_identity import Identity
+from tailgate_collector.attribution.model_calls import Calls
 from tailgate_collector.attribution.trees import Ints
 from tailgate_collector.span_table import TRACE, Status
 
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+_SPAN_LABELS = ("span_release", "span_environment")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
 _SAMPLING_RANGE = 2**56
 
 
-def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: pl.DataFrame) -> pl.DataFrame:
+def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.DataFrame:
     """One row for each request, in the order of their root nodes."""
     roots = nodes.filter("is_request").drop(
         *_TOKENS, "model", "time_per_token_ms", "longest_gap_ms", "cache_hit", "queue_depth"
@@ -31,10 +34,12 @@ def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: pl.DataFrame) ->
         pl.col("first_token_ns") - pl.col("start_ns"),
         pl.when(gave_up_waiting).then(duration),
     )
+    totals = _totals(nodes, calls.identity, roots["node"])
+    labels = {name: _first_label(nodes, name, roots["node"]) for name in _SPAN_LABELS}
     return (
-        roots.with_columns(action=_action_names(roots), **_totals(nodes, parent, roots["node"]))
+        roots.with_columns(action=_action_names(roots), **totals, **labels)
         .lazy()
-        .join(_last_calls(calls), on="root", how="left", maintain_order="left")
+        .join(_last_calls(calls.summaries), on="root", how="left", maintain_order="left")
         .select(
             "root",
             *TRACE,
@@ -74,7 +79,16 @@ def _action_names(roots: pl.DataFrame) -> pl.Series:
     return roots.select(pl.coalesce(pl.lit(chosen), routed, "plain_name")).to_series()
 
 
-def _totals(nodes: pl.DataFrame, parent: Ints, roots: pl.Series) -> dict[str, pl.Series]:
+def _first_label(nodes: pl.DataFrame, column: str, roots: pl.Series) -> pl.Series:
+    """The root's own, else that of the earliest span below it that has one."""
+    own = nodes[column].gather(roots)
+    if not nodes[column].count():
+        return own
+    first = nodes.select("root", column).drop_nulls().unique("root", keep="first")
+    return own.fill_null(roots.replace_strict(first["root"], first[column], default=None))
+
+
+def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[str, pl.Series]:
     """Figures gathered from all of a request's spans; null where no span has one."""
     root, wanted = nodes["root"].to_numpy(), roots.to_numpy()
 
@@ -89,9 +103,9 @@ def _totals(nodes: pl.DataFrame, parent: Ints, roots: pl.Series) -> dict[str, pl
         return nodes[column].is_not_null().to_numpy()
 
     # Wrappers and agents repeat the counts of the calls inside them.
-    generates = nodes["work"].is_null().to_numpy()
+    generates = nodes["work"].is_null().to_numpy() & ~identity.repeated
     totals = {
-        column: gather(column, trees.innermost(parent, known(column) & generates), np.add)
+        column: gather(column, trees.innermost(identity.parent, known(column) & generates), np.add)
         for column in _TOKENS
     }
     return totals | {

@@ -17,6 +17,12 @@ _CACHES = ("redis", "valkey", "memcached")
 _VECTOR_STORES = ("pinecone", "qdrant", "chroma", "milvus", "weaviate", "lancedb", "marqo")
 _STORES = dict.fromkeys(_CACHES, "cache") | dict.fromkeys(_VECTOR_STORES, "ann_search")
 _operation = text(names.OPERATION)
+# Before operations had names, a call was known by its provider and model.
+_call_of_old = (
+    _operation.is_null()
+    & text("gen_ai.system").is_not_null()
+    & text(names.REQUEST_MODEL).is_not_null()
+)
 
 CONVENTION: Convention = {
     "work": pl.coalesce(
@@ -26,7 +32,9 @@ CONVENTION: Convention = {
     "route": text("http.route"),
     "cold_start": flag(names.COLD_START),
     "streaming": flag(names.REQUEST_STREAM),
-    "model_call": true_when(_operation.is_in(["chat", "text_completion", "generate_content"])),
+    "model_call": true_when(
+        _operation.is_in(["chat", "text_completion", "generate_content"]) | _call_of_old
+    ),
     "model": text(names.REQUEST_MODEL, names.RESPONSE_MODEL),
     "input_tokens": number(names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens"),
     "cached_tokens": number(names.CACHED_TOKENS),

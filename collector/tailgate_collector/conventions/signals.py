@@ -1,6 +1,8 @@
 """Signals: what attribution needs to know about a span, whichever convention said it.
 
-A convention maps signals to Polars expressions over attributes and the span's own columns.
+A convention maps signals to Polars expressions over attributes and the span's own columns. An
+expression is skipped when none of its attributes occurs in a batch, so it must be null on a span
+that has none of them.
 """
 
 from collections.abc import Mapping
@@ -32,6 +34,7 @@ SIGNALS = pl.Schema(
         "first_token_ms": pl.Float64,  # of a request, as its user saw it
         "model_call": pl.Boolean,
         "engine": pl.Boolean,  # the span is the inference server's own
+        "call_id": pl.String,  # shared by the engines that serve one call together
         "model": pl.String,
         "input_tokens": pl.Int64,
         "cached_tokens": pl.Int64,
@@ -73,6 +76,25 @@ def number(*keys: str) -> pl.Expr:
 
 def seconds_as_ms(*keys: str) -> pl.Expr:
     return plausible(number(*keys) * 1000)
+
+
+def count_in(json: pl.Expr, *keys: str) -> pl.Expr:
+    """The number under the first of these keys, at any depth of a JSON text."""
+    return plausible(pl.coalesce(json.str.extract(rf'"{key}"\s*:\s*(\d+)') for key in keys))
+
+
+def since_start_ms(instant_ns: pl.Expr) -> pl.Expr:
+    """An instant as an offset into the span; null when it lies outside."""
+    offset = instant_ns - pl.col("start_ns")
+    # Some sources cut their times to milliseconds.
+    inside = (offset > -1_000_000) & (instant_ns - pl.col("end_ns") < 1_000_000)
+    return pl.when(inside).then(offset.clip(0) / 1e6)
+
+
+def event_ms(name_pattern: str) -> pl.Expr:
+    """When the first event of this name happened."""
+    instant = pl.col("events").str.extract(rf'"name":\s*"{name_pattern}",\s*"time_ns":\s*(\d+)')
+    return since_start_ms(instant.cast(pl.Int64, strict=False))
 
 
 def flag(*keys: str) -> pl.Expr:
