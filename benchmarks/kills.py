@@ -4,7 +4,8 @@
 
 Senders repeat a request until it is acknowledged, as OpenTelemetry's exporters do. The spans
 are simulated. A third of the kills come during start-up, and a third just as the server begins
-to answer, which is when it stores the journal that the last kill left.
+to answer, which is when it stores the journal that the last kill left. The rest come once it
+has stored that, and is storing new spans.
 """
 
 import json
@@ -79,6 +80,14 @@ def wait_for_reply(server, senders):
     eventually(lambda: replies() > before, 120)
 
 
+def segments(folder):
+    return {path.name.partition(".")[0] for path in Path(folder).glob("*.journal/*.log")}
+
+
+def wait_for_recovery(folder, left_over):
+    eventually(lambda: not left_over & segments(folder), 120)
+
+
 def run(folder, kills, seed):
     rng, port, moments, startup_s = Random(seed), free_port(), Counter(), 0
     url = f"http://127.0.0.1:{port}/v1/traces"
@@ -89,12 +98,15 @@ def run(folder, kills, seed):
     with ExitStack() as stack:
         for kill in range(kills):
             moment = ("under load", "recovery", "start-up")[kill % 3]
+            left_over = segments(folder)
             server, began = start(folder, port, stack), time.monotonic()
             if moment == "start-up":
                 time.sleep(rng.uniform(0.5, 1) * startup_s)
             else:
                 wait_for_reply(server, senders)
                 startup_s = time.monotonic() - began
+                if moment == "under load":
+                    wait_for_recovery(folder, left_over)
                 time.sleep(rng.uniform(0, 2 if moment == "under load" else 0.1))
             server.kill()
             server.wait()

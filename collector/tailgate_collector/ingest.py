@@ -1,6 +1,7 @@
 """The live pipeline: one thread moves what the inbox holds into the store."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -11,13 +12,14 @@ from tailgate_budgets import Budgets
 from tailgate_collector.inbox import Inbox, Load
 from tailgate_collector.journal import Journal
 from tailgate_collector.landing import FAULTS, Lander, first_line
-from tailgate_collector.recovery import Recovery
+from tailgate_collector.recovery import Recovery, try_suspects
 from tailgate_collector.upkeep import Upkeep
 from tailgate_collector.writer import Writer
 
 _FLUSH_EVERY_S = 0.5
 _RETRY_EVERY_S = 1.0
 _REREAD_EVERY_S = 0.1
+_STEADY_AFTER_S = 60
 
 log = logging.getLogger("tailgate")
 
@@ -81,11 +83,19 @@ class Ingest:
 
     def recover(self) -> None:
         """Store what an earlier collector acknowledged and left in the journal."""
+        self._replay()
+        self._try_suspects()
+
+    def _replay(self) -> None:
         Recovery(self._journal.left_over, self._lander).run()
+
+    def _try_suspects(self) -> None:
+        try_suspects(self._journal.folder, self._lander)
 
     def _run(self) -> None:
         self._persist(lambda: self.writer.use_rules(self._budgets().rules))
-        self._persist(self.recover)
+        self._persist(self._replay)
+        steady_at = time.monotonic() + _STEADY_AFTER_S
         due, is_last = time.monotonic(), False
         while not is_last:
             is_last = self._stopping.is_set()
@@ -93,6 +103,9 @@ class Ingest:
             self._storing = load = self.inbox.take(0 if is_last else due - time.monotonic())
             due = time.monotonic() + _FLUSH_EVERY_S
             self._persist(lambda: self._lander.land(load))  # noqa: B023 (called at once)
+            if is_last or time.monotonic() >= steady_at:
+                self._persist(self._try_suspects)
+                steady_at = math.inf
             self._upkeep.read_counts()
             with self._round_ended:
                 self._storing, self._rounds = None, self._rounds + 1

@@ -3,18 +3,23 @@
 A segment is first stored whole. If the process dies meanwhile, the next goes record by record.
 The segment's name says how far that has come, as `NUMBER.RECORD.DEATHS.log`, because a file can
 be renamed on a full disk.
+
+A process that is killed from outside soon after every start also dies on the same record each
+time. So such a record is only a suspect, until a collector that has stayed alive dies on it too.
 """
 
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from uuid import uuid4
 
 from tailgate_collector import deliveries, journal
 from tailgate_collector.inbox import Load
 from tailgate_collector.landing import FAULTS, Lander, first_line
 
-# In a row, and each while this one record was being stored: more than chance brings about.
-MAX_DEATHS = 5
+MAX_DEATHS = 2  # in a row, each while this one record was being stored
+
+_SUSPECT, _ON_TRIAL = ".suspect", ".trial"
 
 
 class Recovery:
@@ -38,7 +43,8 @@ class Recovery:
         records = list(journal.records(self._segments[0]))
         for index, record in islice(enumerate(records), first, None):
             if deaths >= MAX_DEATHS:
-                self._lander.set_aside(*record, f"the collector died on them {deaths} times")
+                segment = self._segments[0]
+                journal.keep(segment.with_name(uuid4().hex + _SUSPECT), *record)
             else:
                 before = self._mark(index, deaths)
                 self._mark(index, deaths + 1)
@@ -47,13 +53,7 @@ class Recovery:
 
     def _attempt(self, records: Iterable[tuple[int, bytes]], name_if_alive: Path) -> None:
         try:
-            load = Load()
-            for record in records:
-                try:
-                    load.deliveries.append(deliveries.from_record(*record))
-                except FAULTS as error:
-                    self._lander.set_aside(*record, first_line(error))
-            self._lander.land(load)
+            _store(records, self._lander)
         except BaseException:
             self._segments[0] = self._segments[0].replace(name_if_alive)
             raise
@@ -63,3 +63,29 @@ class Recovery:
         name = f"{journal.number_of(segment):012}.{record}.{deaths}.log"
         self._segments[0] = segment.replace(segment.with_name(name))
         return self._segments[0]
+
+
+def try_suspects(folder: Path, lander: Lander) -> None:
+    """May be called again after it has raised."""
+    for trial in sorted(folder.glob(f"*{_ON_TRIAL}")):
+        for record in journal.records(trial):
+            lander.set_aside(*record, "the collector died on them again and again")
+        trial.unlink()
+    for suspect in sorted(folder.glob(f"*{_SUSPECT}")):
+        trial = suspect.replace(suspect.with_suffix(_ON_TRIAL))
+        try:
+            _store(journal.records(trial), lander)
+        except BaseException:
+            trial.replace(suspect)
+            raise
+        trial.unlink()
+
+
+def _store(records: Iterable[tuple[int, bytes]], lander: Lander) -> None:
+    load = Load()
+    for record in records:
+        try:
+            load.deliveries.append(deliveries.from_record(*record))
+        except FAULTS as error:
+            lander.set_aside(*record, first_line(error))
+    lander.land(load)

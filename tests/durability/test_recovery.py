@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -10,7 +11,10 @@ from tailgate_collector import deliveries, inbox, recovery, writer
 from tailgate_collector.ingest import Ingest
 from tailgate_collector.journal import Journal
 from tailgate_collector.span_table import Decoded
+from tailgate_collector.upkeep import Upkeep
 from tailgate_collector.writer import Landed, Writer
+from tailgate_sql import presence
+from tailgate_sql.backup import back_up
 from tailgate_sql.sandbox import Query
 from tailgate_sql.store import Store
 from tests.durability.sending import rows
@@ -21,9 +25,9 @@ DIES_ON_BAD = """
 import os, sys
 from pathlib import Path
 from tailgate_cli.writing import open_writer
-from tailgate_collector import writer
-attribute = writer.attribute
-writer.attribute = lambda s, rules: os._exit(9) if "bad" in s["name"] else attribute(s, rules)
+from tailgate_sql.store import Store
+add = Store.add
+Store.add = lambda s, facts, n: os._exit(9) if "bad" in facts.spans["name"] else add(s, facts, n)
 with open_writer(Path(sys.argv[1])):
     pass
 """
@@ -61,14 +65,14 @@ def test_undecodable_damaged_and_torn_records_cost_no_others(store):
 
 @pytest.mark.parametrize("fault", [MemoryError, duckdb.OutOfMemoryException, duckdb.FatalException])
 def test_a_record_that_always_fails_is_set_aside_and_can_be_tried_again(store, monkeypatch, fault):
-    def attribute(spans, rules, real=writer.attribute):
-        if "bad" in spans["name"]:
+    def add(facts, batch, real=store.add):
+        if "bad" in facts.spans["name"]:
             raise fault
-        return real(spans, rules)
+        return real(facts, batch)
 
     folder = leave_in_journal(store.path, "a", "bad", "c").parent
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "attribute", attribute)
+        patch.setattr(store, "add", add)
         Ingest(Writer(store), Budgets).recover()
     assert rows(store, "SELECT accepted, refused, set_aside FROM health") == [(2, 1, 1)]
     (kept,) = folder.iterdir()
@@ -86,11 +90,23 @@ def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_
     assert [restart(), restart()] == [9, 9]
     (segment,) = folder.iterdir()
     assert segment.name.endswith(".1.1.log")
-    segment.rename(folder / f"1.1.{recovery.MAX_DEATHS - 1}.log")  # spares the test some restarts
+    segment.rename(folder / f"1.1.{recovery.MAX_DEATHS}.log")  # spares the test a restart
     assert [restart(), restart()] == [9, 0]
     with closing(Store.open(path)) as store:
         assert rows(store, "SELECT name FROM spans ORDER BY ALL") == [("a",), ("c",)]
     assert [kept.suffix for kept in folder.iterdir()] == [".faulty"]
+
+
+@pytest.mark.parametrize("steady_after_s", [0, 3600])
+def test_kills_from_outside_cost_no_record(store, monkeypatch, steady_after_s):
+    monkeypatch.setattr("tailgate_collector.ingest._STEADY_AFTER_S", steady_after_s)
+    segment = leave_in_journal(store.path, "blamed", "next")
+    segment.rename(segment.with_name(f"1.0.{recovery.MAX_DEATHS}.log"))
+    with ingesting(store, Budgets()) as ingest:
+        ingest.settle(60)
+        assert len(store.client.run(Query("FROM spans"))) == (1 if steady_after_s else 2)
+    assert rows(store, "SELECT accepted, set_aside FROM health") == [(2, 0)]
+    assert not segment.parent.exists()
 
 
 def test_a_disk_fault_is_never_blamed_on_a_record(store, monkeypatch):
@@ -98,11 +114,42 @@ def test_a_disk_fault_is_never_blamed_on_a_record(store, monkeypatch):
         raise duckdb.FatalException("Failed to create checkpoint: No space left on device")
 
     segment = leave_in_journal(store.path, "a")
-    segment = segment.rename(segment.with_name("000000000001.0.2.log"))
+    segment = segment.rename(segment.with_name("000000000001.0.1.log"))
     monkeypatch.setattr(store, "add", full)
     with pytest.raises(duckdb.FatalException):
         Ingest(Writer(store), Budgets).recover()
     assert list(segment.parent.iterdir()) == [segment]
+
+
+def test_the_reserve_makes_room_for_a_restart_on_a_full_disk(tmp_path, monkeypatch):
+    def announce(*arguments, real=presence.announce):
+        if list(tmp_path.glob("*.reserve")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(*arguments)
+
+    path = tmp_path / "tailgate.duckdb"
+    with closing(Store.open(path)) as store:
+        Upkeep(Writer(store), Budgets).retain()
+    assert (tmp_path / "tailgate.duckdb.reserve").stat().st_size == 64 * 1024
+    monkeypatch.setattr(presence, "announce", announce)
+    with closing(Store.open(path)) as store:
+        assert rows(store, "SELECT count(*) FROM spans") == [(0,)]
+
+
+def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypatch):
+    def write_then_read(connection, *arguments, real=duckdb.DuckDBPyConnection.from_arrow):
+        into.write(table(span("later", 0, 2, span("auth", 0, 1))))
+        return real(connection, *arguments)
+
+    into, views = Writer(store), ("spans", "requests", "request_steps")
+    into.write(table(span("before", 0, 2, span("auth", 0, 1))))
+    before = [rows(store, f"FROM {view} ORDER BY ALL") for view in views]
+    monkeypatch.setattr(duckdb.DuckDBPyConnection, "from_arrow", write_then_read)
+    assert back_up(store, tmp_path / "copy.duckdb") == 2
+    assert len(rows(store, "FROM requests")) > 3
+    with closing(Store.open(tmp_path / "copy.duckdb")) as copy:
+        assert [rows(copy, f"FROM {view} ORDER BY ALL") for view in views] == before
+        assert Writer(copy).write(table(span("restored", 0, 1))) == Landed(new=1)
 
 
 def test_a_store_that_was_given_up_is_reopened_for_its_readers(store):

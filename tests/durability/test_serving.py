@@ -6,8 +6,9 @@ import pytest
 
 from benchmarks import kills
 from tailgate_analysis import connect
+from tests.doors.callers import export
 from tests.durability.sending import health, send
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_protobuf, otlp_spans
 from tests.support.processes import eventually, serving, tailgate
 
 
@@ -54,6 +55,7 @@ def test_a_full_disk_turns_senders_away_until_there_is_room(server):
     limit_files(100_000)
     eventually(lambda: status() == 503 and "store cannot" in (health(server)["problem"] or ""), 60)
     assert replies[-1].headers["Retry-After"] == "1"
+    assert export(server, as_protobuf(otlp_spans([5]))) == "UNAVAILABLE"
     limit_files(resource.RLIM_INFINITY)
     eventually(lambda: status() == 200, 60)
     acknowledged = 100 * sum(reply.status_code == 200 for reply in replies)
