@@ -25,6 +25,12 @@ _OLDEST = """
     FROM (FROM _batches WHERE {} ORDER BY batch LIMIT 5000)
     QUALIFY sum(spans) OVER (ORDER BY batch) - spans < {}
 """
+# A trace that is dated ahead postpones its batch, but must not keep its neighbours' facts.
+_WITH_OLD_FACTS = """
+    SELECT DISTINCT batch FROM _requests
+    ANTI JOIN (FROM _spans WHERE batch IN ({0})) USING (trace_hi, trace_lo)
+    WHERE batch IN ({0}) GROUP BY batch, trace_hi, trace_lo HAVING max(started_at) < {1}
+"""
 _TIDY = (
     "DELETE FROM _resources WHERE resource_id NOT IN (SELECT DISTINCT resource_id FROM _spans)",
     # The highest id stays, so that none is given out twice.
@@ -76,8 +82,15 @@ class Reaper:
             return False
 
     def _by_age(self, tier: _Tier, cutoff: float) -> bool:
-        old = f"{tier.holds} AND aged_from < to_timestamp({max(cutoff, 0)})"
-        batches = self._store.execute(_OLDEST.format(old, _SPANS_PER_STEP))
+        run, then = self._store.execute, f"to_timestamp({max(cutoff, 0)})"
+        old = f"{tier.holds} AND aged_from < {then}"
+        if tier is _FACTS:
+            postponed = run(f"FROM _batches WHERE arrived_at < {then} AND aged_from >= {then}")
+            if len(postponed):
+                old += (
+                    f" OR batch IN ({_WITH_OLD_FACTS.format(literals(postponed['batch']), then)})"
+                )
+        batches = run(_OLDEST.format(old, _SPANS_PER_STEP))
         if len(batches):
             self._remove(tier, batches, "age", cutoff)
         return len(batches) > 0
@@ -121,10 +134,15 @@ class Reaper:
         chosen = f"{span} AND batch IN ({literals(numbers)})"
         is_later = "false" if cutoff is None else f"started_at >= to_timestamp({cutoff})"
         count = f"SELECT count(*) FROM {tier.table} WHERE {chosen}"
+        later = " UNION ALL ".join(
+            f"SELECT batch, trace_hi, trace_lo, started_at FROM {table} "
+            f"WHERE {chosen} AND {is_later}"
+            for table in {tier.table, _SPANS.table}
+        )
         with self._store.transaction():
             spared = run(
                 "SELECT batch, trace_hi, trace_lo, max(started_at) AS latest "
-                f"FROM {tier.table} WHERE {chosen} AND {is_later} GROUP BY ALL"
+                f"FROM ({later}) GROUP BY ALL"
             )
             before = run(count).item()
             for table in (tier.table, *tier.others):

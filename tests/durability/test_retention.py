@@ -64,12 +64,13 @@ def test_size_frees_the_oldest_live_spans_before_any_import(store):
 
     writer = Writer(store)
     writer.write(table(span("imported", 0, 1, span("auth", 0, 1))))
-    ids = np.random.default_rng(0).integers(1, 2**63, (2, 130_000), np.uint64)
+    # DuckDB frees whole row groups of 122,880, and the first of them holds the import.
+    ids = np.random.default_rng(0).integers(1, 2**63, (2, 250_000), np.uint64)
     roots = table(span("r", 0, 1)).sample(ids.shape[1], with_replacement=True)
     writer.write(roots.with_columns(trace_lo=ids[0], span_id=ids[1]), live=True)
     limit = used() - 1
-    assert reap(writer, 0, max_bytes=limit)[0] == 130_002  # too fresh
-    assert reap(writer, 1, max_bytes=limit) == (2, 130_001)
+    assert reap(writer, 0, max_bytes=limit)[0] == 250_002  # too fresh
+    assert reap(writer, 1, max_bytes=limit) == (2, 250_001)
     assert used() <= limit
 
 
