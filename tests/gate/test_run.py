@@ -1,10 +1,12 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
+from tailgate_cli.running.child import Interrupted, Interruption
 from tests.support.processes import COMMAND, environment
 
 SDK = """
@@ -81,3 +83,17 @@ def test_a_signal_ends_the_command_and_cleans_up(tmp_path, number):
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_signal_while_the_command_starts_ends_it_too(monkeypatch):
+    started, start = [], subprocess.Popen
+
+    def start_and_signal(*arguments, **options):
+        started.append(start(*arguments, **options))
+        signal.raise_signal(signal.SIGTERM)
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_signal)
+    with pytest.raises(Interrupted), Interruption() as interruption:
+        interruption.run(["sleep", "20"], environment(), to_stderr=False)
+    assert started[0].returncode == -signal.SIGTERM

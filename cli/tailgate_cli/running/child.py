@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,6 +47,8 @@ class Interrupted(BaseException):
 class Interruption:
     """While it is entered, Ctrl-C and SIGTERM raise `Interrupted`, so that all is cleaned up."""
 
+    _held: list[int] | None = None
+
     def __enter__(self) -> Self:
         self._previous: dict[int, Any] = {
             number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)
@@ -57,26 +60,46 @@ class Interruption:
             signal.signal(number, handler)
 
     def _raise(self, number: int, frame: object) -> None:
-        raise Interrupted(number)
+        if self._held is None:
+            raise Interrupted(number)
+        self._held.append(number)
+
+    @contextmanager
+    def _deferred(self) -> Iterator[None]:
+        held: list[int] = []
+        self._held = held
+        try:
+            yield
+        finally:
+            self._held = None
+            if held:
+                raise Interrupted(held[0])
 
     def run(self, command: list[str], variables: dict[str, str], *, to_stderr: bool) -> str | None:
         """None if the command succeeds, and else how it failed."""
+        process = None
         try:
-            process = subprocess.Popen(
-                command, env=variables, stdout=_STDERR if to_stderr else None
-            )
-        except OSError as error:
-            raise TailgateError(
-                f"cannot run {command[0]!r}: {error.strerror}; give a program and its arguments "
-                "after `--`, as separate words"
-            ) from None
-        try:
+            with self._deferred():  # raised inside Popen, it would leave the command running
+                process = _start(command, variables, to_stderr)
             code = process.wait()
         except Interrupted as interrupted:
-            _stop(process, interrupted.signal)
+            if process:
+                _stop(process, interrupted.signal)
             raise
         ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
         return f"the command {command[0]} {ending}, so no budget was judged" if code else None
+
+
+def _start(
+    command: list[str], variables: dict[str, str], to_stderr: bool
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(command, env=variables, stdout=_STDERR if to_stderr else None)
+    except OSError as error:
+        raise TailgateError(
+            f"cannot run {command[0]!r}: {error.strerror}; give a program and its arguments "
+            "after `--`, as separate words"
+        ) from None
 
 
 def _stop(process: "subprocess.Popen[bytes]", number: signal.Signals) -> None:
