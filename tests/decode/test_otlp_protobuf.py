@@ -44,7 +44,7 @@ def test_millions_of_empty_spans_are_refused_before_they_take_memory():
     message.resource_spans[0].scope_spans[0].spans.add(name="x" * (2**21 - 6))
     filler = message.resource_spans[0].scope_spans[0].SerializeToString()[-(2**21 + 2) :]
     body = message.SerializeToString().replace(filler, b"\x12\x00" * (len(filler) // 2))
-    with pytest.raises(DecodeError, match="over 1,000,000 spans"):
+    with pytest.raises(DecodeError, match=f"over {limits.MAX_SPANS:,} spans"):
         parse(body)
 
 

@@ -173,6 +173,7 @@ def test_a_query_is_stopped_when_it_spills_too_much(store, monkeypatch):
 def test_the_api_bounds_what_goes_in_and_out(server):
     assert ask(server, " " * 17 * MIB).status_code == 413
     assert "64 MiB" in ask(server, "SELECT repeat('x', 9000) FROM range(9000)").text
+    assert "100,000 rows" in ask(server, "FROM range(100001)").text
     assert ask(server, seconds="-inf").status_code == ask(server, parameters=3).status_code == 400
 
 
@@ -183,7 +184,7 @@ def test_ingest_outlives_memory_hogs(server):
     ]
     sent = 0
     with ThreadPoolExecutor(len(hogs)) as pool:
-        answers = [pool.submit(ask, server, sql, seconds=5) for sql in hogs]
+        answers = [pool.submit(ask, server, sql, seconds=2) for sql in hogs]
         while not all(answer.done() for answer in answers):
             sent += send(server, as_protobuf(otlp_spans([5], action="meanwhile"))).is_success
     assert all("past its" in answer.result().json()["error"] for answer in answers)
