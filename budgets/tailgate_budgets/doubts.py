@@ -12,6 +12,9 @@ def find_doubts(budgets: Budgets) -> Iterator[str]:
     for name, action in budgets.actions.items():
         for doubt in _action_doubts(action):
             yield f"actions.{shorten(toml_key(name))}: {doubt}"
+    for number, rule in enumerate(budgets.rules, start=1):
+        if "\N{NO-BREAK SPACE}" in rule.span + (rule.service or ""):
+            yield f"rules[{number}]: has a no-break space, which no plain space matches; retype it"
     for number, destination in enumerate(budgets.alerts, start=1):
         for name in destination.actions or ():
             # An action may have its budget in code alone, so only a near miss is doubtful.

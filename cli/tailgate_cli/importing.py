@@ -11,18 +11,24 @@ from typing import Any, BinaryIO, NamedTuple
 import polars as pl
 from rich.progress import Progress
 
+from tailgate import attributes
 from tailgate_analysis.wording import counted
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.output.terminal import printable, progress_bar
 from tailgate_cli.writing import ServerWriter, finish_rebuild, open_writer
 from tailgate_collector import readers
-from tailgate_collector.span_table import Decoded
+from tailgate_collector.span_table import Decoded, Kind
 from tailgate_collector.writer import Landed, Writer
 
 _SPANS_PER_WRITE = 50_000
 _STDIN = Path("-")
 # Not opened in a folder: they may quote a trace, and would pass for a damaged one.
 _NEVER_TRACES = (".md", ".rst", ".html", ".py", ".js", ".ts", ".sh", ".toml", ".yaml", ".yml")
+_MAY_BE_REQUEST = (
+    (pl.col("parent_id") == 0)
+    | pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
+    | pl.col("attributes").str.contains(f'"{attributes.ACTION}"', literal=True)
+)
 
 
 class _File(NamedTuple):
@@ -54,6 +60,7 @@ class Import:
         self.problems: list[str] = []
         self.skipped: list[str] = []
         self._notes: list[str] = []
+        self._has_request = False
         self._runs: dict[str, set[str]] = {}  # the benchmark files behind each release
 
     def read_all(self, paths: Sequence[Path]) -> None:
@@ -63,7 +70,10 @@ class Import:
             writer: Writer | ServerWriter | None = None
             for spans in self._batches(files, stack):
                 writer = writer or self._open(stack)  # so that a bad file leaves no empty store
-                self.landed += writer.write(spans)
+                landed = writer.write(spans)
+                self.landed += landed
+                self.refused += landed.refused()
+                self._has_request = self._has_request or spans.select(_MAY_BE_REQUEST.any()).item()
             if writer:
                 finish_rebuild(writer)
         if not self.files_read and not self.problems and any(map(_is_folder, paths)):
@@ -85,7 +95,7 @@ class Import:
                     yield _File(file, in_folder=True)
 
     def _open(self, stack: ExitStack) -> Writer | ServerWriter:
-        writer = stack.enter_context(open_writer(self._store))
+        writer = stack.enter_context(open_writer(self._store, self._budgets))
         if self._budgets.path:  # without a file, the store keeps the rules that it has
             writer.use_rules(self._budgets.rules)
         return writer
@@ -132,6 +142,11 @@ class Import:
 
     def notes(self) -> list[str]:
         notes = list(self._notes)
+        if self.landed.new and not self._has_request:
+            notes.append(
+                "These spans make no request on their own, as none is a root, a server or a "
+                "consumer. If their parents are not in the store, import those too."
+            )
         if self._runs:
             notes.append(
                 "Benchmark results have no clock, so their requests are laid end to end from "

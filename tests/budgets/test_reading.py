@@ -157,6 +157,11 @@ def test_a_doubtful_budget_gets_a_warning(typed, warning):
     assert found.startswith(f"budgets.toml: actions.chat: {warning}")
 
 
+def test_a_no_break_space_in_a_rule_gets_a_warning():
+    (found,) = parse('[[rules]]\nspan = "SELECT\xa0x*"\nstep = "cache"').warnings
+    assert "rules[1]: has a no-break space" in found
+
+
 def test_a_steps_far_tail_may_exceed_the_actions_p95():
     assert parse('[actions.a]\np95 = "1s"\nsteps.b.p99 = "2s"').warnings == []
 

@@ -12,7 +12,7 @@ def test_ids_go():
         "run 01ARZ3NDEKTSVRFFQAVGZEKTSV": "run {id}",
         "thread_V1StGXR8_Z5jdHi6B-myT poll": "thread_{id} poll",
         "chatcmpl-BxKqZpLmWvTnRsYdHgFjCkXe": "chatcmpl-{id}",
-        "SELECT a FROM t2 WHERE b = 'it''s' AND c>1.5": "SELECT a FROM t2 WHERE b = {id} AND c>{id}",
+        "SELECT a FROM t2 WHERE b = 'it''s' OR c>1.5": "SELECT a FROM t2 WHERE b = {id} OR c>{id}",
         "DELETE FROM t WHERE id IN (1, 2, 3)": "DELETE FROM t WHERE id IN ({id})",
         "INSERT INTO t VALUES (?, ?), (?, ?)": "INSERT INTO t VALUES ({id})",
         "Scheduler [TP 0] (host:5f3a9c01 | pid:77)": "Scheduler [TP 0] (host:{id} | pid:{id})",

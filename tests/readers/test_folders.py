@@ -3,9 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tailgate_budgets import load
 from tailgate_cli.importing import Import
-from tests.readers.samples import llmperf, zipkin_call
+from tailgate_collector.writer import Landed, Writer
+from tests.readers.samples import llmperf, zipkin, zipkin_call
 
 
 def write(folder, files):
@@ -66,3 +69,33 @@ def test_providers_and_standard_input_reach_sql(tmp_path):
         ("b", None, "error", 0, 0),
         ("stdin", None, "error", 0, 0),
     ]
+
+
+def test_attributes_are_dropped_as_the_named_budgets_file_says(cli, tmp_path):
+    spans = [zipkin("1", tags={"input.value": "a secret", "kept": "yes"})]
+    write(tmp_path, {"t.json": spans, "other.toml": 'drop_attributes = ["input.*"]'})
+    assert cli("import", "--budgets", "other.toml", "t.json").code == 0
+    stored = cli("sql", "SELECT attributes FROM spans", "--format", "csv").out
+    assert "kept" in stored
+    assert "secret" not in stored
+
+
+@pytest.mark.parametrize(
+    ("fields", "noted"),
+    [
+        ({"parent": "9"}, True),
+        ({}, False),
+        ({"parent": "9", "kind": "SERVER"}, False),
+        ({"parent": "9", "tags": {"tailgate.action": "ask"}}, False),
+    ],
+)
+def test_spans_that_make_no_request_are_pointed_out(tmp_path, fields, noted):
+    write(tmp_path, {"t.json": [zipkin("1", **fields)]})
+    assert any("no request" in note for note in imported(tmp_path)["notes"]) == noted
+
+
+def test_spans_that_the_store_refuses_are_in_the_summary(tmp_path, monkeypatch):
+    monkeypatch.setattr(Writer, "write", lambda _, spans: Landed(new=len(spans) - 2, excess=2))
+    write(tmp_path, {"t.json": zipkin_call()})
+    summary = imported(tmp_path)
+    assert (summary["read"], summary["new"], summary["refused"]) == (5, 3, 2)

@@ -70,3 +70,11 @@ def test_a_trace_without_a_span_of_its_own_is_one_request():
 def test_only_an_event_may_lack_an_end():
     outcome = read_all([observation("1", end=None, type="EVENT"), observation("2", "1", end=None)])
     assert (outcome.ids, outcome.refused) == ([1], {"has no end time": 1})
+
+
+@pytest.mark.parametrize("saved", [float, str, lambda count: f"{count}.0"])
+def test_token_counts_survive_a_data_frame_or_a_spreadsheet(saved):
+    def call(usage):
+        return read_all([observation("1", type="GENERATION", usageDetails=usage)]).spans.rows()
+
+    assert call({"input": saved(10), "output": saved(5)}) == call({"input": 10, "output": 5})

@@ -78,3 +78,7 @@ def test_an_empty_error_tag_is_a_failure():
 
 def test_version_1_is_named():
     assert "Zipkin v1" in read_all([{"traceId": "a", "id": "b", "binaryAnnotations": []}]).error
+
+
+def test_a_kind_is_read_in_any_case_and_spacing():
+    assert read_all([zipkin("1", kind=" Server ")]).spans["kind"].to_list() == [2]

@@ -104,12 +104,12 @@ def _nest_engines(
     meeting = trees.nearest_above(parent, is_meeting | describes)
     engines = spans.with_columns(meeting=meeting[node], middle=_middle).filter(engine[node])
     clients = spans.select(
+        *_TOKENS,
         host="node",
         host_start="start_ns",
         host_end="end_ns",
         host_tokens="output_tokens",
         meeting=home[node],
-        *_TOKENS,
     ).filter(alone[node])
     for keys in (["meeting", *_TOKENS], ["meeting"]):
         pairs = _pairs(engines.sort("middle", "node"), clients.sort("host_start", "host"), keys)

@@ -28,6 +28,7 @@ from tailgate_collector.span_table import Kind, Status
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OPERATIONS = {"generation": "chat", "embedding": "embeddings"}
 _UUID = re.compile("[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_COUNT = re.compile(r"[0-9]{1,18}(\.0+)?")  # pandas saves a column with gaps as floats
 _SNAKE = re.compile("_([a-z])")
 _OBSERVATIONS = {"observations": Split(needs="name")}
 _OF_TRACE = {"userId": "user.id", "sessionId": "session.id", "tags": "langfuse.trace.tags"}
@@ -191,7 +192,7 @@ def _model_call(item: Json, kind: str) -> Json:
         side: _mapping(item.get("usage")).get(side, item.get(older))
         for side, older in (("input", "promptTokens"), ("output", "completionTokens"))
     }
-    counts = {key: count for key, count in _present(usage).items() if str(count).isdecimal()}
+    counts = {key: as_integer(n) for key, n in _present(usage).items() if _COUNT.fullmatch(str(n))}
     first_chunk = item.get("completionStartTime")
     return {
         names.OPERATION: _OPERATIONS[kind],
@@ -209,7 +210,7 @@ def _model_call(item: Json, kind: str) -> Json:
 
 def _total(counts: Json, *words: str) -> int | None:
     """Langfuse counts each token under one key, so `input` leaves out `input_cache_read`."""
-    parts = [as_integer(count) for key, count in counts.items() if any(w in key for w in words)]
+    parts = [count for key, count in counts.items() if any(w in key for w in words)]
     return sum(parts) if parts else None
 
 

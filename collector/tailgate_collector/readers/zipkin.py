@@ -106,7 +106,7 @@ def _span(written: Json, span_id: int, parent_id: int) -> Span:
         id=span_id,
         parent_id=0 if parent_id == span_id else parent_id,
         shared=written.get("shared") in (True, "true"),
-        kind=_KINDS.get(as_text(written.get("kind")).upper(), 0),
+        kind=_KINDS.get(as_text(written.get("kind")).strip().upper(), 0),
         name=as_text(written.get("name")),
         service=as_text(local.get("serviceName")),
         address=as_text(local.get("ipv4") or local.get("ipv6")),
