@@ -2,8 +2,11 @@ import csv
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Event
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -11,7 +14,8 @@ from tailgate_analysis.wording import show_value
 from tailgate_collector.writer import Writer
 from tailgate_sql.store import Store
 from tests.dashboard.browser import chromium, opened
-from tests.support.processes import environment, serving
+from tests.support.otlp import as_json, otlp_spans
+from tests.support.processes import environment, eventually, serving
 from tests.support.spans import span, traffic
 
 HOSTILE = "=<img src=/x onerror=alert(1)> ![a](/y) **b** :red[c] $d$ '\"; -- &e=f#%41 {g} \\ é"
@@ -115,6 +119,42 @@ def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
         tab.shows("2 spans", show_value(duration))
         tab.follow("SQL")
         tab.shows("1 row in")
+        assert "Traceback" not in server.log
+
+
+def test_ingest_goes_on_while_two_dashboards_and_a_command_read(browser, tmp_path):
+    def send_until_read():
+        sent = 0
+        while not all_read.wait(0.5):
+            send(otlp_spans([10] * 5))
+            sent += 5
+        return sent
+
+    def send(spans):
+        url, json = f"{server.otlp_http_url}/v1/traces", {"content-type": "application/json"}
+        httpx.post(url, content=as_json(spans), headers=json, timeout=60).raise_for_status()
+
+    all_read = Event()
+    with (
+        serving(tmp_path) as server,
+        opened(browser, server.url) as first,
+        opened(browser, server.url) as second,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        sending = pool.submit(send_until_read)
+        try:
+            for tab in (first, second):
+                tab.open()
+                tab.shows("auth")
+            assert server.json("report")["requests"] > 0
+            send(otlp_spans([20], action="checkout"))
+            for tab in (first, second):
+                tab.open()
+                tab.shows("checkout")
+        finally:
+            all_read.set()
+        stored = [(sending.result() + 1,)]
+        eventually(lambda: server.sql("SELECT count(*) FROM requests") == stored)
         assert "Traceback" not in server.log
 
 
