@@ -91,8 +91,9 @@ def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_
     (segment,) = folder.iterdir()
     assert segment.name.endswith(".1.1.log")
     segment.rename(folder / f"1.1.{recovery.MAX_DEATHS}.log")  # spares the test a restart
-    assert [restart(), restart()] == [9, 0]
+    assert restart() == 9
     with closing(Store.open(path)) as store:
+        Ingest(Writer(store), Budgets).recover()
         assert rows(store, "SELECT name FROM spans ORDER BY ALL") == [("a",), ("c",)]
     assert [kept.suffix for kept in folder.iterdir()] == [".faulty"]
 
@@ -134,6 +135,14 @@ def test_the_reserve_makes_room_for_a_restart_on_a_full_disk(tmp_path, monkeypat
     monkeypatch.setattr(presence, "announce", announce)
     with closing(Store.open(path)) as store:
         assert rows(store, "SELECT count(*) FROM spans") == [(0,)]
+
+
+def test_health_counts_incomplete_traces(store):
+    into = Writer(store)
+    into.write(table(span("orphan", 0, 1, parent_id=2**40), span("whole", 0, 1)))
+    upkeep = Upkeep(into, Budgets)
+    upkeep.run(0)
+    assert upkeep.figures()["incomplete"] == 1
 
 
 def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from tailgate_analysis import connect
 from tests.doors.callers import export
 from tests.durability.sending import health, send
 from tests.support.otlp import as_protobuf, otlp_spans
-from tests.support.processes import eventually, serving, tailgate
+from tests.support.processes import eventually, serving
 
 
 def test_no_acknowledged_span_is_lost_to_kills(tmp_path):
@@ -18,7 +18,7 @@ def test_no_acknowledged_span_is_lost_to_kills(tmp_path):
     assert [result[k] for k in ("lost", "extra", "wrong_requests", "left_in_journal")] == [0] * 4
 
 
-def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp_path):
+def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp_path, cli):
     root, child = otlp_spans([100], hours_ago=1)
     with serving(tmp_path, "--no-dashboard") as server:
         assert send(server, [child]).status_code == 200
@@ -28,7 +28,8 @@ def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp
 
     with serving(tmp_path, "--no-dashboard") as server:
         send(server, [root, child, root | {"spanId": "00" * 8}])
-        eventually(lambda: health(server)["accepted"] == 2 and health(server)["incomplete"] == 0)
+        eventually(lambda: health(server)["accepted"] == 2)
+        assert server.sql("SELECT incomplete FROM health") == [(0,)]
         steps = server.sql("SELECT action, step, critical_ms FROM request_steps ORDER BY ALL")
         assert steps == [("ask", "auth", 50), ("ask", "other", 50)]
         assert health(server)["refused_because"] == {"has no valid span id": 1}
@@ -36,7 +37,7 @@ def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp
         assert "tailgate_spans_duplicate_total 1.0" in metrics
         assert "tailgate_disk_free_bytes " in metrics
 
-        assert tailgate("backup", "copy.duckdb", cwd=tmp_path).returncode == 0
+        assert cli("backup", "copy.duckdb").code == 0
         assert connect(tmp_path / "copy.duckdb").sql("SELECT count(*) FROM spans").item() == 2
         assert httpx.post(f"{server.url}/api/backup", json={}, trust_env=False).status_code == 403
 
