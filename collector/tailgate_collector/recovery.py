@@ -1,6 +1,7 @@
 """Stores what an earlier collector left in the journal, even if some of it kills the process.
 
-A segment is first stored whole. If the process dies meanwhile, the next goes record by record.
+A segment is first stored whole. If the process dies meanwhile, the next begins with one record
+and takes ever longer runs, since a commit for each record would take minutes.
 The segment's name says how far that has come, as `NUMBER.RECORD.DEATHS.log`, because a file can
 be renamed on a full disk.
 
@@ -9,7 +10,6 @@ time. So such a record is only a suspect, until a collector that has stayed aliv
 """
 
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from tailgate_collector.landing import FAULTS, Lander, first_line
 
 MAX_DEATHS = 2  # in a row, each while this one record was being stored
 
+_GROWTH = 8
 _SUSPECT, _ON_TRIAL = ".suspect", ".trial"
 
 
@@ -33,23 +34,24 @@ class Recovery:
             segment = self._segments[0]
             _, *progress = segment.stem.split(".")
             if progress:
-                self._one_by_one(*map(int, progress))
+                self._in_runs(*map(int, progress))
             else:
                 self._attempt(journal.records(self._mark(0, 0)), segment)
             self._segments[0].unlink()
             del self._segments[0]
 
-    def _one_by_one(self, first: int, deaths: int) -> None:
-        records = list(journal.records(self._segments[0]))
-        for index, record in islice(enumerate(records), first, None):
+    def _in_runs(self, index: int, deaths: int) -> None:
+        records, size = list(journal.records(self._segments[0])), 1
+        while index < len(records):
             if deaths >= MAX_DEATHS:
-                segment = self._segments[0]
-                journal.keep(segment.with_name(uuid4().hex + _SUSPECT), *record)
+                suspect = self._segments[0].with_name(uuid4().hex + _SUSPECT)
+                journal.keep(suspect, *records[index])
             else:
                 before = self._mark(index, deaths)
-                self._mark(index, deaths + 1)
-                self._attempt([record], before)
-            deaths = 0
+                if size == 1:  # a death among several is nobody's
+                    self._mark(index, deaths + 1)
+                self._attempt(records[index : index + size], before)
+            index, size, deaths = index + size, size * _GROWTH, 0
 
     def _attempt(self, records: Iterable[tuple[int, bytes]], name_if_alive: Path) -> None:
         try:

@@ -89,6 +89,9 @@ def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_
     folder = leave_in_journal(path, "a", "bad", "c").parent
     assert [restart(), restart()] == [9, 9]
     (segment,) = folder.iterdir()
+    assert segment.name.endswith(".1.0.log")
+    assert restart() == 9
+    (segment,) = folder.iterdir()
     assert segment.name.endswith(".1.1.log")
     segment.rename(folder / f"1.1.{recovery.MAX_DEATHS}.log")  # spares the test a restart
     assert restart() == 9
