@@ -22,7 +22,7 @@ from tailgate_sql.text import literal
 
 HEADLINE_PERCENTILES = (50.0, 95.0, 99.0)
 
-_MOST_IN_DETAIL = 40_000
+MOST_IN_DETAIL = 40_000
 _MOST_STEPS_OF_MANY_REQUESTS = 40
 
 BUDGET_SCHEMA = pl.Schema(
@@ -100,12 +100,12 @@ class Traffic:
 
     def sample(self, action: str) -> Sample:
         """All its requests. If they are many, only budgeted steps come along, by wall time."""
-        if self.count(action) <= _MOST_IN_DETAIL:
+        if self.count(action) <= MOST_IN_DETAIL:
             return self.detail(action)
         budgeted = dict.fromkeys(line.step for line in self.budgets.of(action) if line.step)
         return self._load(action, None, (), tuple(budgeted))
 
-    def detail(self, action: str, most: int = _MOST_IN_DETAIL) -> Sample:
+    def detail(self, action: str, most: int = MOST_IN_DETAIL) -> Sample:
         """Its requests with everything about their steps; a part of them if they are many."""
         return self._load(action, thinning(self.count(action), most), EVERYTHING, ())
 
@@ -122,6 +122,10 @@ class Traffic:
                     self.source, condition, step_values, releases, walls
                 )
             return self._samples[key]
+
+    def forget_samples(self) -> None:
+        with self._loading:
+            self._samples.clear()
 
     def statuses(self, action: str | None = None) -> list[Status]:
         """The verdict on every budget, or on one action's."""
@@ -145,7 +149,7 @@ class Traffic:
                 status = status.noting(status_notes.latest_differs(status, sample))
             return status.noting(self.budgets.loosened.get(line))
 
-        with ThreadPoolExecutor(2 if len(sample) > _MOST_IN_DETAIL else 1) as pool:
+        with ThreadPoolExecutor(2 if len(sample) > MOST_IN_DETAIL else 1) as pool:
             return list(pool.map(status_of, lines))
 
     def budget_status(self) -> pl.DataFrame:
@@ -178,7 +182,7 @@ class Traffic:
         """Each step's wall-time percentiles, over the requests in which it ran."""
         sample = self.detail(action)
         means = sample.step_means() if len(sample) else {}
-        if self.count(action) > _MOST_IN_DETAIL:
+        if self.count(action) > MOST_IN_DETAIL:
             larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
             means = {step: mean for step, mean in means.items() if step in larger}
             sample = load_sample(self.source, self.condition(action), (), (), list(means))
@@ -201,10 +205,10 @@ class Traffic:
 
         def between(low: float, high: float, count: int) -> Sample:
             band = f"{metric}_ms BETWEEN '{low!r}'::DOUBLE AND '{high!r}'::DOUBLE"
-            condition = all_of(band, thinning(count, _MOST_IN_DETAIL), self.condition(action))
+            condition = all_of(band, thinning(count, MOST_IN_DETAIL), self.condition(action))
             return load_sample(self.source, condition, (breakdown.STEP_VALUE[metric],), ())
 
-        is_whole = self.count(action) <= _MOST_IN_DETAIL
+        is_whole = self.count(action) <= MOST_IN_DETAIL
         return breakdown.breakdown(sample, percentiles, metric, None if is_whole else between)
 
     @property

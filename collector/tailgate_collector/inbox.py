@@ -10,7 +10,7 @@ from pathlib import Path
 from tailgate_collector.deliveries import Delivery, screened
 from tailgate_collector.journal import Journal
 
-MAX_WAITING_SPANS = 100_000
+MAX_WAITING_SPANS = 60_000
 MAX_WAITING_BYTES = 48 * 2**20
 _WAIT_FOR_ROOM_S = 2
 _REPORT_FAULT_S = 3
@@ -52,20 +52,24 @@ class Inbox:
     def put(self, delivery: Delivery) -> None:
         """Return once the delivery would survive a crash, or raise Unavailable."""
         delivery = screened(delivery, self._dropped())
+        try:
+            if wait_for_disk := self._admit(delivery):
+                wait_for_disk()
+        except OSError as error:
+            fault = f"the journal cannot be written: {error.strerror}"
+            self._journal_fault = fault, time.monotonic() + _REPORT_FAULT_S
+            raise Unavailable(fault) from error
+
+    def _admit(self, delivery: Delivery) -> Callable[[], None] | None:
         with self._changed:
             self._changed.wait_for(
                 lambda: self.closed_because or not self.waiting.is_full, _WAIT_FOR_ROOM_S
             )
             if self.closed_because or self.waiting.is_full:
                 raise Unavailable(self.closed_because or "the collector is overloaded")
-            load = self.waiting
+            load, wait_for_disk = self.waiting, None
             if delivery.accepted:
-                try:
-                    self._journal.append(delivery.encoding, delivery.record)
-                except OSError as error:
-                    fault = f"the journal cannot be written: {error.strerror}"
-                    self._journal_fault = fault, time.monotonic() + _REPORT_FAULT_S
-                    raise Unavailable(fault) from error
+                wait_for_disk = self._journal.append(delivery.encoding, delivery.record)
                 load.deliveries.append(delivery)
                 load.spans += delivery.accepted
                 load.size += len(delivery.record)
@@ -73,6 +77,7 @@ class Inbox:
             load.first_arrival = load.first_arrival or time.monotonic()
             if load.is_full:
                 self._changed.notify_all()
+            return wait_for_disk
 
     def take(self, wait_s: float) -> Load:
         """Everything that waits after `wait_s`, or sooner when full or hurried."""

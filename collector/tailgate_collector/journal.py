@@ -5,9 +5,11 @@ Storing is idempotent, so recovery simply stores again whatever segments are lef
 
 import os
 import struct
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from tailgate_sql.journal_folder import journal_folder, journal_segments
@@ -18,6 +20,42 @@ _HEADER = struct.Struct("<IIB")  # the payload's length and CRC-32, and its enco
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
+class _Segment:
+    """An open file. One sync covers every record written before it, so senders share syncs."""
+
+    def __init__(self, path: Path) -> None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._descriptor = os.open(path, flags, 0o600)
+        self._written = self._synced = 0
+        self._syncing = threading.Lock()
+        self.fault: OSError | None = None  # kept, as the kernel reports a failed sync only once
+
+    def write(self, record: bytes) -> int:
+        rest = memoryview(record)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+        self._written += 1
+        return self._written
+
+    def sync(self, through: int) -> None:
+        with self._syncing:
+            if self._synced < through and not self.fault:
+                written = self._written
+                try:
+                    _sync(self._descriptor)
+                    self._synced = written
+                except OSError as error:
+                    self.fault = error
+            if self.fault and self._synced < through:
+                raise OSError(self.fault.errno, self.fault.strerror)
+
+    def close(self) -> None:
+        with suppress(OSError):  # those who wait for it are told
+            self.sync(self._written)
+        with suppress(OSError):
+            os.close(self._descriptor)
+
+
 class Journal:
     """Callers take turns."""
 
@@ -25,17 +63,16 @@ class Journal:
         self.folder = journal_folder(store)
         self.left_over = journal_segments(store)
         self._number = max((number_of(segment) for segment in self.left_over), default=0)
-        self._descriptor: int | None = None
+        self._segment: _Segment | None = None
         self._unsealed: list[Path] = []
 
-    def append(self, encoding: int, payload: bytes) -> None:
-        """Return once the record is on disk, or raise OSError."""
+    def append(self, encoding: int, payload: bytes) -> Callable[[], None]:
+        """The result, called out of turn, waits for the disk. Either may raise OSError."""
+        if self._segment and self._segment.fault:
+            self._close_segment()
         try:
-            descriptor = self._open_segment() if self._descriptor is None else self._descriptor
-            record = memoryview(frame(encoding, payload))
-            while record:
-                record = record[os.write(descriptor, record) :]
-            _sync(descriptor)
+            segment = self._segment or self._open_segment()
+            return partial(segment.sync, segment.write(frame(encoding, payload)))
         except OSError:
             self._close_segment()  # nothing may follow a torn record
             raise
@@ -51,23 +88,21 @@ class Journal:
         with suppress(OSError):  # it is kept unless it is empty
             self.folder.rmdir()
 
-    def _open_segment(self) -> int:
+    def _open_segment(self) -> _Segment:
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700)
             _sync_folder(self.folder.parent)
         self._number += 1
-        segment = self.folder / f"{self._number:012}.log"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
-        self._descriptor = os.open(segment, flags, 0o600)
-        self._unsealed.append(segment)
+        path = self.folder / f"{self._number:012}.log"
+        self._segment = _Segment(path)
+        self._unsealed.append(path)
         _sync_folder(self.folder)
-        return self._descriptor
+        return self._segment
 
     def _close_segment(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            with suppress(OSError):
-                os.close(descriptor)
+        segment, self._segment = self._segment, None
+        if segment:
+            segment.close()
 
 
 def number_of(segment: Path) -> int:

@@ -14,10 +14,11 @@ from tailgate_budgets import Budgets
 from tailgate_collector.landing import FAULTS, first_line
 from tailgate_collector.retention import Reaper
 from tailgate_collector.writer import Writer
-from tailgate_sql import reserve
+from tailgate_sql import block_cache, reserve
 
 _RETENTION_EVERY_S = 10
 _RETRY_AFTER_S = 5
+_SHED_EVERY_S = 2
 _REST_PER_SURVEY = 100
 _SURVEY = "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
 
@@ -59,6 +60,7 @@ class Upkeep:
         self._when_rested("Rebuilding", lambda: self._rebuild(due))
         self.retain()
         self._when_rested("Counting incomplete traces", self._survey)
+        self._when_rested("Freeing memory", self._shed)
 
     def retain(self) -> None:
         self._when_rested("Retention", self._retain)
@@ -89,6 +91,11 @@ class Upkeep:
         limits = self._budgets().retention
         has_more = self._reaper.remove_some(limits)
         return 0 if has_more else min(_RETENTION_EVERY_S, limits.spans_ms / 2000)
+
+    def _shed(self) -> float:
+        with self._writer.lock:
+            block_cache.shed(self._store)
+        return _SHED_EVERY_S
 
     def _survey(self) -> float:
         began, version = time.monotonic(), self._store.version

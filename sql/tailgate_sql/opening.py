@@ -24,7 +24,7 @@ _SETTINGS = """
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL python_enable_replacements = false;
     SET GLOBAL enable_external_access = false;
-    SET GLOBAL allowed_configs = ['max_execution_time', 'operator_memory_limit'];
+    SET GLOBAL allowed_configs = ['max_execution_time', 'memory_limit', 'operator_memory_limit'];
     SET GLOBAL lock_configuration = true;
 """
 
@@ -38,6 +38,10 @@ class MissingStore(TailgateError):
 
 def store_path(path: Path | str | None) -> Path:
     return Path(path or os.environ.get("TAILGATE_DB") or DEFAULT_STORE).expanduser()
+
+
+def memory_limit() -> str:
+    return os.environ.get("TAILGATE_MEMORY_LIMIT", "512MB")
 
 
 def open_or_find(path: Path, *, write: bool) -> DuckDBPyConnection | Presence:
@@ -69,7 +73,8 @@ def _connect(path: Path, *, read_only: bool) -> DuckDBPyConnection:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
-        "memory_limit": os.environ.get("TAILGATE_MEMORY_LIMIT", "512MB"),
+        "memory_limit": memory_limit(),
+        "checkpoint_threshold": "48MB",  # a smaller one rewrites each half-filled row group
     }
     with _configuring:  # threads share one database, which can be configured only once
         connection = duckdb.connect(str(path.resolve()), read_only=read_only, config=config)

@@ -13,11 +13,11 @@ from tailgate_analysis.change.findings import regressions
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.scope import Scope, Selection
 from tailgate_analysis.source import Source
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.traffic import MOST_IN_DETAIL, Traffic
 from tailgate_analysis.verdicts import Status
 from tailgate_budgets import Budget, Budgets
 
-MOST_REQUESTS = 500_000  # of an action, so that a server's memory does not grow with its traffic
+MOST_REQUESTS = 200_000  # of an action, so that a server's memory does not grow with its traffic
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 
@@ -44,6 +44,8 @@ def take_look(source: Source) -> Look:
     for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
         with _noting_fault(look, action):
             _judge(look, traffic, action)
+        if traffic.count(action) > MOST_IN_DETAIL:
+            traffic.forget_samples()
     with _noting_fault(look, None):
         look.findings = regressions(traffic)
     return look

@@ -20,7 +20,7 @@ from tailgate_sql.text import literals
 
 MOST_ACTIONS = 50
 FEWEST_REQUESTS = 100
-MOST_REQUESTS = 300_000  # of an action; beyond that, a random part is searched
+MOST_REQUESTS = 100_000  # of an action; beyond that, a random part is searched
 
 _LOOK_BACK = 5000  # requests before the window, so that an onset at its very start has a baseline
 _SAME_ONSET = timedelta(minutes=5)

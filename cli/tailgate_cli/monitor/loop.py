@@ -9,6 +9,7 @@ import polars as pl
 from tailgate_analysis.alerting.look import FAULTS, Look, describe_fault, take_look
 from tailgate_analysis.change.findings import identities
 from tailgate_analysis.source import Source
+from tailgate_cli import memory
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.records import Records
 from tailgate_collector.ingest import Ingest
@@ -89,6 +90,7 @@ class Monitor:
             problems = self._look()
         except FAULTS as error:
             problems = {describe_fault(error)}
+        memory.give_back()
         for problem in problems - self.problems:
             log.warning("The monitor could not look at everything: %s", problem)
         now = time.monotonic()

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from tailgate_analysis import Connection
 from tailgate_analysis.source import Source
 from tailgate_budgets import BudgetsFile, TailgateError
+from tailgate_cli import memory
 from tailgate_cli.monitor import metrics
 from tailgate_cli.monitor.loop import Monitor
 from tailgate_cli.server import api
@@ -68,6 +69,7 @@ def running(settings: Settings) -> Iterator[Server]:
     access = settings.access
     access.check_fit_for(settings.host)
     allow_enough_files()
+    memory.share_one_heap()
     with ExitStack() as stack:
         web, http, rpc = _claim_ports(settings, stack)
         store = Store.open(settings.store)

@@ -1,12 +1,14 @@
 """Reads signals out of span attributes."""
 
-from functools import lru_cache
+import json
+from functools import cache, lru_cache
 
-import orjson
+import duckdb
 import polars as pl
 
 from tailgate_collector.conventions.known import CONVENTIONS
 from tailgate_collector.conventions.signals import ATTRIBUTE_PREFIX, SIGNALS
+from tailgate_sql.text import literal
 
 
 def _keys(expression: pl.Expr) -> frozenset[str]:
@@ -19,7 +21,7 @@ _READERS = [
     for convention in CONVENTIONS
     for signal, expression in convention.items()
 ]
-_KEYS = sorted(frozenset().union(*(keys for _, _, keys in _READERS)))
+_QUOTED_KEYS = sorted({f'"{key}"' for _, _, keys in _READERS for key in keys})
 
 
 def with_signals(spans: pl.DataFrame) -> pl.DataFrame:
@@ -50,19 +52,30 @@ def _plan(present: frozenset[str]) -> tuple[list[pl.Expr], list[pl.Expr]]:
 
 def _known_attributes(attributes: pl.Series) -> pl.DataFrame:
     """A text column for each known key that occurs."""
-    quoted = attributes.str.extract_many([f'"{key}"' for key in _KEYS]).explode().unique()
-    keys = [key[1:-1] for key in quoted.drop_nulls()]
-    if not keys:
+    if not (keys := _keys_in(attributes)):
         return pl.DataFrame()
-    schema = dict.fromkeys(keys, pl.String)
-    try:
-        return attributes.str.json_decode(pl.Struct(schema)).struct.unnest()
-    except pl.exceptions.PolarsError:  # some known key holds a list or an object
-        rows = [
-            [_as_text(parsed.get(key)) for key in keys] for parsed in map(orjson.loads, attributes)
-        ]
-        return pl.DataFrame(rows, schema, orient="row")
+    # DuckDB's parser is twice as quick as Polars', and gives a list or an object as its text.
+    with _parser().cursor() as cursor:
+        cursor.register("spans", attributes.to_frame("attributes").to_arrow())
+        shape = literal(json.dumps(dict.fromkeys(keys, "VARCHAR")))
+        found: pl.DataFrame = cursor.sql(
+            f"SELECT unnest(json_transform(attributes, {shape})) FROM spans"
+        ).pl()
+    return found
 
 
-def _as_text(value: object) -> str | None:
-    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+def _keys_in(attributes: pl.Series) -> list[str]:
+    """Listing matches is slow, so after the first rows only those with a further key are listed."""
+
+    def listed(rows: pl.Series) -> set[str]:
+        return set(rows.str.extract_many(_QUOTED_KEYS).explode().drop_nulls().unique())
+
+    found = listed(attributes.head(1000))
+    if others := [key for key in _QUOTED_KEYS if key not in found]:
+        found |= listed(attributes.filter(attributes.str.contains_any(others)))
+    return sorted(key[1:-1] for key in found)
+
+
+@cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})

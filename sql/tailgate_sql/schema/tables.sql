@@ -38,7 +38,7 @@ CREATE TABLE _spans (
     duration_ns BIGINT NOT NULL,
     status UTINYINT NOT NULL,
     status_message VARCHAR,
-    attributes VARCHAR NOT NULL,
+    attributes VARCHAR NOT NULL USING COMPRESSION zstd,
     resource_id UBIGINT NOT NULL,
     trace_state VARCHAR,
     scope VARCHAR,
@@ -104,7 +104,7 @@ CREATE TABLE _requests (
     weight DOUBLE NOT NULL,
     simulated BOOLEAN NOT NULL,
     load_run VARCHAR,
-    attributes VARCHAR NOT NULL,
+    attributes VARCHAR NOT NULL USING COMPRESSION zstd,
     -- Parallel lists with an entry for each step, so that filtering steps needs no join.
     step_ids INTEGER[] NOT NULL,
     step_critical_ns BIGINT[] NOT NULL,
