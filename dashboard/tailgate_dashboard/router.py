@@ -1,6 +1,7 @@
 """Draws the frame, and the page that the URL names."""
 
 from functools import partial
+from importlib import import_module
 from importlib.resources import files
 
 import streamlit as st
@@ -10,19 +11,23 @@ from tailgate_dashboard import controls
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.markup import STYLE, link, notice, tag
 from tailgate_dashboard.filters import show_filters
-from tailgate_dashboard.pages import action, budgets, requests, sql
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.snapshots import Snapshots
 from tailgate_dashboard.visit import Visit, draw, reworded
 
+# Each is the module of that name in `pages`, imported on its first visit.
 _PAGES = {
-    "": ("Budgets", budgets.show),
-    "action": ("Action", action.show),
-    "requests": ("Requests", requests.show),
-    "sql": ("SQL", sql.show),
+    "": "Budgets",
+    "action": "Action",
+    "profile": "Profile",
+    "regressions": "Regressions",
+    "requests": "Requests",
+    "sql": "SQL",
+    "setup": "Setup",
 }
+_PAGES_OF_AN_ACTION = ("action", "profile", "requests")
 # Lists and results hold still while they are read.
-_LIVE_PAGES = ("", "action")
+_LIVE_PAGES = ("", "action", "setup")
 _REFRESH_SECONDS = 5
 
 _SHELL = files(__package__).joinpath("shell.css").read_text("utf-8")
@@ -41,7 +46,7 @@ def route(context: Context, snapshots: Snapshots) -> None:
             url_path=path or None,
             default=not path,
         )
-        for path, (title, _) in _PAGES.items()
+        for path, title in _PAGES.items()
     ]
     page = st.navigation(pages, position="hidden")
     st.set_page_config(f"{page.title} · Tailgate", _ICON, layout="wide")
@@ -74,7 +79,7 @@ def _show(context: Context, snapshots: Snapshots, path: str) -> None:
                 show_filters(context, place, snapshot)
         visit = Visit(context, place, snapshot)
         with st.container(key=f"page-{path}"):
-            _PAGES[path][1](visit)
+            import_module(f"{__package__}.pages.{path or 'budgets'}").show(visit)
     except TailgateError as error:
         cause = reworded(str(error))
         way_out = link(f"./{path}", "Clear the selection")
@@ -90,10 +95,10 @@ def _draw_navigation(place: Place) -> None:
         tag(
             "a",
             title,
-            href=place.to(path, action=place["action"] if path in ("action", "requests") else None),
+            href=place.to(path, action=place["action"] if path in _PAGES_OF_AN_ACTION else None),
             aria_current="page" if path == place.page else None,
         )
-        for path, (title, _) in _PAGES.items()
+        for path, title in _PAGES.items()
     )
     draw(tag("nav", tag("b", "Tailgate"), links))
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from tailgate_analysis import Traffic, catalog
+from tailgate_analysis.change.findings import regressions
+from tailgate_analysis.change.model import Finding
 from tailgate_analysis.scope import Selection
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.colours import Palette
@@ -30,6 +32,10 @@ class Snapshot:
     @cached_property
     def palette(self) -> Palette:
         return Palette(catalog.step_names(self.traffic.source).values())
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.keep("findings", lambda: regressions(self.traffic))
 
     def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
         results = self._results

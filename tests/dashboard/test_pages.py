@@ -3,29 +3,17 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from threading import Event
 
 import httpx
-import pytest
 from playwright.sync_api import expect
 
 from tailgate_analysis.wording import show_value
-from tailgate_collector.writer import Writer
-from tailgate_sql.store import Store
-from tests.dashboard.browser import chromium, opened
+from tests.dashboard.browser import opened
+from tests.dashboard.stores import HOSTILE
 from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import environment, eventually, serving
-from tests.support.spans import span, traffic
 
-HOSTILE = "=<img src=/x onerror=alert(1)> ![a](/y) **b** :red[c] $d$ '\"; -- &e=f#%41 {g} \\ é"
-BUDGETS = """
-[actions.chat]
-p95 = "300ms"
-steps = { auth = "20ms", ann_search = "100ms" }
-[actions.search]
-p95 = "1s"
-"""
 APPLICATION = """
 import time, tailgate
 
@@ -40,48 +28,6 @@ def checkout():
 checkout()
 assert tailgate.flush(30)
 """
-
-
-def chat(search_ms):
-    steps = span("auth", 0, 10), span("ann_search", 10, 10 + search_ms)
-    return span("chat", 0, search_ms + 50, *steps)
-
-
-def hostile():
-    failure = {"status": 2, "status_message": HOSTILE, "attributes": {HOSTILE: HOSTILE}}
-    return span(HOSTILE, 0, 50, span(HOSTILE + "!", 5, 45, **failure))
-
-
-# Playwright keeps an event loop running, which must not outlive this file's tests.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def filled(tmp_path_factory, browser):
-    folder = tmp_path_factory.mktemp("dashboard")
-    (folder / "budgets.toml").write_text(BUDGETS)
-    agent = span("agent", 0, 1000, *(span(f"tool{n % 40}", n, n + 1) for n in range(999)))
-    with closing(Store.open(folder / "tailgate.duckdb")) as store:
-        for spans in (
-            traffic([chat(50 + n / 100) for n in range(200)], hours_ago=0.8, release="v1"),
-            traffic([chat(400 + n / 100) for n in range(200)], release="v2"),
-            traffic([span("search", 0, 80)] * 500 + [agent]),
-            traffic([hostile()], hours_ago=0.6, release="v0", environment=HOSTILE),
-            traffic([hostile()], release=HOSTILE, environment=HOSTILE),
-        ):
-            Writer(store).write(spans)
-    with serving(folder) as server:
-        yield server
-
-
-@pytest.fixture
-def tab(browser, filled):
-    with opened(browser, filled.url) as tab:
-        yield tab
-    assert "Traceback" not in filled.log
 
 
 def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):

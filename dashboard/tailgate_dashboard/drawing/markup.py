@@ -12,7 +12,11 @@ class Html(str):
 
 Content: TypeAlias = "str | Iterable[Content] | None"
 
-STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
+_SHEETS = (file for file in files(__package__).iterdir() if file.name.endswith(".css"))
+STYLE = "".join(
+    sheet.read_text("utf-8")
+    for sheet in sorted(_SHEETS, key=lambda file: (file.name != "style.css", file.name))
+)
 
 
 def join(*contents: Content) -> Html:
