@@ -9,7 +9,7 @@ from tailgate_analysis.percentiles import percentile
 from tailgate_analysis.request_lists import Listing
 from tailgate_analysis.series import over_time, release_starts
 from tailgate_analysis.standings import standings
-from tailgate_dashboard.drawing.charts import result_chart
+from tailgate_dashboard.drawing.result_chart import result_chart
 from tests.support.spans import span, traffic
 
 

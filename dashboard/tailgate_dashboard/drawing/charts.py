@@ -10,6 +10,7 @@ import polars as pl
 from tailgate_analysis.series import Series
 from tailgate_analysis.wording import show_value
 from tailgate_budgets.model import percentile_key
+from tailgate_dashboard.drawing.axes import CLOCK, DURATION
 
 BRUSH = "window"
 
@@ -17,13 +18,6 @@ _LINES = ("#8fa6c4", "#3f74e0", "#a06fd6", "#1fa393", "#e084bb", "#a9805b")
 _GREY = "#858d9b"
 _RED = "#dc4c4c"
 _MOST_RELEASES = 12
-_MOST_BARS = 60
-_MOST_SERIES = 20
-_DURATION = "datum.value >= 1000 ? datum.value / 1000 + ' s' : datum.value + ' ms'"
-_CLOCK = (
-    "utcFormat(datum.value, utcseconds(datum.value) || utcmilliseconds(datum.value) ? '%H:%M:%S' "
-    ": utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')"
-)
 
 
 def percentiles_over_time(
@@ -36,9 +30,9 @@ def percentiles_over_time(
         "at:T",
         title="Time (UTC)",
         scale=alt.Scale(type="utc", domain=[_vega_time(end) for end in domain]),
-        axis=alt.Axis(labelExpr=_CLOCK, tickCount=10),
+        axis=alt.Axis(labelExpr=CLOCK, tickCount=10),
     )
-    y = alt.Y("ms:Q", title=None, axis=alt.Axis(labelExpr=_DURATION, tickCount=5))
+    y = alt.Y("ms:Q", title=None, axis=alt.Axis(labelExpr=DURATION, tickCount=5))
     colour = alt.Color(
         "percentile:N",
         scale=alt.Scale(domain=ranks, range=list(_LINES)),
@@ -71,42 +65,6 @@ def percentiles_over_time(
             markers.mark_text(color=_GREY, y=0, dy=-8, limit=120).encode(text="release:N"),
         ]
     return alt.layer(*layers).properties(height=400)
-
-
-def result_chart(result: pl.DataFrame) -> Any:
-    """The first number against the first column, split by a second column of text; or None."""
-    first, *rest = result.columns
-    number = next((name for name in rest if result[name].dtype.is_numeric()), None)
-    if number is None:
-        return None
-    # The columns are renamed, because Vega-Lite reads dots and brackets in a field's name.
-    kind = result[first].dtype
-    is_time = isinstance(kind, pl.Datetime | pl.Date)
-    if kind.is_nested() or kind in (pl.Binary, pl.Duration):
-        return None
-    key = pl.nth(0).cast(pl.Float64 if kind.is_numeric() else pl.String)
-    columns = {
-        "key": pl.nth(0).dt.epoch("ms") if is_time else key,
-        "value": pl.nth(result.columns.index(number)).cast(pl.Float64).fill_nan(None),
-    }
-    channels: dict[str, Any] = {"tooltip": [alt.Tooltip("value:Q")]}
-    if rest[0] != number and result[rest[0]].dtype == pl.String:
-        columns["series"] = pl.nth(1)
-        channels["color"] = alt.Color("series:N").legend(title=rest[0], symbolLimit=_MOST_SERIES)
-        channels["tooltip"].append("series:N")
-    data = result.select(**columns)
-    if is_time or kind.is_numeric():
-        x = alt.X("key:Q", title=first)
-        if is_time:
-            x = alt.X("key:T", title=f"{first} (UTC)").scale(type="utc").axis(labelExpr=_CLOCK)
-        line = alt.Chart(data).mark_line(point=True)
-        return line.encode(x, alt.Y("value:Q", title=number), **channels)
-    if "series" in columns:  # side by side, because percentiles do not add up
-        channels["yOffset"] = "series:N"
-    title = first if len(data) <= _MOST_BARS else f"{first} (first {_MOST_BARS} rows)"
-    bars = alt.Chart(data.head(_MOST_BARS)).mark_bar().properties(height=alt.Step(26))
-    y = alt.Y("key:N", title=title, sort=None).axis(labelLimit=280)
-    return bars.encode(alt.X("value:Q", title=number, stack=None), y, **channels)
 
 
 def _points(series: Series) -> list[dict[str, Any]]:

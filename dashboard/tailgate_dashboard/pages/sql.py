@@ -74,7 +74,7 @@ def _show_result(visit: Visit, sql: str) -> None:
         st.dataframe(result.to_arrow(compat_level=pl.CompatLevel.oldest()), hide_index=True)
         return
 
-    from tailgate_dashboard.drawing.charts import result_chart
+    from tailgate_dashboard.drawing.result_chart import result_chart
 
     if (chart := result_chart(result)) is None:
         draw(notice("To draw a chart, select a name, time or number first, then a number."))
