@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tailgate_analysis.traffic import Traffic
 from tailgate_analysis.verdicts import WORST_FIRST, Status, Verdict
+from tailgate_analysis.wording import counted
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,20 @@ def standings(traffic: Traffic) -> list[Standing]:
     """Every action with a budget, worst first; then the others, busiest first."""
     names = dict.fromkeys([*traffic.action_names, *(line.action for line in traffic.budgets.lines)])
     return sorted((standing(traffic, name) for name in names), key=_rank)
+
+
+def headline(standings: list[Standing]) -> str:
+    judged = [standing.verdict for standing in standings if standing.verdict]
+    if not judged:
+        return "Where the time goes"
+    for verdict, one, many in (
+        ("breach", "is over budget", "are over budget"),
+        ("unclear", "cannot be judged yet", "cannot be judged yet"),
+        ("no_data", "has no data", "have no data"),
+    ):
+        if count := sum(found == verdict for found in judged):
+            return f"{count} of {counted(len(judged), 'action')} {one if count == 1 else many}"
+    return "Every action is within budget"
 
 
 def headroom(status: Status) -> float | None:

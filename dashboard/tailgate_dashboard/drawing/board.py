@@ -17,20 +17,6 @@ _TREND_BUCKETS = 30
 _MOST_STEPS_NAMED = 4
 
 
-def headline(standings: list[Standing]) -> str:
-    judged = [standing.verdict for standing in standings if standing.verdict]
-    if not judged:
-        return "Where the time goes"
-    for verdict, one, many in (
-        ("breach", "is over budget", "are over budget"),
-        ("unclear", "cannot be judged yet", "cannot be judged yet"),
-        ("no_data", "has no data", "have no data"),
-    ):
-        if count := sum(found == verdict for found in judged):
-            return f"{count} of {counted(len(judged), 'action')} {one if count == 1 else many}"
-    return "Every action is within budget"
-
-
 def board(
     traffic: Traffic,
     standings: list[Standing],

@@ -4,8 +4,8 @@ import streamlit as st
 
 from tailgate_analysis import TailgateError
 from tailgate_analysis.proposal import proposal_text, propose
-from tailgate_analysis.standings import standings
-from tailgate_dashboard.drawing.board import board, headline
+from tailgate_analysis.standings import headline, standings
+from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.markup import heading, link, notice, table, tag
 from tailgate_dashboard.drawing.verdicts import BAR_KEY
 from tailgate_dashboard.visit import Visit, draw, draw_title
