@@ -12,7 +12,7 @@ from tailgate_sql.opening import memory_limit
 from tailgate_sql.store import Store
 from tailgate_sql.text import literal
 
-_MOST_OF_LIMIT = 0.15
+_MOST_OF_LIMIT = 0.08
 _USAGE = """
     SELECT sum(memory_usage_bytes)::BIGINT,
         sum(memory_usage_bytes) FILTER (tag IN ('BASE_TABLE', 'OVERFLOW_STRINGS'))::BIGINT,

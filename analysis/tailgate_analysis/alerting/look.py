@@ -17,7 +17,7 @@ from tailgate_analysis.traffic import MOST_IN_DETAIL, Traffic
 from tailgate_analysis.verdicts import Status
 from tailgate_budgets import Budget, Budgets
 
-MOST_REQUESTS = 200_000  # of an action, so that a server's memory does not grow with its traffic
+MOST_REQUESTS = 100_000  # of an action, so that a server's memory does not grow with its traffic
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 
