@@ -39,15 +39,17 @@ def choice(
     current: str | None = None,
     clears: Iterable[str] = (),
     labelled: bool = False,
+    typed: bool = False,
 ) -> None:
-    """`options` maps values to what is shown; the value "" leaves the URL clean."""
+    """`options` maps values to what is shown; "" leaves the URL clean. `typed` allows any other."""
     current = current or st.query_params.get(name, "")
     shown = {**options, current: options.get(current, current)}
     st.selectbox(
         label,
         list(shown),
         list(shown).index(current),
-        format_func=shown.__getitem__,
+        format_func=lambda value: shown.get(value, value),
+        accept_new_options=typed,
         label_visibility="visible" if labelled else "collapsed",
         width=width or "stretch",
         **_bound(name, current, clears),
