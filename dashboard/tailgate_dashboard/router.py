@@ -8,6 +8,7 @@ import streamlit as st
 
 from tailgate_analysis import TailgateError
 from tailgate_dashboard import controls
+from tailgate_dashboard.arrival import note_place
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.markup import STYLE, link, notice, tag
 from tailgate_dashboard.filters import show_filters
@@ -63,6 +64,7 @@ def show_failure(error: Exception) -> bool:
 
 def _show(context: Context, snapshots: Snapshots, path: str) -> None:
     place = Place(path, st.query_params.to_dict())
+    note_place(place)
     unseen = st.container(key="unseen")
     unseen.html(f"<script>{_LINKS}</script>", unsafe_allow_javascript=True)
     top = st.container(key="top", horizontal=True, vertical_alignment="center")

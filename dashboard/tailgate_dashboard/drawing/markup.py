@@ -47,10 +47,14 @@ def heading(title: str, explanation: Content = None) -> Html:
     return tag("div.heading", tag("h2", title), muted(explanation))
 
 
-def notice(text: str, *more: Content, kind: str = "note") -> Html:
-    """What stands between backticks in `text` is set as code."""
+def with_code(text: str) -> Html:
+    """What stands between backticks is set as code."""
     parts = text.split("`") if text.count("`") % 2 == 0 else [text]
-    shown = [tag("code", part) if place % 2 else part for place, part in enumerate(parts)]
+    return join(tag("code", part) if place % 2 else part for place, part in enumerate(parts))
+
+
+def notice(text: str, *more: Content, kind: str = "note") -> Html:
+    shown = with_code(text)
     return tag(f"div.notice.{kind}", shown, " ", *more, role="alert" if kind == "error" else "note")
 
 
