@@ -37,7 +37,12 @@ def standing(traffic: Traffic, action: str) -> Standing:
 def standings(traffic: Traffic) -> list[Standing]:
     """Every action with a budget, worst first; then the others, busiest first."""
     names = dict.fromkeys([*traffic.action_names, *(line.action for line in traffic.budgets.lines)])
-    return sorted((standing(traffic, name) for name in names), key=_rank)
+    chosen = (name for name in names if traffic.selection.action in (None, name))
+    return sorted((standing(traffic, name) for name in chosen), key=_rank)
+
+
+def conclusion(traffic: Traffic) -> str:
+    return headline(standings(traffic)) if traffic.scope.requests else "No requests to show"
 
 
 def headline(standings: list[Standing]) -> str:

@@ -56,9 +56,10 @@ def compare(
     candidate: Traffic,
     metric: str | None = None,
     percentile: float | None = None,
+    most_actions: int | None = None,
 ) -> list[Comparison]:
     """Worst first. By default at each budgeted percentile of duration and ttft, or else at p95."""
-    actions = dict.fromkeys([*candidate.action_names, *baseline.action_names])
+    actions = list(dict.fromkeys([*candidate.action_names, *baseline.action_names]))[:most_actions]
     if not actions:
         raise TailgateError(
             f"neither side has requests to compare. {' '.join(baseline.scope.notes)}"

@@ -71,6 +71,19 @@ def regressions(traffic: Traffic) -> list[Finding]:
     return sorted(found, key=lambda f: (f.recovered_at is not None, -f.started_at.timestamp()))
 
 
+def live(findings: Sequence[Finding]) -> list[Finding]:
+    """Those that have not recovered, first the ones that break a budget."""
+    still_open = (finding for finding in findings if finding.recovered_at is None)
+    return sorted(still_open, key=lambda finding: not finding.breaks_budget)
+
+
+def why_none(traffic: Traffic) -> str:
+    """What it means that nothing was found."""
+    if any(traffic.count(action) >= FEWEST_REQUESTS for action in traffic.action_names[:1]):
+        return "No regression found."
+    return f"Too few requests to tell: an action needs {FEWEST_REQUESTS} or more."
+
+
 def as_view(findings: Sequence[Finding]) -> pl.DataFrame:
     rows = [vars(f) | (vars(f.root_cause) if f.root_cause else {}) for f in findings]
     return pl.DataFrame(

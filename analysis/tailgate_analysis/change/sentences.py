@@ -53,6 +53,15 @@ def describe_finding(finding: Finding) -> str:
     return sentence
 
 
+def change_interval(comparison: Comparison) -> str:
+    low, high = comparison.low_ms, comparison.high_ms
+    if low is None:
+        return "–" if high is None else f"up to {show_change(high)}"
+    return (
+        f"from {show_change(low)}" if high is None else f"{show_change(low)} to {show_change(high)}"
+    )
+
+
 def _levels(comparison: Comparison) -> str:
     return f"{show_value(comparison.baseline_ms)} to {show_value(comparison.candidate_ms)}"
 

@@ -20,7 +20,5 @@ def regressions(reading: Reading, format: Format = "table", output: Output = Non
     blocks: list[Block] = [f"Window: {traffic.scope.describe()}"]
     blocks += [block for finding in found for block in change_blocks(finding)]
     if not found:
-        is_thin = traffic.scope.requests < findings.FEWEST_REQUESTS
-        needed = f"Too few requests to tell: an action needs {findings.FEWEST_REQUESTS} or more."
-        blocks.append(needed if is_thin else "No regression found.")
+        blocks.append(findings.why_none(traffic))
     show(blocks, markdown=format == "markdown", output=output)

@@ -1,5 +1,9 @@
-from tailgate_cli.options import Format, Output, Reading, reads_store
-from tailgate_cli.output.document import Block, Heading, show
+from typing import Annotated, Literal
+
+from typer import Option
+
+from tailgate_cli.options import Output, Reading, reads_store
+from tailgate_cli.output.document import Block, Heading, Styled, show
 from tailgate_cli.output.terminal import deliver, warn
 
 _MOST_ACTIONS_WITHOUT_BUDGET = 20
@@ -8,15 +12,26 @@ _MOST_ACTIONS_WITHOUT_BUDGET = 20
 @reads_store
 def report(
     reading: Reading,
-    format: Format = "table",
+    format: Annotated[
+        Literal["table", "json", "markdown", "html"],
+        Option(help="How to show it. HTML is one file that opens offline."),
+    ] = "table",
     output: Output = None,
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
+    from tailgate_analysis.change.findings import live, regressions
+    from tailgate_analysis.standings import conclusion
     from tailgate_analysis.traits import common_traits
     from tailgate_cli.output import verdicts
     from tailgate_cli.output.tables import as_json
 
     traffic = reading.traffic()
+    if format == "html":
+        from tailgate_dashboard.report.document import html_report
+
+        deliver(html_report(traffic, regressions(traffic)), output)
+        return
+
     statuses = traffic.statuses()
     if format == "json":
         actions = [
@@ -32,7 +47,11 @@ def report(
     budgeted = dict.fromkeys(status.budget.action for status in statuses)
     others = [action for action in traffic.action_names if action not in budgeted]
     summaries = traffic.actions([*budgeted, *others[:_MOST_ACTIONS_WITHOUT_BUDGET]])
-    blocks: list[Block] = [f"Window: {traffic.scope.describe()}"]
+    blocks: list[Block] = [
+        Styled(conclusion(traffic), "bold"),
+        *(finding.summary for finding in live(regressions(traffic))),
+        f"Window: {traffic.scope.describe()}",
+    ]
     if format == "markdown" or output:
         blocks += traffic.notes
     else:

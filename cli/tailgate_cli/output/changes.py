@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tailgate_analysis.change.model import Comparison, StepChange
-from tailgate_analysis.change.sentences import subject
+from tailgate_analysis.change.sentences import change_interval, subject
 from tailgate_analysis.traits import Traits
 from tailgate_analysis.wording import show_change, show_value
 from tailgate_cli.output.document import Block, Heading, Styled, Table
@@ -27,7 +27,7 @@ def comparison_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
             show_value(each.baseline_ms),
             show_value(each.candidate_ms),
             "–" if each.change_ms is None else show_change(each.change_ms),
-            _interval(each),
+            change_interval(each),
             f"{each.baseline_requests:,} / {each.candidate_requests:,}",
         )
         for each in comparisons
@@ -56,7 +56,7 @@ def change_blocks(comparison: Comparison) -> list[Block]:
         rows.append((f"({len(rest)} smaller steps)", show_change(sum(rest)), "", ""))
     levels = f"{show_value(comparison.baseline_ms)} to {show_value(comparison.candidate_ms)}"
     total = Styled("Total", "bold"), Styled(show_change(comparison.change_ms or 0), "bold")
-    rows.append((*total, "", f"{levels}; interval {_interval(comparison)}"))
+    rows.append((*total, "", f"{levels}; interval {change_interval(comparison)}"))
     table = Table(("Step", "Share", "Cause", "Detail"), rows, ["Share"])
     return [Heading(comparison.summary), table, *comparison.notes]
 
@@ -76,15 +76,6 @@ def trait_blocks(found: Traits) -> list[Block]:
     ]
     headers = (f"Common over {show_value(found.limit_ms)}", "Excess explained", "Of slow", "Of all")
     return ["", Table(headers, rows, headers[1:])]
-
-
-def _interval(comparison: Comparison) -> str:
-    low, high = comparison.low_ms, comparison.high_ms
-    if low is None:
-        return "–" if high is None else f"up to {show_change(high)}"
-    return (
-        f"from {show_change(low)}" if high is None else f"{show_change(low)} to {show_change(high)}"
-    )
 
 
 def _detail(step: StepChange) -> str:

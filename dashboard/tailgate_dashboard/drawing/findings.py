@@ -1,13 +1,21 @@
 """Regressions, a sentence each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from tailgate_analysis.change.findings import live
 from tailgate_analysis.change.model import Comparison, Finding
 from tailgate_analysis.wording import counted, show_change
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import Html, join, link, tag
 
 MOST_CARDS = 4
+
+_STATES = {
+    "regression": ("breach", "▲", "Slower"),
+    "improvement": ("ok", "▼", "Faster"),
+    "no_change": ("ok", "✓", "No change"),
+    "unclear": ("unclear", "?", "Unclear"),
+}
 
 
 def finding_cards(
@@ -17,38 +25,40 @@ def finding_cards(
     example: Callable[[Finding], str | None] = lambda finding: None,
 ) -> Html:
     """The live ones, those that break a budget first. Empty if there is none."""
-    live = [finding for finding in findings if finding.recovered_at is None]
-    live.sort(key=lambda finding: not finding.breaks_budget)
+    still_open = live(findings)
     cards = [
-        finding_card(finding, palette, {"A slow request": example(finding)}, href(finding))
-        for finding in live[:MOST_CARDS]
+        card(finding, palette, {"A slow request": example(finding)}, href(finding))
+        for finding in still_open[:MOST_CARDS]
     ]
-    if rest := live[MOST_CARDS:]:
+    if rest := still_open[MOST_CARDS:]:
         more = link(href(rest[0]), f"and {counted(len(rest), 'more regression')}")
         cards.append(tag("div.aside", more))
     return tag("div.findings", cards) if cards else Html()
 
 
-def finding_card(
-    finding: Finding, palette: Palette, links: dict[str, str | None], why: str | None
+def card(
+    comparison: Comparison,
+    palette: Palette,
+    links: Mapping[str, str | None] | None = None,
+    why: str | None = None,
 ) -> Html:
-    tone, sign, words = finding_state(finding)
-    ways = [link(href, name) for name, href in links.items() if href]
+    tone, sign, words = state_of(comparison)
+    ways = [link(href, name) for name, href in (links or {}).items() if href]
     return tag(
         f"div.finding.{tone}",
         tag("i.mark", sign, title=words, role="img", aria_label=words),
-        tag("p", sentence(finding, palette)),
+        tag("p", sentence(comparison, palette)),
         tag("span.ways", ways, tag("a.why", "See why →", href=why) if why else None),
     )
 
 
-def finding_state(finding: Finding) -> tuple[str, str, str]:
+def state_of(comparison: Comparison) -> tuple[str, str, str]:
     """Its tone, its sign and its words."""
-    if finding.recovered_at:
-        return "ok", "✓", "Recovered"
-    return (
-        ("breach", "✕", "Broke its budget") if finding.breaks_budget else ("unclear", "▲", "Slower")
-    )
+    if isinstance(comparison, Finding) and comparison.recovered_at:
+        return "no_data", "✓", "Recovered"
+    if comparison.verdict == "regression" and comparison.breaks_budget:
+        return "breach", "✕", "Broke its budget"
+    return _STATES[comparison.verdict]
 
 
 def sentence(comparison: Comparison, palette: Palette) -> Html:

@@ -1,0 +1,103 @@
+"""The whole report. It has no script, and its policy forbids every request."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.resources import files
+
+from tailgate_analysis import Traffic, catalog
+from tailgate_analysis.change.evidence import Evidence, evidence_of_finding
+from tailgate_analysis.change.findings import live, why_none
+from tailgate_analysis.change.model import Finding
+from tailgate_analysis.moments import show_moment
+from tailgate_analysis.standings import conclusion, standings
+from tailgate_analysis.wording import counted
+from tailgate_dashboard.drawing.board import board
+from tailgate_dashboard.drawing.colours import Palette
+from tailgate_dashboard.drawing.comparisons import proof
+from tailgate_dashboard.drawing.findings import card
+from tailgate_dashboard.drawing.markup import STYLE, Content, Html, heading, muted, notice, tag
+from tailgate_dashboard.drawing.verdicts import BAR_KEY
+from tailgate_dashboard.report.action import action_section
+
+MOST_ON_BOARD = 50
+MOST_SECTIONS = 20
+MOST_BRIDGES = 10
+
+_HEAD = Html(
+    '<meta charset="utf-8">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; "
+    "form-action 'none'\">"
+    '<meta name="viewport" content="width=1100">'
+)
+_STYLE = Html(STYLE + files(__package__).joinpath("report.css").read_text("utf-8"))
+
+
+def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
+    palette = Palette(catalog.step_names(traffic.source).values())
+    ordered = live(findings) + [finding for finding in findings if finding.recovered_at]
+    proofs = [evidence_of_finding(traffic, finding) for finding in ordered[:MOST_BRIDGES]]
+    title = conclusion(traffic)
+    body = (
+        _opening(traffic, title),
+        _findings(traffic, ordered, proofs, palette),
+        _actions(traffic, ordered, proofs, palette),
+    )
+    head = tag("head", _HEAD, tag("title", title, " · Tailgate"), tag("style", _STYLE))
+    page = tag("html", head, tag("body", tag("main.tg", body)), lang="en")
+    return f"<!doctype html>\n{page}\n".encode(errors="replace")
+
+
+def _opening(traffic: Traffic, title: str) -> Html:
+    scope, chosen = traffic.scope, traffic.selection
+    simulated = tag("span.chip.unclear", "simulated data") if scope.simulated else None
+    return tag(
+        "header",
+        tag("small", f"Tailgate latency report, written {show_moment(datetime.now(UTC))}"),
+        tag("div.title", tag("h1", title), simulated),
+        muted(scope.describe().removesuffix(" · simulated data")),
+        chosen.action and muted(" · only ", chosen.action),
+        chosen.where and [muted(" · where "), tag("code", chosen.where)],
+        (notice(note) for note in traffic.notes),
+    )
+
+
+def _findings(
+    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: Palette
+) -> Content:
+    if not findings:
+        return tag("p", why_none(traffic)) if traffic.scope.requests else None
+    return [
+        (tag("section.proof", card(e.comparison, palette), proof(e, palette)) for e in proofs),
+        tag("div.findings", (card(finding, palette) for finding in findings[len(proofs) :])),
+    ]
+
+
+def _actions(
+    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: Palette
+) -> Content:
+    regressed = {finding.action for finding in findings}
+    ranked = standings(traffic)
+    ranked.sort(key=lambda each: each.verdict != "breach" and each.action not in regressed)
+    if not ranked:
+        return None
+    listed = ranked[:MOST_ON_BOARD]
+    detailed = [each for each in listed if traffic.count(each.action)][:MOST_SECTIONS]
+    anchors = {each.action: f"action-{number}" for number, each in enumerate(detailed, 1)}
+    links = {action: f"#{anchor}" for action, anchor in anchors.items()}
+    left_out = len(traffic.action_names) - len(detailed)
+    return [
+        heading("Every action", BAR_KEY if traffic.budgets.lines else "There are no budgets yet."),
+        board(traffic, listed, palette, links.get),
+        (
+            tag(
+                "section.of-action",
+                action_section(traffic, each, findings, proofs, palette),
+                id=anchors[each.action],
+            )
+            for each in detailed
+        ),
+        notice(f"No section for {counted(left_out, 'more action')}; name one with `--action`.")
+        if left_out
+        else None,
+    ]
