@@ -10,6 +10,7 @@ from tailgate_analysis import Traffic, catalog
 from tailgate_analysis.change.findings import regressions
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.scope import Selection
+from tailgate_analysis.traffic import MOST_IN_DETAIL
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.colours import Palette
 
@@ -17,8 +18,9 @@ T = TypeVar("T")
 
 _STALE_SECONDS = 4  # how long new spans may go unseen
 _LONGEST_SECONDS = 60  # `since=2h` and the age of the data move with the clock alone
+_REST_PER_WORK = 100  # so that watching a large store leaves the cores to ingest
 _MOST_SNAPSHOTS = 4
-_MOST_RESULTS = 64
+_MOST_RESULTS = 256
 
 
 class Snapshot:
@@ -28,6 +30,7 @@ class Snapshot:
         self._results: dict[Hashable, Any] = {}
         self.traffic = Traffic(context.connection.source, selection)
         self._taken = time.monotonic()
+        self._longest_work_s = 0.0
 
     @cached_property
     def palette(self) -> Palette:
@@ -42,14 +45,18 @@ class Snapshot:
         if key not in results:
             if len(results) >= _MOST_RESULTS:
                 results = self._results = {}
+            began = time.monotonic()
             results[key] = compute()
+            if self.traffic.scope.requests > MOST_IN_DETAIL:
+                self._longest_work_s = max(self._longest_work_s, time.monotonic() - began)
         return cast(T, results[key])
 
     def is_outdated(self) -> bool:
         age = time.monotonic() - self._taken
+        stale_after = max(_STALE_SECONDS, _REST_PER_WORK * self._longest_work_s)
         return (
             age > _LONGEST_SECONDS
-            or (age > _STALE_SECONDS and self._context.data_version() != self._version)
+            or (age > stale_after and self._context.data_version() != self._version)
             or self._context.connection.source.budgets() is not self.traffic.declarations
         )
 

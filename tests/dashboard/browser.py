@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
+PAGES = ("", "action", "profile", "regressions", "requests", "sql", "setup")
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -27,7 +28,9 @@ class Tab:
         self.page, self.url = page, url.rstrip("/")
 
     def open(self, path="", **parameters):
-        self.page.goto(f"{self.url}/{path}?{urlencode(parameters)}")
+        self.page.goto(
+            f"{self.url}/{path}{'{path}?{urlencode' if '?' in path else '?'}{urlencode(parameters)}"
+        )
 
     def follow(self, words):
         self.page.get_by_role("link", name=words, exact=True).first.click()

@@ -1,5 +1,6 @@
 """Every action against its budgets, a row each."""
 
+import re
 from collections.abc import Callable
 
 from tailgate_analysis import Traffic
@@ -34,7 +35,7 @@ def board(
         tag("span.number", "Errors"),
     )
     rows = (_row(traffic, standing, palette, href(standing.action)) for standing in standings)
-    return tag("div.board", head, rows)
+    return tag("div.board" if judged else "div.board.unjudged", head, rows)
 
 
 def trend(series: Series, rank: float, ceiling: float | None) -> Html:
@@ -59,7 +60,9 @@ def trend(series: Series, rank: float, ceiling: float | None) -> Html:
 def _row(traffic: Traffic, standing: Standing, palette: Palette, href: str | None) -> Html:
     action = standing.action
     rank = traffic.budgets.percentiles(action)[0]
-    name = tag("div.action", link(href, action), verdicts.standing_chip(standing), title=action)
+    name = tag(
+        "div.action", link(href, _breakable(action)), verdicts.standing_chip(standing), title=action
+    )
     lines = [_line(status) for status in standing.own]
     remarks = _remarks(standing)
     traffic_cells = []
@@ -100,11 +103,20 @@ def _line(status: Status) -> Html:
 
 
 def _remarks(standing: Standing) -> list[Html]:
-    return [
+    lines = [
         tag("div.aside.muted", f"{status.budget.label}: {text}")
         for status in standing.own or standing.steps[:1]
         if (text := verdicts.remark(status))
     ]
+    if len(lines) < 3:
+        return lines
+    more = tag("summary.aside", counted(len(lines) - 1, "more note"))
+    return [lines[0], tag("details.notes", more, lines[1:])]
+
+
+def _breakable(name: str) -> Html:
+    """So that a long route or method wraps between its parts."""
+    return Html("<wbr>".join(map(join, re.split(r"(?<=[./_])", name))))
 
 
 def _steps_over(standing: Standing, palette: Palette) -> Html | None:

@@ -1,13 +1,17 @@
-"""The first screen: every action against its budgets, worst first."""
+"""The first screen: what broke, then every action against its budgets, worst first."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import streamlit as st
 
-from tailgate_analysis import TailgateError
-from tailgate_analysis.proposal import proposal_text, propose
-from tailgate_analysis.standings import headline, standings
+from tailgate_analysis.change.examples import example_of
+from tailgate_analysis.change.model import Finding
+from tailgate_analysis.standings import Standing, headline, standings
 from tailgate_dashboard.drawing.board import board
-from tailgate_dashboard.drawing.markup import heading, link, notice, table, tag
+from tailgate_dashboard.drawing.findings import finding_cards
+from tailgate_dashboard.drawing.markup import Html, heading, link, notice, table, tag
 from tailgate_dashboard.drawing.verdicts import BAR_KEY
+from tailgate_dashboard.report_download import offer_report
 from tailgate_dashboard.visit import Visit, draw, draw_title
 
 _ACTIONS_AT_FIRST = 25
@@ -15,25 +19,45 @@ _ACTIONS_AT_FIRST = 25
 
 def show(visit: Visit) -> None:
     place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    ranked = snapshot.keep("standings", lambda: standings(traffic))
+    with ThreadPoolExecutor(1) as meanwhile:
+        cards = meanwhile.submit(snapshot.keep, ("cards", place.but()), lambda: _cards(visit))
+        ranked = snapshot.keep("standings", lambda: standings(traffic))
+        rows = snapshot.keep(("board", place.but()), lambda: _board(visit, ranked))
     draw_title(visit, headline(ranked) if traffic.scope.requests else "No requests to show")
+    with st.container(key="corner", width="content"):
+        offer_report(visit)
     if not traffic.scope.requests:
         _show_ways_in(visit)
     elif not traffic.budgets.lines:
-        _offer_budgets(visit)
-    if not ranked:
-        return
+        words = "There are no budgets yet. `tailgate init` proposes them from this traffic."
+        draw(notice(words, link(place.to("setup", view="budgets"), "Try a proposal"), kind="offer"))
+    if ranked:
+        draw(cards.result(), rows)
 
+
+def _cards(visit: Visit) -> Html:
+    place, snapshot = visit.place, visit.snapshot
+
+    def example(finding: Finding) -> str | None:
+        row = example_of(snapshot.traffic, finding)
+        ids = row and {"trace": row["trace_id"], "span": row["span_id"]}
+        return place.to("requests", action=finding.action, **ids) if ids else None
+
+    def proof(finding: Finding) -> str:
+        return place.to("regressions", finding=finding.id)
+
+    return finding_cards(snapshot.findings, snapshot.palette, proof, example)
+
+
+def _board(visit: Visit, ranked: list[Standing]) -> Html:
+    place, traffic = visit.place, visit.snapshot.traffic
     shown = ranked if place["actions"] == "all" else ranked[:_ACTIONS_AT_FIRST]
-    rows = snapshot.keep(
-        ("board", place.but()),
-        lambda: board(traffic, shown, snapshot.palette, lambda a: place.to("action", action=a)),
-    )
     more = tag(
         "a", f"Show all {len(ranked):,} actions", href=place.but(actions="all"), data_stay=""
     )
-    draw(
-        rows,
+    return tag(
+        "div",
+        board(traffic, shown, visit.snapshot.palette, lambda a: place.to("action", action=a)),
         tag("div.aside", more) if len(shown) < len(ranked) else None,
         tag("div.aside.muted", BAR_KEY) if traffic.budgets.lines else None,
     )
@@ -48,27 +72,9 @@ def _show_ways_in(visit: Visit) -> None:
         "A sample application": "tailgate demo",
     }
     rows = ([name, tag("code", how)] for name, how in ways.items())
+    clear = link("./", "Clear the filters") if visit.place.parameters else None
     draw(
         heading("Send it traces", "They appear here within seconds."),
         table({"From": "plain", "Send to, or run": "plain"}, rows),
-        tag("div.aside", link("./", "Clear the filters")) if visit.place.parameters else None,
+        tag("div.aside", link("./setup", "What to paste into an application"), clear),
     )
-
-
-def _offer_budgets(visit: Visit) -> None:
-    traffic = visit.snapshot.traffic
-    words = "There are no budgets yet. `tailgate init` proposes them from this traffic."
-    draw(notice(words, kind="offer"))
-    offer = st.expander("See the proposal", key="proposal", on_change="rerun")
-    if not offer.open:
-        return
-    with offer:
-        try:
-            text = visit.snapshot.keep("proposal", lambda: proposal_text(traffic, propose(traffic)))
-        except TailgateError as error:
-            draw(notice(f"Not yet: {error}"))
-            return
-        st.download_button("Download budgets.toml", text, "budgets.toml", on_click="ignore")
-        path = tag("code", str(visit.context.budgets_file.path))
-        draw("Save it as ", path, " and this page follows at once.")
-        st.code(text, "toml", height=320)

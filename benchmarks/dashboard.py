@@ -1,0 +1,114 @@
+"""How long each page takes to draw in Chromium, on a large simulated store under ingest.
+
+    python -m benchmarks.dashboard [--folder KEEP_THE_STORE_HERE] [--rate SPANS_A_SECOND]
+
+A page is reached by its link, and counts as drawn once its script has ended and its charts are
+painted. Each first visit has a window of its own, so nothing computed earlier serves it. The
+yardstick is the same walk over a store of 2,000 requests. Browser, sender and server share the cores.
+"""
+
+import argparse
+import itertools
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from benchmarks import stores
+from benchmarks.ingest import HEADERS
+from benchmarks.otlp_load import SPANS, Template
+from benchmarks.simulation import World
+from tests.dashboard.browser import PAGES, chromium, opened
+from tests.support.processes import serving
+
+RELEASES = {"v1": World(), "v2": World(ann=3)}
+REQUESTS = 1_300_000  # of about eight spans
+ROUNDS = 3
+VISIT = """async (href) => {
+  const state = () => document.querySelector("[data-test-script-state]").dataset.testScriptState;
+  const frame = () => new Promise(requestAnimationFrame);
+  const page = href.split("?")[0].slice(2);
+  const isDrawn = () => state() === "notRunning"
+    && document.querySelector(`.st-key-page-${page} .tg`)
+    && !document.querySelector("[data-testid=stSkeleton], [data-stale=true]")
+    && [...document.querySelectorAll("[data-testid=stVegaLiteChart]")]
+      .every((chart) => chart.querySelector("svg, canvas"));
+  const began = performance.now();
+  history.pushState({}, "", href);
+  dispatchEvent(new PopStateEvent("popstate"));
+  while (!isDrawn()) await frame();
+  await frame();
+  return (performance.now() - began) / 1000;
+}"""
+
+
+@contextmanager
+def ingesting(url, rate):
+    templates, stop = [Template(seed) for seed in range(10)], threading.Event()
+
+    def send():
+        with httpx.Client(headers=HEADERS, timeout=60) as client:
+            began = time.monotonic()
+            for number, template in enumerate(itertools.cycle(templates)):
+                if stop.wait(began + number * SPANS / rate - time.monotonic()):
+                    return
+                client.post(f"{url}/v1/traces", content=template.body()).raise_for_status()
+
+    (sender := threading.Thread(target=send)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        sender.join()
+
+
+def page_times(browser, store, rate):
+    """For each page, the median seconds of a first visit and of a return to it."""
+    days, times = itertools.count(30), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(store, Path(scratch, "tailgate.duckdb"))
+        Path(scratch, "budgets.toml").write_text(stores.BUDGETS)
+        with (
+            serving(scratch) as server,
+            ingesting(server.otlp_http_url, rate),
+            opened(browser, server.url) as tab,
+        ):
+            print(f"{server.sql('SELECT count(*) FROM spans')[0][0]:,} spans")
+            for path in PAGES:  # the browser fetches its scripts, and the server imports its own
+                tab.open(path, last="1m")
+                tab.shows("Tailgate")
+            for path in PAGES:
+                visits = []
+                for _ in range(ROUNDS):
+                    here = f"./{path}{'&' if '?' in path else '?'}last={next(days)}d"
+                    away = f"./{'sql' if path == 'setup' else 'setup'}?last=1m"
+                    visits.append([tab.page.evaluate(VISIT, to) for to in (away, here) * 2][1::2])
+                    tab.shows("Tailgate")
+                times[path] = [statistics.median(column) for column in zip(*visits, strict=True)]
+    return times
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--rate", type=int, default=2000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        results = []
+        for requests in (2000, REQUESTS):
+            if not (store := Path(options.folder or scratch, f"{requests}.duckdb")).exists():
+                stores.fill(store, RELEASES, requests // len(RELEASES))
+            results.append(page_times(browser, store, options.rate))
+    print("| Page | First | Again | First, against the small store |")
+    for path, (first, again) in results[1].items():
+        ratio = first / results[0][path][0]
+        print(f"| {path or 'budgets'} | {first:.2f} s | {again:.2f} s | {ratio:.1f} × |")
+
+
+if __name__ == "__main__":
+    main()
