@@ -6,11 +6,16 @@ import polars as pl
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def spreadsheet_csv(frame: pl.DataFrame) -> bytes:
-    """Text that would be run as a formula gets a leading apostrophe; nested values become JSON."""
+def spreadsheet_csv(frame: pl.DataFrame, *, marked: bool = False) -> bytes:
+    """Text that would be run as a formula gets a leading apostrophe; nested values become JSON.
+
+    `marked` adds the byte order mark without which Excel misreads UTF-8, but which upsets a pipe.
+    """
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
     columns = (_as_cells(column).alias(name) for column, name in zip(frame, names, strict=True))
-    return pl.DataFrame(list(columns)).write_csv().encode()
+    # Quoted text stays one cell even where the spreadsheet expects semicolons.
+    text = pl.DataFrame(list(columns)).write_csv(quote_style="non_numeric")
+    return text.encode("utf-8-sig" if marked else "utf-8")
 
 
 def _as_cells(column: pl.Series) -> pl.Series:

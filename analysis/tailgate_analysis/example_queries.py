@@ -14,6 +14,15 @@ SELECT action, step, metric, percentile, target, observed, low, high, requests, 
 FROM budget_status
 WHERE verdict <> 'ok'
 ORDER BY observed / target DESC""",
+    "The slowest requests": """\
+SELECT trace_id, action, duration_ms, ttft_ms, status, release, started_at
+FROM requests
+ORDER BY duration_ms DESC
+LIMIT 20""",
+    "Regressions and their causes": """\
+SELECT action, step, change_ms, cause, release, started_at, summary
+FROM regressions
+ORDER BY change_ms DESC""",
     "Steps by release": """\
 SELECT step, release, avg(critical_ms) AS mean_critical_ms
 FROM request_steps

@@ -18,10 +18,12 @@ _FEWEST_FOR_P99 = 1000
 _FEWEST_REQUESTS = 20
 
 
-def propose(traffic: Traffic, headroom: float = HEADROOM) -> list[Budget]:
+def propose(
+    traffic: Traffic, headroom: float = HEADROOM, most_requests: int = _MOST_REQUESTS
+) -> list[Budget]:
     """Observed percentiles plus headroom, for the busiest actions and their larger steps."""
     samples = {
-        action: traffic.detail(action, _MOST_REQUESTS)
+        action: traffic.detail(action, most_requests)
         for action in traffic.action_names[:_MOST_ACTIONS]
     }
     successful = {action: sample[sample.succeeded] for action, sample in samples.items()}

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from tailgate import attributes
 from tailgate_analysis.moments import show_moment
 from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import all_of, take_census
@@ -11,7 +10,6 @@ from tailgate_analysis.verdicts import Status, judge
 from tailgate_analysis.wording import counted, listed, nearest_name, show_value
 from tailgate_budgets import Budget
 from tailgate_sql import rules
-from tailgate_sql.text import literal
 
 if TYPE_CHECKING:
     from tailgate_analysis.traffic import Traffic
@@ -74,17 +72,6 @@ def store_notes(source: Source) -> list[str]:
             f"Steps are {after / through:.0%} rebuilt for new rules; a running server carries on, "
             "or `tailgate rebuild` finishes it."
         )
-    if dropped := dropped_by_senders(source):
+    if dropped := source.frame("FROM _sender_drops").item():
         notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
     return notes
-
-
-def dropped_by_senders(source: Source) -> int:
-    total, instance = (literal(key) for key in (attributes.DROPPED_SPANS, attributes.INSTANCE))
-    dropped = source.frame(f"""
-        SELECT coalesce(sum(dropped), 0)::BIGINT FROM (
-            SELECT max(try_cast(attributes ->> {total} AS UINTEGER)) AS dropped FROM resources
-            WHERE contains(attributes::VARCHAR, {total}) GROUP BY attributes ->> {instance}
-        )
-    """)
-    return int(dropped.item())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tailgate_analysis import Connection
@@ -16,3 +17,6 @@ class Context:
     otlp_grpc_address: str
     health: Callable[[], Mapping[str, Any]]  # the collector's, as `GET /healthz` gives it
     data_version: Callable[[], int]  # changes whenever the store does
+    store: Path
+    listens_on: str  # as `--host` gave it; the addresses above say loopback for "everywhere"
+    token_variable: str | None  # the name of the token that senders need, never its value

@@ -85,7 +85,9 @@ def test_sql_formats(imported, tmp_path):
     query = "SELECT count(*) AS n, sum(1) AS total, '=cmd()' AS text FROM requests"
     expected = {"n": 400, "total": 400, "text": "=cmd()"}
     assert json.loads(imported("sql", query, "--format", "json").out) == [expected]
-    assert imported("sql", query, "--format", "csv").out == "n,total,text\n400,400,'=cmd()\n"
+    assert (
+        imported("sql", query, "--format", "csv").out == '"n","total","text"\n400,400,"\'=cmd()"\n'
+    )
     imported("sql", query, "--format", "parquet", "-o", "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").to_dicts() == [expected]
 

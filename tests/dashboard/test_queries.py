@@ -80,7 +80,7 @@ def test_actions_are_ranked_worst_first_and_a_steps_breach_counts(read):
 def test_every_example_runs_and_can_be_charted(read):
     connection = read(chats([1, 2, 3]))
     for sql in EXAMPLE_QUERIES.values():
-        assert result_chart(connection.sql(sql)).to_dict()["encoding"]
+        assert result_chart(connection.sql(sql))["encoding"]
 
 
 def test_the_schema_lists_public_views_with_comments(read):

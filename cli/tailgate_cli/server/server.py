@@ -166,7 +166,7 @@ def _web_app(server: Server, settings: Settings) -> ASGIApp:
     from tailgate_dashboard.app import create_app
     from tailgate_dashboard.context import Context
 
-    store = server.ingest.writer.store
+    store, access = server.ingest.writer.store, settings.access
     context = Context(
         server.connection,
         settings.budgets,
@@ -174,6 +174,9 @@ def _web_app(server: Server, settings: Settings) -> ASGIApp:
         server.otlp_grpc_address,
         server.ingest.health,
         lambda: store.version,
+        settings.store.absolute(),
+        settings.host,
+        "TAILGATE_INGEST_TOKEN" if access.ingest_token else access.token and "TAILGATE_TOKEN",
     )
     return create_app(context, routes)
 

@@ -1,18 +1,22 @@
 """A read-only SQL console, beside the schema and worked examples."""
 
 import time
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 import streamlit as st
 
 from tailgate_analysis import TailgateError, catalog
+from tailgate_analysis.csv_export import spreadsheet_csv
 from tailgate_analysis.example_queries import EXAMPLE_QUERIES
-from tailgate_analysis.source import as_frame
+from tailgate_analysis.source import Source, as_frame
 from tailgate_analysis.wording import counted, show_value
 from tailgate_dashboard import controls
-from tailgate_dashboard.drawing.markup import Html, heading, link, muted, notice, tag
-from tailgate_dashboard.spreadsheet import as_csv
+from tailgate_dashboard.arrival import came_from_within
+from tailgate_dashboard.drawing.markup import Html, heading, link, muted, notice, tag, with_code
+from tailgate_dashboard.drawing.result_chart import result_chart
+from tailgate_dashboard.drawing.result_table import result_table
+from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit, draw, simulated_chip
 from tailgate_sql.sandbox import Query
 
@@ -20,43 +24,57 @@ MOST_ROWS = 10_000
 MOST_BYTES = 32 * 2**20
 SECONDS = 20
 
+_ROWS_ON_A_PAGE = 100
 _VIEWS = {"table": "Table", "chart": "Chart"}
-_SCOPE = "Queries read the whole store; the window and filters apply to budget_status alone."
+_SCOPE = (
+    "Read-only DuckDB SQL over the whole store. The window and filters apply only to "
+    "`budget_status` and `regressions`. Times are UTC."
+)
+_HELD = "This query came by a link from outside, and has not run. Read it, then press Run."
 
 
 def show(visit: Visit) -> None:
-    place, snapshot = visit.place, visit.snapshot
-    simulated = simulated_chip(snapshot.traffic.scope.simulated)
-    draw(tag("div.title", tag("h1", "SQL"), simulated), muted(_SCOPE, " Times are UTC."))
+    place = visit.place
+    simulated = simulated_chip(visit.snapshot.traffic.scope.simulated)
+    draw(tag("div.title", tag("h1", "SQL"), simulated), muted(with_code(_SCOPE)))
     console, reference = st.columns([3, 1], gap="medium")
+    sql = place["q"] or next(iter(EXAMPLE_QUERIES.values()))
+
+    with reference:
+        examples = (
+            tag("a", title, href=place.to("sql", q=q), aria_current="true" if q == sql else None)
+            for title, q in EXAMPLE_QUERIES.items()
+        )
+        schema = _schema(visit.context.connection.source)
+        draw(tag("h2", "Examples"), tag("div.examples", examples), heading("Schema"), schema)
 
     with console:
-        sql = place["q"] or next(iter(EXAMPLE_QUERIES.values()))
-        if st.session_state.get("query-of-url") != sql or "query" not in st.session_state:
-            st.session_state["query"] = st.session_state["query-of-url"] = sql
-            st.session_state.pop("result", None)
-        with st.form("console", border=False):
-            st.text_area("Query", sql, key="query", height=190, label_visibility="collapsed")
-            st.form_submit_button("Run", type="primary", on_click=_submit)
+        _show_editor(sql)
+        is_known = sql in EXAMPLE_QUERIES.values() or sql in st.session_state.get("run", ())
+        if not (is_known or came_from_within(place, "q")):
+            draw(notice(_HELD, kind="offer"))
+            return
         try:
             _show_result(visit, sql)
         except TailgateError as error:
-            draw(notice(f"That did not run: {error}", kind="error"))
+            draw(notice("That did not run:", tag("pre", str(error)), kind="error"))
 
-    with reference:
-        examples = (link(place.but(q=q), title) for title, q in EXAMPLE_QUERIES.items())
-        views = snapshot.keep("views", lambda: catalog.views(snapshot.traffic.source))
-        draw(
-            tag("h2", "Examples"),
-            tag("div.examples", examples),
-            heading("Schema"),
-            map(_describe, views),
-        )
+
+def _show_editor(sql: str) -> None:
+    if st.session_state.get("query-of-url") != sql or "query" not in st.session_state:
+        st.session_state["query"] = st.session_state["query-of-url"] = sql
+        st.session_state.pop("result", None)
+    height = min(max(60 + 19 * sql.count("\n"), 170), 420)
+    with st.form("console", border=False):
+        st.text_area("Query", sql, key="query", height=height, label_visibility="collapsed")
+        st.form_submit_button("Run", type="primary", on_click=_submit)
 
 
 def _submit() -> None:
-    controls.change_url(q=st.session_state["query"])
+    sql = st.session_state["query"]
+    st.session_state.setdefault("run", set()).add(sql)
     st.session_state.pop("result", None)
+    controls.change_url(q=sql, page=None)
 
 
 def _show_result(visit: Visit, sql: str) -> None:
@@ -66,20 +84,32 @@ def _show_result(visit: Visit, sql: str) -> None:
     _, result, words = st.session_state["result"]
     view = visit.place.one_of("view", _VIEWS)
     with st.container(horizontal=True, vertical_alignment="center"):
-        draw(muted(words))
+        draw(muted(with_code(words)))
         controls.switch("View", "view", _VIEWS, view)
-        csv = partial(as_csv, result)
+        csv = partial(spreadsheet_csv, result, marked=True)
         st.download_button("Download CSV", csv, "tailgate.csv", "text/csv", on_click="ignore")
-    if view == "table":
-        st.dataframe(result.to_arrow(compat_level=pl.CompatLevel.oldest()), hide_index=True)
-        return
-
-    from tailgate_dashboard.drawing.result_chart import result_chart
-
-    if (chart := result_chart(result)) is None:
-        draw(notice("To draw a chart, select a name, time or number first, then a number."))
+    if view == "table" or result.is_empty():
+        _show_table(visit.place, result)
+    elif chart := result_chart(result):
+        st.vega_lite_chart(spec=chart, width="stretch")
     else:
-        st.altair_chart(chart, width="stretch")
+        draw(notice("To draw a chart, select a name, time or number first, then a number."))
+
+
+def _show_table(place: Place, result: pl.DataFrame) -> None:
+    starts = range(0, max(len(result), 1), _ROWS_ON_A_PAGE)
+    page = int(place.one_of("page", {str(n): start for n, start in enumerate(starts, 1)}))
+    rows = result.slice(first := starts[page - 1], _ROWS_ON_A_PAGE)
+    pager = tag(
+        "div.aside",
+        muted(f"Rows {first + 1:,} to {first + len(rows):,}"),
+        link(place.but(page=str(page - 1)), "← Previous") if page > 1 else None,
+        link(place.but(page=str(page + 1)), "Next →") if page < len(starts) else None,
+    )
+    draw(
+        result_table(rows, lambda trace: place.to("requests", trace=trace)),
+        pager if len(starts) > 1 else None,
+    )
 
 
 def _run(visit: Visit, sql: str) -> tuple[pl.DataFrame, str]:
@@ -94,14 +124,20 @@ def _run(visit: Visit, sql: str) -> tuple[pl.DataFrame, str]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise TailgateError("a column's type cannot be shown; cast it to VARCHAR") from None
     if table.num_rows > MOST_ROWS:
-        return result, f"The first {MOST_ROWS:,} rows, in {took}. tailgate sql gives them all."
+        return result, f"The first {MOST_ROWS:,} rows, in {took}. `tailgate sql` gives them all."
     return result, f"{counted(table.num_rows, 'row')} in {took}"
+
+
+@cache
+def _schema(source: Source) -> list[Html]:
+    """The views stay the same for as long as a server runs."""
+    return [_describe(view) for view in catalog.views(source)]
 
 
 def _describe(view: catalog.View) -> Html:
     columns = (
-        (tag("dt", tag("b", name), " ", kind.lower()), tag("dd", comment.replace("`", "")))
+        (tag("dt", tag("b", name), " ", kind.lower()), tag("dd", with_code(comment)))
         for name, kind, comment in view.columns
     )
-    about = tag("p", view.comment.replace("`", ""))
+    about = tag("p", with_code(view.comment))
     return tag("details.view", tag("summary", view.name), about, tag("dl", columns))

@@ -149,18 +149,27 @@ SELECT
     coalesce(sum(value) FILTER (name LIKE 'removed: requests%'), 0)::BIGINT AS removed_requests
 FROM _counters;
 
-CREATE VIEW _incomplete AS
-WITH recent AS NOT MATERIALIZED (
-    FROM _spans WHERE batch >= (
-        SELECT min(batch) FROM (
-            FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
-            QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
-        )
+CREATE VIEW _recent_spans AS
+FROM _spans WHERE batch >= (
+    SELECT min(batch) FROM (
+        FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
+        QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
     )
+);
+
+CREATE VIEW _incomplete AS
+WITH tops AS (
+    SELECT trace_hi, trace_lo, span_id, parent_id FROM _recent_spans
+    WHERE coalesce(request_id, span_id) = span_id
 )
-SELECT count(DISTINCT (trace_hi, trace_lo)) AS traces
-FROM (FROM recent WHERE parent_id != 0 AND coalesce(request_id, span_id) = span_id) AS top
-ANTI JOIN (SELECT trace_lo AS trace, span_id AS id FROM recent) ON trace = trace_lo AND id = parent_id;
+SELECT count(*) AS traces FROM (
+    SELECT trace_hi, trace_lo FROM (FROM tops WHERE parent_id != 0)
+    ANTI JOIN (SELECT trace_lo AS trace, span_id AS id FROM _recent_spans)
+        ON trace = trace_lo AND id = parent_id
+    UNION
+    SELECT trace_hi, trace_lo FROM tops  -- in a cycle, every parent is there but no root
+    GROUP BY ALL HAVING NOT bool_or(parent_id IN (0, span_id))
+);
 
 CREATE VIEW _sender_drops AS
 SELECT coalesce(sum(total), 0)::BIGINT AS spans FROM (
@@ -177,7 +186,7 @@ SELECT
     refused,  -- spans that were not stored
     refused_because::JSON AS refused_because,  -- their number for each reason
     set_aside,  -- requests to the collector that could not be stored, and are kept as files
-    (FROM _incomplete) AS incomplete,  -- traces that lack a parent span, among about the latest 500,000 spans; those under way count too
+    (FROM _incomplete) AS incomplete,  -- traces that lack a parent span or a root, among about the latest 500,000 spans; those under way count too
     (FROM _sender_drops) AS dropped_by_senders,  -- spans that Tailgate's SDK says it could not send
     removed_spans,  -- by retention
     removed_requests,  -- by retention

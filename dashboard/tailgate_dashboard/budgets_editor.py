@@ -1,0 +1,157 @@
+"""A proposed budgets file to edit, beside what it would say of stored traffic."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import streamlit as st
+
+from tailgate_analysis import TailgateError
+from tailgate_analysis.proposal import HEADROOM, proposal_text, propose
+from tailgate_analysis.scope import Selection
+from tailgate_analysis.traffic import MOST_IN_DETAIL
+from tailgate_analysis.trial import Period, Trial
+from tailgate_dashboard import controls
+from tailgate_dashboard.drawing.markup import Content, link, notice, tag, with_code
+from tailgate_dashboard.drawing.trial import trial_report
+from tailgate_dashboard.visit import Visit, draw, reworded
+
+_HEADROOMS = (0, 10, 20, 30, 50, 100)
+_ACTIONS_AT_FIRST = 6
+_EDITOR = "budgets-text"
+
+
+@dataclass
+class _Draft:
+    """Lives in the session, so that neither new spans nor a visit to another page change it."""
+
+    basis: tuple[Selection, int]  # with the headroom, in per cent
+    origin: Period | None
+    proposed: str
+    text: str
+    tried: tuple[tuple[Selection, str], Trial] | None = None
+
+    @property
+    def is_edited(self) -> bool:
+        return self.text != self.proposed
+
+
+def show_editor(visit: Visit) -> None:
+    headroom = _headroom(visit)
+    try:
+        draft = _draft(visit, headroom)
+    except TailgateError as error:
+        way_in = link(visit.place.to("setup"), "Send traces")
+        draw(notice(f"Not yet: {reworded(str(error))}", way_in))
+        return
+    left, right = st.columns([1, 2.15], gap="medium")
+    try:
+        trial = _trial(visit, draft)
+        report = _report(visit, draft, trial)
+    except TailgateError as error:
+        trial = None
+        report = notice(f"This cannot be tried or downloaded yet. {error}", kind="error")
+    with left, st.container(key="editor"):
+        _show_controls(draft, can_download=trial is not None)
+        draw(_where_to_save(visit))
+    with right:
+        draw(tag("div.trial", report))
+
+
+def _draft(visit: Visit, percent: int) -> _Draft:
+    basis = visit.place.selection(), percent
+    draft = cast(_Draft | None, st.session_state.get("draft"))
+    if draft is None or (draft.basis != basis and not draft.is_edited):
+        traffic, headroom = visit.snapshot.traffic, percent / 100
+        text = visit.snapshot.keep(
+            ("proposal", headroom),
+            lambda: proposal_text(traffic, propose(traffic, headroom, MOST_IN_DETAIL), headroom),
+        )
+        draft = st.session_state["draft"] = _Draft(basis, traffic.scope.extent, text, text)
+    return draft
+
+
+def _headroom(visit: Visit) -> int:
+    typed = (visit.place["headroom"] or f"{HEADROOM:.0%}").removesuffix("%")
+    if not (typed.isdecimal() and len(typed) <= 3):
+        raise TailgateError("headroom is a whole number of per cent, from 0 to 999")
+    return int(typed)
+
+
+def _trial(visit: Visit, draft: _Draft) -> Trial:
+    asked, snapshot = (visit.place.selection(), draft.text), visit.snapshot
+    if draft.tried is None or draft.tried[0] != asked:
+        trial = snapshot.keep(("trial", draft.text), lambda: Trial(snapshot.traffic.source, *asked))
+        draft.tried = asked, trial
+    return draft.tried[1]
+
+
+def _report(visit: Visit, draft: _Draft, trial: Trial) -> Content:
+    if not trial.actions:
+        return notice('There is no budget in this text. Add `[actions.NAME]` and `p95 = "1s"`.')
+    place, budgets = visit.place, trial.traffic.declarations
+    shown = trial.actions if place["actions"] == "all" else trial.actions[:_ACTIONS_AT_FIRST]
+    partly = f"Only the first {len(shown)} of {len(trial.actions):,} actions are tried here."
+    everything = tag("a", "Try them all", href=place.but(actions="all"), data_stay="")
+    other_rules = budgets.rules and budgets.rules != visit.snapshot.traffic.declarations.rules
+    return [
+        [notice(reworded(words)) for words in (*budgets.warnings, *trial.traffic.scope.caveats)],
+        notice("Its rules are not tried: steps are as stored.") if other_rules else None,
+        notice(partly, everything, kind="offer") if len(shown) < len(trial.actions) else None,
+        trial_report(trial, shown, draft.origin, visit.snapshot.palette),
+    ]
+
+
+def _show_controls(draft: _Draft, can_download: bool) -> None:
+    def keep_edit() -> None:
+        draft.text = st.session_state[_EDITOR]
+
+    def try_afresh() -> None:
+        draft.tried = None
+
+    def start_again() -> None:
+        del st.session_state["draft"]
+
+    with st.container(horizontal=True, vertical_alignment="center", height=42, border=False):
+        if draft.is_edited:
+            draw("Edited. This tab keeps it until a reload.")
+        else:
+            options = {str(percent): f"{percent}% headroom" for percent in _HEADROOMS}
+            current = str(draft.basis[1])
+            options.setdefault(current, f"{current}% headroom")
+            controls.choice("Headroom", "headroom", options, current=current)
+        words = "Discard edits" if draft.is_edited else "Propose again"
+        st.button(words, on_click=start_again, type="tertiary")
+    # Setting it needlessly would wipe out what the user is in the middle of typing.
+    if st.session_state.get(_EDITOR) != draft.text:
+        st.session_state[_EDITOR] = draft.text
+    st.text_area(
+        "budgets.toml",
+        draft.text,
+        key=_EDITOR,
+        height=440,
+        on_change=keep_edit,
+        label_visibility="collapsed",
+    )
+    with st.container(horizontal=True):
+        st.button("Try it", on_click=try_afresh)
+        st.download_button(
+            "Download budgets.toml",
+            draft.text,
+            "budgets.toml",
+            on_click="ignore",
+            type="primary",
+            disabled=not can_download,
+        )
+
+
+def _where_to_save(visit: Visit) -> Content:
+    path = tag("code", str(visit.context.budgets_file.path))
+    loss = (
+        " That file exists: copy over its other settings, such as rules, alerts, retention and "
+        "`drop_attributes`, or they are lost."
+    )
+    return tag(
+        "small.after",
+        ["Save it as ", path, " and the server follows at once."],
+        with_code(loss) if visit.snapshot.traffic.declarations.path else None,
+    )
