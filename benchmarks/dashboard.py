@@ -4,7 +4,8 @@
 
 A page is reached by its link, and counts as drawn once its script has ended and its charts are
 painted. Each first visit has a window of its own, so nothing computed earlier serves it. The
-yardstick is the same walk over a store of 2,000 requests. Browser, sender and server share the cores.
+yardstick is the same walk over a store of 2,000 requests. Browser, sender and server share the
+cores.
 """
 
 import argparse
@@ -29,22 +30,6 @@ from tests.support.processes import serving
 RELEASES = {"v1": World(), "v2": World(ann=3)}
 REQUESTS = 1_300_000  # of about eight spans
 ROUNDS = 3
-VISIT = """async (href) => {
-  const state = () => document.querySelector("[data-test-script-state]").dataset.testScriptState;
-  const frame = () => new Promise(requestAnimationFrame);
-  const page = href.split("?")[0].slice(2);
-  const isDrawn = () => state() === "notRunning"
-    && document.querySelector(`.st-key-page-${page} .tg`)
-    && !document.querySelector("[data-testid=stSkeleton], [data-stale=true]")
-    && [...document.querySelectorAll("[data-testid=stVegaLiteChart]")]
-      .every((chart) => chart.querySelector("svg, canvas"));
-  const began = performance.now();
-  history.pushState({}, "", href);
-  dispatchEvent(new PopStateEvent("popstate"));
-  while (!isDrawn()) await frame();
-  await frame();
-  return (performance.now() - began) / 1000;
-}"""
 
 
 @contextmanager
@@ -85,9 +70,11 @@ def page_times(browser, store, rate):
             for path in PAGES:
                 visits = []
                 for _ in range(ROUNDS):
-                    here = f"./{path}{'&' if '?' in path else '?'}last={next(days)}d"
-                    away = f"./{'sql' if path == 'setup' else 'setup'}?last=1m"
-                    visits.append([tab.page.evaluate(VISIT, to) for to in (away, here) * 2][1::2])
+                    window, pair = f"{next(days)}d", []
+                    for _ in range(2):
+                        tab.go("sql" if path == "setup" else "setup", last="1m")
+                        pair.append(tab.go(path, last=window))
+                    visits.append(pair)
                     tab.shows("Tailgate")
                 times[path] = [statistics.median(column) for column in zip(*visits, strict=True)]
     return times

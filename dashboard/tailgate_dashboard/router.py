@@ -102,7 +102,7 @@ def _draw_navigation(place: Place) -> None:
         )
         for path, title in _PAGES.items()
     )
-    draw(tag("nav", tag("b", "Tailgate"), links))
+    draw(tag("nav", tag("b", "Tailgate"), links, data_drawn=place.but()))
 
 
 @st.fragment(run_every=_REFRESH_SECONDS)

@@ -10,6 +10,24 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
 PAGES = ("", "action", "profile", "regressions", "requests", "sql", "setup")
+_GO = """async ([href, patience]) => {
+  const app = document.querySelector("[data-test-script-state]");
+  const frame = () => new Promise(requestAnimationFrame);
+  const isDrawn = () => app.dataset.testScriptState === "notRunning"
+    && document.querySelector("nav")?.dataset.drawn !== before
+    && !document.querySelector("[data-testid=stSkeleton]")
+    && [...document.querySelectorAll("[data-testid=stVegaLiteChart]")]
+      .every((chart) => chart.querySelector("svg, canvas"));
+  const before = document.querySelector("nav").dataset.drawn, began = performance.now();
+  history.pushState({}, "", href);
+  dispatchEvent(new PopStateEvent("popstate"));
+  while (!isDrawn()) {
+    if (performance.now() - began > patience) throw new Error(`${href} was not drawn`);
+    await frame();
+  }
+  await frame();
+  return (performance.now() - began) / 1000;
+}"""
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -23,14 +41,20 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path)
 
 
+def _address(path, parameters):
+    return f"{path}{'&' if '?' in path else '?'}{urlencode(parameters)}"
+
+
 class Tab:
     def __init__(self, page, url):
         self.page, self.url = page, url.rstrip("/")
 
     def open(self, path="", **parameters):
-        self.page.goto(
-            f"{self.url}/{path}{'{path}?{urlencode' if '?' in path else '?'}{urlencode(parameters)}"
-        )
+        self.page.goto(f"{self.url}/{_address(path, parameters)}")
+
+    def go(self, path, **parameters):
+        """As the page's own links do. Returns the seconds until the page and its charts show."""
+        return self.page.evaluate(_GO, [f"./{_address(path, parameters)}", PATIENCE_MS])
 
     def follow(self, words):
         self.page.get_by_role("link", name=words, exact=True).first.click()
