@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from tailgate_analysis.chart_queries import METRIC_SQL, offered, percentile_columns, time_bucket
 from tailgate_analysis.traffic import Traffic
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -14,7 +15,6 @@ _ROUND_SECONDS = (
     *(minutes * _MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
     *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
 )
-_VALUES = {"duration": "duration_ms", "ttft": "ttft_ms", "time_per_token": "time_per_token_ms"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FEWEST_BUCKETS = 12
 _REQUESTS_PER_BUCKET = 20
@@ -42,12 +42,11 @@ def over_time(
     if not (extent := traffic.scope.extent):
         return Series([], [], timedelta(), [], {percent: [] for percent in percents})
     sample = traffic.sample(action)
-    buckets = min(buckets, max(len(sample) // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
-    width = _round_width((extent[1] - extent[0]) / buckets)
+    width = bucket_width(extent[1] - extent[0], len(sample), buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)
     rows = f"""
         SELECT epoch_us(started_at) // {width // timedelta(microseconds=1)} AS bucket,
-            {_VALUES[metric]} AS value, weight, epoch(started_at) AS began
+            {METRIC_SQL[metric]} AS value, weight, epoch(started_at) AS began
         FROM (FROM requests WHERE {traffic.condition(action)}) WHERE value IS NOT NULL
     """
     query = _alike(rows, percents) if sample.weights is None else _weighted(rows, percents)
@@ -73,7 +72,19 @@ def release_starts(traffic: Traffic, action: str) -> list[tuple[str, datetime]]:
     return [(release, moment) for release, moment in firsts.rows()[1:]]
 
 
-def _round_width(least: timedelta) -> timedelta:
+def series_query(traffic: Traffic, action: str, series: Series, metric: str = "duration") -> str:
+    value = METRIC_SQL[metric]
+    return offered(
+        traffic,
+        action,
+        f"SELECT {time_bucket(series.width.total_seconds())} AS time,\n"
+        f"    {percentile_columns(value, list(series.values))},\n    count(*) AS requests\n"
+        f"FROM chosen WHERE {value} IS NOT NULL GROUP BY 1 ORDER BY 1",
+    )
+
+
+def bucket_width(length: timedelta, requests: int, buckets: int) -> timedelta:
+    least = length / min(buckets, max(requests // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
     fitting = (seconds for seconds in _ROUND_SECONDS if seconds >= least.total_seconds())
     return timedelta(seconds=next(fitting, (least.days + 1) * _DAY))
 

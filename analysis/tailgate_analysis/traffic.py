@@ -84,10 +84,10 @@ class Traffic:
             f"action = {literal(action)}",
             options.service and f"service = {literal(options.service)}",
             checked_condition(self.source, options.where, f"`where` of the action {action!r}"),
-            "NOT cold_start" if self._leaves_out_cold(action) else None,
+            "NOT cold_start" if self.leaves_out_cold(action) else None,
         )
 
-    def _leaves_out_cold(self, action: str) -> bool:
+    def leaves_out_cold(self, action: str) -> bool:
         return (self.options(action).cold_starts or self.declarations.cold_starts) == "exclude"
 
     def count(self, action: str) -> int:

@@ -1,6 +1,6 @@
 """Critical time, stacked by step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,6 +9,7 @@ from tailgate_analysis.wording import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.colours import FOLDED, Palette, estimate_mark
 from tailgate_dashboard.drawing.markup import Html, link, muted, percent, tag
+from tailgate_dashboard.drawing.step_meanings import meaning
 
 MOST_STEPS = 10
 
@@ -105,8 +106,30 @@ def stacked_breakdown(
                 href and link(href, f"A {percentile_key(rank)} request →"),
             )
         )
-    key = (_entry(legend[name]) for name in sorted(legend, key=lambda name: name is None))
-    return tag("div.panel", rows, tag("div.legend", key))
+    ordered = (legend[name] for name in sorted(legend, key=lambda name: name is None))
+    return tag("div.panel", rows, _key(ordered))
+
+
+def stacked_means(means: Mapping[str, Mapping[str, float]], palette: Palette) -> Html:
+    """A bar of mean critical times for each name, on one scale."""
+    steps = dict.fromkeys(step for times in means.values() for step in times)
+    kept = largest({step: max(times.get(step, 0) for times in means.values()) for step in steps})
+    stacks = {
+        name: parts({step: times[step] for step in steps if times.get(step)}, palette, kept=kept)
+        for name, times in means.items()
+    }
+    totals = {name: sum(times.values()) for name, times in means.items()}
+    full_ms = max(totals.values())
+    rows = (
+        tag("div.means", muted(name), tag("b", show_value(ms)), stack(stacks[name], full_ms, True))
+        for name, ms in totals.items()
+    )
+    named = {part.name: part for stacked in stacks.values() for part in stacked}
+    return tag("div.panel", rows, _key(named.values()))
+
+
+def _key(shown: Iterable[Part]) -> Html:
+    return tag("div.legend", (_entry(part, meaning(part.name)) for part in shown))
 
 
 def _ceiling(ceilings: Mapping[float, float], rank: float, full_ms: float) -> Html | None:

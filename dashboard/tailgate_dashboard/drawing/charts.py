@@ -1,98 +1,153 @@
-"""Altair charts. Importing this is slow, so the first screen does not."""
+"""Charts over time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from itertools import cycle
 from typing import Any
 
-import altair as alt
-import polars as pl
-
+from tailgate_analysis.histograms import HeatMap
 from tailgate_analysis.series import Series
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.wording import counted, show_value
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.drawing.axes import CLOCK, DURATION
+from tailgate_dashboard.drawing.axes import Spec, epoch_ms, ranged, time_axis, value_axis
+from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
 
-BRUSH = "window"
+# A link to the requests from one moment to another that meet a condition.
+Href = Callable[[datetime, datetime, str | None], str | None]
 
-_LINES = ("#8fa6c4", "#3f74e0", "#a06fd6", "#1fa393", "#e084bb", "#a9805b")
-_GREY = "#858d9b"
-_RED = "#dc4c4c"
+_USUAL_LINES: dict[float, tuple[str, str]] = {
+    50: ("#1fa393", "square"),
+    95: (BLUE, "circle"),
+    99: (ORANGE, "triangle-up"),
+}
+_FURTHER_LINES = (("#a06fd6", "diamond"), ("#e084bb", "cross"), ("#a9805b", "triangle-down"))
 _MOST_RELEASES = 12
+_HEAT = ["rgba(76,130,224,0.16)", "rgba(66,120,230,1)"]  # see-through, to suit either theme
+
+
+@dataclass(frozen=True)
+class Onset:
+    at: datetime
+    summary: str
+    href: str | None = None
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    ceilings: Mapping[float, float]
+    releases: Sequence[tuple[str, datetime]] = ()
+    onsets: Sequence[Onset] = ()
 
 
 def percentiles_over_time(
     series: Series, ceilings: Mapping[float, float], releases: list[tuple[str, datetime]]
 ) -> Any:
-    """Lines break where there was no traffic. Dragging selects `BRUSH`."""
-    ranks = [percentile_key(rank) for rank in series.values]
-    domain = [series.starts[0], series.starts[-1] + series.width]
-    x = alt.X(
-        "at:T",
-        title="Time (UTC)",
-        scale=alt.Scale(type="utc", domain=[_vega_time(end) for end in domain]),
-        axis=alt.Axis(labelExpr=CLOCK, tickCount=10),
-    )
-    y = alt.Y("ms:Q", title=None, axis=alt.Axis(labelExpr=DURATION, tickCount=5))
-    colour = alt.Color(
-        "percentile:N",
-        scale=alt.Scale(domain=ranks, range=list(_LINES)),
-        legend=alt.Legend(title=None, orient="top"),
-    )
-    lines = _chart(_points(series)).encode(x, y, colour)
-    budgets = _chart(
-        [
-            {"ms": ms, "words": f"{percentile_key(rank)} budget {show_value(ms)}"}
-            for rank, ms in ceilings.items()
-        ]
-    ).encode(y)
-    markers = _chart(
-        [{"at": _epoch_ms(at), "release": name} for name, at in releases[-_MOST_RELEASES:]]
-    ).encode(x, tooltip="release:N")
-    layers = [
-        lines.mark_line(strokeWidth=1.6, invalid="break-paths-show-domains"),
-        lines.mark_circle(size=22, opacity=1)
-        .encode(tooltip=["from:N", "percentile:N", "value:N", "requests:Q"])
-        .add_params(alt.selection_interval(BRUSH, encodings=["x"])),
-    ]
-    if ceilings:
-        layers += [
-            budgets.mark_rule(color=_RED, strokeDash=[6, 4], strokeWidth=1.5),
-            budgets.mark_text(color=_RED, align="left", x="width", dx=6).encode(text="words:N"),
-        ]
-    if releases:
-        layers += [
-            markers.mark_rule(color=_GREY, strokeWidth=1.5),
-            markers.mark_text(color=_GREY, y=0, dy=-8, limit=120).encode(text="release:N"),
-        ]
-    return alt.layer(*layers).properties(height=400)
+    """`history` as an Altair chart."""
+    import altair as alt
+
+    return alt.LayerChart.from_dict(history(series, Landmarks(ceilings, releases)))
 
 
-def _points(series: Series) -> list[dict[str, Any]]:
-    return [
+def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:
+    """Lines break where there was no traffic."""
+    x = time_axis("at", series.starts[0], series.starts[-1] + series.width)
+    y = value_axis("ms")
+    further = cycle(_FURTHER_LINES)
+    ranks = sorted(series.values, reverse=True)
+    colours, shapes = zip(*(_USUAL_LINES.get(rank) or next(further) for rank in ranks), strict=True)
+    colour, shape = (
         {
-            "at": _epoch_ms(middle),
-            "from": f"{start:%Y-%m-%d %H:%M:%S} UTC",
+            "field": "percentile",
+            "scale": {"domain": [percentile_key(rank) for rank in ranks], "range": list(looks)},
+            "legend": {"title": None, "orient": "top"},
+        }
+        for looks in (colours, shapes)
+    )
+    points = [
+        {
+            "at": epoch_ms(middle),
             "percentile": percentile_key(rank),
             "ms": ms,
-            "value": show_value(ms),
-            "requests": count,
+            "tip": f"{percentile_key(rank)} {show_value(ms)}, of {counted(count, 'request')} "
+            f"from {start:%b %d %H:%M:%S} UTC",
+            "href": href(start, start + series.width, None),
         }
         for rank, values in series.values.items()
         for start, middle, ms, count in zip(
             series.starts, series.middles, values, series.requests, strict=True
         )
     ]
+    bare = [{key: point[key] for key in ("at", "percentile", "ms")} for point in points]
+    line = {"strokeWidth": 1.6, "invalid": "break-paths-show-domains"}
+    # The unseen outline makes a point easier to hit.
+    dot = {"size": 34, "opacity": 1, "filled": True, "stroke": "transparent", "strokeWidth": 8}
+    layers = [
+        layer(bare, "line", line, x=x, y=y, color=colour | {"legend": None}),
+        *_landmarks(landmarks, x, y),
+        layer(points, "point", dot, x=x, y=y, color=colour, shape=shape),
+    ]
+    resolve = {"resolve": {"scale": {"color": "independent", "shape": "independent"}}}
+    return chart(layers, 400, "Percentiles over time", brushed=-1) | resolve
 
 
-def _chart(rows: list[dict[str, Any]]) -> Any:
-    return alt.Chart(pl.DataFrame(rows, infer_schema_length=None))
+def heat(found: HeatMap, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:
+    edges, width = found.bands.edges, found.width
+    x = time_axis("at", found.cells[0][0], found.cells[-1][0] + width)
+    ends = [
+        edges[0],
+        edges[-1],
+        *(ms * by for ms in landmarks.ceilings.values() for by in (0.97, 1.03)),
+    ]
+    y = ranged(value_axis("ms"), min(ends), max(ends), found.bands.logarithmic)
+    cells = [
+        {
+            "at": epoch_ms(start),
+            "until": epoch_ms(start + width),
+            "ms": edges[band],
+            "up_to": edges[band + 1],
+            "requests": count,
+            "tip": f"{counted(count, 'request')} of {show_value(edges[band])} to "
+            f"{show_value(edges[band + 1])}, from {start:%b %d %H:%M:%S} UTC",
+            "href": href(start, start + width, found.bands.where(band)),
+        }
+        for start, band, count in found.cells
+    ]
+    colour = {
+        "field": "requests",
+        "type": "quantitative",
+        "scale": {"type": "sqrt", "range": _HEAT, "interpolate": "rgb"},
+        "legend": {"title": "Requests", "orient": "top", "titleOrient": "left", "tickCount": 3},
+    }
+    far = {"x2": {"field": "until"}, "y2": {"field": "up_to"}}
+    layers = [layer(cells, "rect", {}, x=x, y=y, color=colour, **far), *_landmarks(landmarks, x, y)]
+    return chart(layers, 420, "Requests by time and latency", brushed=0)
 
 
-def _vega_time(moment: datetime) -> alt.DateTime:
-    fields = ("year", "month", "date", "hours", "minutes", "seconds")
-    parts: dict[str, Any] = dict(zip(fields, moment.utctimetuple(), strict=False))
-    return alt.DateTime(utc=True, **parts)
-
-
-def _epoch_ms(moment: datetime) -> float:
-    return moment.timestamp() * 1000
+def _landmarks(landmarks: Landmarks, x: Spec, y: Spec) -> list[Spec]:
+    since, until = x["scale"]["domain"]
+    budgets = [
+        {"ms": ms, "words": f"{percentile_key(rank)} budget {show_value(ms)}"}
+        for rank, ms in landmarks.ceilings.items()
+    ]
+    releases = [
+        {"at": epoch_ms(at), "words": name, "tip": f"Release {name}"}
+        for name, at in landmarks.releases[-_MOST_RELEASES:]
+        if since <= epoch_ms(at) <= until
+    ]
+    onsets = [
+        {"at": epoch_ms(onset.at), "words": "▲ onset", "tip": onset.summary, "href": onset.href}
+        for onset in landmarks.onsets
+        if since <= epoch_ms(onset.at) <= until
+    ]
+    beside, inside = {"align": "left", "x": "width", "dx": 6}, {"align": "right", "y": 0, "dx": -5}
+    return [
+        *labelled_rules(budgets, {"color": RED, "strokeDash": [6, 4]}, beside, y=y),
+        *labelled_rules(releases, {"color": GREY}, {"y": 0, "dy": -8, "limit": 120}, x=x),
+        *labelled_rules(
+            onsets,
+            {"color": RED, "strokeDash": [2, 3], "strokeWidth": 2},
+            inside | {"dy": 8, "fontWeight": 600},
+            x=x,
+        ),
+    ]

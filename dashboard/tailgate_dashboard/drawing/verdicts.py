@@ -65,10 +65,14 @@ def budget_bar(status: Status) -> Html:
 
 
 def interval(status: Status) -> str:
-    low, high = (show_value(end, status.budget.unit) for end in (status.low, status.high))
-    if status.low is None:
-        return "unbounded" if status.high is None else f"up to {high}"
-    return f"{low} or more" if status.high is None else f"{low} to {high}"
+    return between(status.low, status.high, status.budget.unit)
+
+
+def between(low: float | None, high: float | None, unit: str = "ms") -> str:
+    least, most = show_value(low, unit), show_value(high, unit)
+    if low is None:
+        return "unbounded" if high is None else f"up to {most}"
+    return f"{least} or more" if high is None else f"{least} to {most}"
 
 
 def against_ceiling(status: Status) -> Html:
