@@ -1,6 +1,6 @@
 """Widgets whose value lives in the URL."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import streamlit as st
@@ -12,7 +12,9 @@ def change_url(**changes: str | None) -> None:
     st.query_params.from_dict({name: value for name, value in merged.items() if value})
 
 
-def _bound(name: str, value: object, clears: Iterable[str] = ()) -> dict[str, Any]:
+def _bound(
+    name: str, value: object, clears: Iterable[str] = (), among: Container[str] | None = None
+) -> dict[str, Any]:
     """The arguments that tie a widget to the parameter `name`, which now stands for `value`.
 
     The widget also needs `value` as its default, which the browser shows on a change of page.
@@ -24,6 +26,8 @@ def _bound(name: str, value: object, clears: Iterable[str] = ()) -> dict[str, An
 
     def store() -> None:
         chosen = st.session_state[key]
+        if among is not None and chosen not in among:
+            return  # the browser sent back the words of an option that has since been reworded
         text = {True: None, False: "off"}[chosen] if isinstance(chosen, bool) else chosen
         change_url(**dict.fromkeys(clears), **{name: text})
 
@@ -52,7 +56,7 @@ def choice(
         accept_new_options=typed,
         label_visibility="visible" if labelled else "collapsed",
         width=width or "stretch",
-        **_bound(name, current, clears),
+        **_bound(name, current, clears, shown),
     )
 
 
