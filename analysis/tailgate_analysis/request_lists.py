@@ -30,6 +30,7 @@ class Listing:
     status: str | None = None
     at_least_ms: float | None = None
     order: str = "slowest"
+    at_most_ms: float | None = None
 
 
 def count_requests(traffic: Traffic, listing: Listing) -> int:
@@ -95,13 +96,18 @@ def steps_of(source: Source, request: Request) -> pl.DataFrame:
     """)
 
 
-def _rows(traffic: Traffic, listing: Listing) -> str:
-    condition = all_of(
+def listed_condition(traffic: Traffic, listing: Listing) -> str:
+    least, most = listing.at_least_ms, listing.at_most_ms
+    return all_of(
         traffic.condition(listing.action) if listing.action else traffic.scope.condition,
         listing.status and f"status = {literal(listing.status)}",
-        f"duration_ms >= {literal(listing.at_least_ms)}" if listing.at_least_ms else None,
+        f"duration_ms >= {literal(least)}" if least else None,
+        None if most is None else f"duration_ms <= {literal(most)}",
     )
-    return f"FROM _request_rows WHERE {condition}"
+
+
+def _rows(traffic: Traffic, listing: Listing) -> str:
+    return f"FROM _request_rows WHERE {listed_condition(traffic, listing)}"
 
 
 def _order(listing: Listing) -> str:

@@ -1,10 +1,12 @@
 """One request's spans and phases, laid out on its timeline."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from tailgate import attributes as names
 from tailgate_analysis.source import Source
 from tailgate_budgets import TailgateError
 
@@ -35,6 +37,23 @@ class Waterfall:
     request: dict[str, Any]  # its row of `requests`
     bars: list[Bar]  # depth first, siblings by start
 
+    @property
+    def scores(self) -> dict[str, Any]:
+        return {
+            key.removeprefix(names.SCORE_PREFIX): value
+            for key, value in json.loads(self.request["attributes"]).items()
+            if key.startswith(names.SCORE_PREFIX)
+        }
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        """The attributes of the request's own span, less those that Tailgate itself sets."""
+        return {
+            key: value
+            for key, value in json.loads(self.request["attributes"]).items()
+            if not key.startswith("tailgate.") and key != names.COLD_START
+        }
+
 
 def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Waterfall:
     """The request `span_id` of a trace, or its longest."""
@@ -44,18 +63,17 @@ def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Wate
     high, low = divmod(int(trace_id, 16), 2**64)
     in_trace = f"_trace_hi = {high} AND _trace_lo = {low}"
     requests = source.frame(
-        f"SELECT COLUMNS('^[^_]') FROM _request_rows WHERE {in_trace} ORDER BY duration_ms DESC"
+        f"SELECT COLUMNS('^[^_]'), _batch FROM _request_rows WHERE {in_trace} "
+        "ORDER BY duration_ms DESC"
     ).rows(named=True)
     request = next((row for row in requests if span_id in (None, row["span_id"])), None)
     if request is None:
         raise TailgateError(f"no request is stored for the trace {trace_id}; check the id")
     # A trace's rows share a batch, and naming it spares a scan of every span.
-    batch = source.frame(
-        f"SELECT max(batch) FROM _traces WHERE trace_hi = {high} AND trace_lo = {low}"
-    ).item()
+    batch = request.pop("_batch")
     rows = "SELECT *, epoch_us(started_at) * 1000 + _start_extra_ns AS _start_ns FROM {} WHERE {}"
     spans, phases = (
-        source.frame(rows.format(view, f"_batch >= {batch or 0} AND {in_trace}")).rows(named=True)
+        source.frame(rows.format(view, f"_batch >= {batch} AND {in_trace}")).rows(named=True)
         for view in ("_span_rows", "_phase_rows")
     )
     return Waterfall(request, _bars(request["span_id"], spans, phases))

@@ -83,3 +83,12 @@ def test_the_history_has_the_variety_that_the_pages_show(facts):
     assert set(chat["status"]) == {"ok", "error", "cancelled"}
     for column in ("model", "region", "cache_hit", "cold_start"):
         assert chat[column].n_unique() == 2
+
+
+def test_steps_over_budget_have_simulated_stacks_that_cover_their_overrun(spans):
+    slow = spans.filter(pl.col("end_ns") - pl.col("start_ns") > 130e6, name="ann_search")
+    for row in slow.sample(50, seed=0).rows(named=True):
+        lines = json.loads(row["attributes"])["tailgate.profile.stacks"].split("\n")
+        overrun_ms = (row["end_ns"] - row["start_ns"]) / 1e6 - 120
+        assert sum(float(line.split()[-1]) for line in lines) == pytest.approx(overrun_ms, abs=11)
+        assert all("(simulated/" in line for line in lines)

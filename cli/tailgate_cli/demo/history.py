@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tailgate import attributes as names
 from tailgate_cli.demo import scenario
 from tailgate_cli.demo.scenario import Floats, Model, Prompt, Spread
+from tailgate_cli.demo.stacks import sampled
 from tailgate_cli.demo.traces import Attributes, Flags, Traces, only
 from tailgate_collector.span_table import SCHEMA, Kind
 
@@ -27,8 +28,9 @@ _COLD_START = Spread(450, 0.3)
 class _Day(Traces):
     """One action's requests: when they came, from whom, and to which release."""
 
-    def __init__(self, rng: np.random.Generator, per_s: float, now_ns: int) -> None:
-        hours_ago = _arrivals(rng, per_s)
+    def __init__(self, rng: np.random.Generator, action: str, now_ns: int) -> None:
+        self.action = action
+        hours_ago = _arrivals(rng, scenario.REQUESTS_PER_S[action])
         super().__init__(rng, now_ns - (hours_ago * _HOUR_NS).astype(np.int64))
         later = [hours_ago <= release.hours_ago for release in scenario.RELEASES[1:]]
         self.release = np.sum(later, axis=0)
@@ -41,8 +43,15 @@ class _Day(Traces):
     def draw(self, spread: Spread) -> Floats:
         return spread.many(self.rng, self.count)
 
-    def run(self, step: str, where: Flags | None = None, tags: Attributes | None = None) -> None:
-        self.step(step, self.draw(scenario.STEPS[step]), where, tags)
+    def run(
+        self,
+        step: str,
+        where: Flags | None = None,
+        tags: Attributes | None = None,
+        extra_ms: Floats | float = 0,
+    ) -> None:
+        ms = self.draw(scenario.STEPS[step]) + extra_ms
+        self.step(step, ms, where, {**(tags or {}), **sampled(self.action, step, ms)})
 
     def _bunch(self) -> None:
         first = np.flatnonzero(self.chance(_BURST_RATE)[:-_BURST_SIZE])
@@ -116,8 +125,8 @@ def simulate(now_ns: int, seed: int = 0) -> pl.DataFrame:
         for region in scenario.REGIONS
     )
     frames = []
-    for action, per_s in scenario.REQUESTS_PER_S.items():
-        day = _Day(rng, per_s, now_ns)
+    for action in scenario.REQUESTS_PER_S:
+        day = _Day(rng, action, now_ns)
         tags = {scenario.TIER: day.tier, names.COLD_START: only(day.cold, True)}
         spans = day.finish(action, {**tags, **_ACTIONS[action](day)}, now_ns)
         deployment = day.release * len(scenario.REGIONS) + day.region
@@ -143,7 +152,7 @@ def _chat(day: _Day) -> Attributes:
     day.run("cache", tags={names.CACHE_HIT: hit})
     day.run("embed", ~hit)
     extra_ms = np.array([release.chat_search_extra_ms for release in scenario.RELEASES])
-    day.step("ann_search", day.draw(scenario.STEPS["ann_search"]) + extra_ms[day.release], ~hit)
+    day.run("ann_search", ~hit, extra_ms=extra_ms[day.release])
     hosted = (day.tier == scenario.HOSTED_TIER).to_numpy()
     small, large = (_Call(day, model, scenario.CHAT) for model in (scenario.SMALL, scenario.LARGE))
     _wait_for_slot(day, ~hosted, small.length)

@@ -1,6 +1,7 @@
 """A list of requests, and the steps of one."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import polars as pl
 
@@ -10,7 +11,10 @@ from tailgate_budgets import Budget
 from tailgate_dashboard.drawing.breakdown import Part, leading, parts, stack
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import Content, Html, join, link, muted, table, tag
-from tailgate_dashboard.drawing.waterfall import status_chip
+from tailgate_dashboard.drawing.waterfall import cut, status_chip
+
+_MOST_TAGS = 16
+_COLD = tag("span.chip.no_data", "cold start")
 
 
 def request_table(
@@ -32,10 +36,20 @@ def request_table(
                 leading(stacked, 1),
                 show_value(request["ttft_ms"]),
                 request["release"] or "–",
-                join(status_chip(request["status"]), muted(", cold" * request["cold_start"])),
+                [status_chip(request["status"]), " ", _COLD if request["cold_start"] else None],
             ]
         )
     return table(columns, rows)
+
+
+def request_tags(tags: Mapping[str, Any]) -> Html | None:
+    chips = [
+        tag("span.clipped", muted(cut(key, 100), " "), cut(value, 100), title=cut(value, 1000))
+        for key, value in list(tags.items())[:_MOST_TAGS]
+    ]
+    rest = len(tags) - len(chips)
+    more = muted(f"and {rest:,} more in the waterfall's first row") if rest else None
+    return tag("div.tags", chips, more) if chips else None
 
 
 def request_steps(

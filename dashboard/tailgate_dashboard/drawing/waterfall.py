@@ -160,13 +160,13 @@ def _details(bar: Bar, room: int) -> Html:
     known = [(key, value) for key, value in facts if value not in (None, "")]
     longest = min(max(room // len(known), 120), 8000)
     pairs = [
-        (tag("dt", _cut(key, 200)), tag("dd", _cut(value, longest)))
+        (tag("dt", cut(key, 200)), tag("dd", cut(value, longest)))
         for key, value in known[:_MOST_ATTRIBUTES]
     ]
     more = len(known) - _MOST_ATTRIBUTES
     return tag("dl", pairs, tag("dt", f"and {more:,} more") if more > 0 else None)
 
 
-def _cut(value: Any, longest: int) -> str:
+def cut(value: Any, longest: int) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"

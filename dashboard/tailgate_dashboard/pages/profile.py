@@ -1,0 +1,285 @@
+"""A flame graph of critical time, the difference between two, and the sampled Python stacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import streamlit as st
+
+from tailgate_analysis import Traffic
+from tailgate_analysis.change.compare import sides
+from tailgate_analysis.profiles import exports
+from tailgate_analysis.profiles.choice import Choice, all_requests, one_request, slow_requests
+from tailgate_analysis.profiles.frames import Frame, difference
+from tailgate_analysis.profiles.paths import Profile, profile
+from tailgate_analysis.profiles.stacks import Stacks, stacks, stacks_of
+from tailgate_analysis.waterfall import Waterfall
+from tailgate_analysis.wording import counted, nearest_name, show_change, show_value
+from tailgate_dashboard import controls
+from tailgate_dashboard.drawing.flame import change_table, flame_graph, named, path_table
+from tailgate_dashboard.drawing.markup import Content, Html, heading, join, link, muted, notice, tag
+from tailgate_dashboard.drawing.sampled import sampled_stacks, stacks_heading
+from tailgate_dashboard.pages.requests import listing_at, waterfall_at
+from tailgate_dashboard.place import Place
+from tailgate_dashboard.visit import Visit, draw, draw_title, simulated_chip
+
+_OF = {"all": "All requests", "slow": "Slow requests"}
+_NARROWING = {"status": "status", "over": "at least", "under": "at most"}
+_ZOOMS = ("zoom", "frame", "stacks", "paths")
+_PATHS_AT_FIRST = 8
+_MOST_PATHS = 300
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """What is profiled. A comparison has a baseline; the rest is then about its candidate."""
+
+    choice: Choice
+    profile: Profile
+    stacks: Stacks
+    simulated: bool
+    baseline: Profile | None = None
+    request: Waterfall | None = None
+
+
+def show(visit: Visit) -> None:
+    place, snapshot = visit.place, visit.snapshot
+    subject = _one_request(visit) if place["trace"] else _many_requests(visit)
+    if subject is None:
+        return
+    graph, sampled = snapshot.keep(
+        ("profile", place.but()), lambda: (_critical(visit, subject), _sampled(visit, subject))
+    )
+    draw(graph, sampled)
+    _offer_downloads(place, subject)
+
+
+def _one_request(visit: Visit) -> _Subject:
+    place, waterfall = visit.place, waterfall_at(visit)
+    request = waterfall.request
+    ways = [
+        link(place.to("requests", trace=place["trace"], span=place["span"]), "Its waterfall"),
+        link(place.to("profile", action=request["action"]), "All requests of this action"),
+    ]
+    title = tag("h1", f"Profile of one request: {request['action']}")
+    draw(
+        tag("div.title", title, simulated_chip(request["simulated"]), tag("span.turn", ways)),
+        muted(f"{request['started_at']:%Y-%m-%d %H:%M:%S} UTC · trace {request['trace_id']}"),
+    )
+
+    def load() -> _Subject:
+        choice = one_request(visit.snapshot.traffic.source, request)
+        found = stacks_of(waterfall)
+        return _Subject(choice, profile(choice), found, request["simulated"], request=waterfall)
+
+    return visit.snapshot.keep(("profiled", request["trace_id"], request["span_id"]), load)
+
+
+def _many_requests(visit: Visit) -> _Subject | None:
+    place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
+    before, after = _sides(visit)
+    names = after.action_names
+    if not names and before is None:
+        draw_title(visit, "No requests to profile")
+        return None
+    action = place["action"] or next(iter(names), "")
+    if before is None:
+        draw_title(visit, f"Profile of {action}", action=action)
+    else:
+        title = tag("h1", f"Profile of {action}"), simulated_chip(after.scope.simulated)
+        draw(tag("div.title", title), _side("From", before, action), _side("To", after, action))
+    of = place.one_of("of", _OF)
+    _show_controls(visit, action, names or traffic.action_names, of)
+    if names and action not in names:
+        nearest = nearest_name(action, names) or names[0]
+        other = link(place.but(action=nearest), nearest)
+        draw(notice("No request in this selection has that action. The nearest is", other))
+        return None
+    listing = replace(listing_at(place), action=action)
+
+    def choose(side: Traffic) -> Choice:
+        if of == "all":
+            return all_requests(side, action, listing)
+        # Two sides cut at the same budget would look alike, however far one had moved.
+        return slow_requests(side, action, listing, by_budget=before is None)
+
+    def load() -> _Subject:
+        choice, baseline = choose(after), profile(choose(before)) if before else None
+        return _Subject(choice, profile(choice), stacks(choice), after.scope.simulated, baseline)
+
+    subject = snapshot.keep(("profiled", listing, of, place["baseline"], place["candidate"]), load)
+    if not subject.profile.requests or (subject.baseline and not subject.baseline.requests):
+        words = "One side has no such request." if before else "No request matches."
+        draw(notice(words, link(place.to("profile", action=action), "Profile them all")))
+        return None
+    return subject
+
+
+def _side(word: str, side: Traffic, action: str) -> Html:
+    scope = replace(side.scope, census=side.scope.census.filter(action=action))
+    return tag("div.muted", f"{word}: {scope.describe().removesuffix(' · simulated data')}")
+
+
+def _sides(visit: Visit) -> tuple[Traffic | None, Traffic]:
+    place, traffic = visit.place, visit.snapshot.traffic
+    baseline, candidate = place["baseline"], place["candidate"]
+    if not baseline or not candidate or baseline == candidate:
+        return None, traffic
+    return visit.snapshot.keep(
+        ("profile sides", baseline, candidate),
+        lambda: sides(traffic.source, traffic.selection, baseline, candidate),
+    )
+
+
+def _show_controls(visit: Visit, action: str, names: list[str], of: str) -> None:
+    place = visit.place
+    seen = visit.snapshot.traffic.scope.releases(action)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        actions = {name: name for name in names}
+        controls.choice("Action", "action", actions, width=260, current=action, clears=_ZOOMS)
+        controls.switch("Requests", "of", _OF, of)
+        if len(seen) > 1 or place["baseline"] or place["candidate"]:
+            for name, word in (("baseline", "From"), ("candidate", "To")):
+                options = {"": f"{word} release…"} | {r: f"{word} {r}" for r in reversed(seen)}
+                controls.choice(name.capitalize(), name, options, width=190)
+            if place["baseline"] and place["baseline"] != place["candidate"] and place["candidate"]:
+                draw(link(place.but(baseline=None, candidate=None), "Stop comparing"))
+            elif place["baseline"] or place["candidate"]:
+                draw(muted("Choose two different releases."))
+            else:
+                draw(link(place.but(baseline=seen[-2], candidate=seen[-1]), "Compare the last two"))
+    if narrowed := [f"{words} {place[key]}" for key, words in _NARROWING.items() if place[key]]:
+        clear = link(place.but(**dict.fromkeys(_NARROWING)), "Clear")
+        draw(muted(f"Only requests with {', '.join(narrowed)} · "), clear)
+
+
+def _critical(visit: Visit, subject: _Subject) -> Html:
+    place, palette, root = visit.place, visit.snapshot.palette, subject.profile.root
+
+    def zoom(frame: Frame | None) -> str:
+        return place.but(zoom=frame.id if frame else None)
+
+    most = _MOST_PATHS if place["paths"] == "all" else _PATHS_AT_FIRST
+    if subject.baseline:
+        both = difference(subject.baseline.root, root)
+        top = both.root.find(place["zoom"])
+        paths = both.most_changed(top)
+        answer = _change_in_words(place, subject.baseline.root, root)
+        whole = both.change_ms(both.root)
+        along = (f for f in both.most_changed(both.root) if both.own_change_ms(f) * whole > 0)
+        if first := next(along, None):
+            change = show_change(both.own_change_ms(first))
+            answer += [" The largest part of that is ", named(first), f": {change}."]
+        key = "▲ slower, ▼ faster. Width is the greater of the two times. Click to zoom."
+        graph = flame_graph(top, palette, zoom, both)
+        rows = change_table(paths[:most], both, palette, zoom)
+    else:
+        top = root.find(place["zoom"])
+        paths, answer = top.heaviest(), _time_in_words(subject)
+        key = "Width is time on the critical path; a span stands above its calls. Click to zoom."
+        graph, rows = flame_graph(top, palette, zoom), path_table(paths[:most], top, palette, zoom)
+    words = f"Show {counted(min(len(paths), _MOST_PATHS), 'path')}"
+    more = tag("a", words, href=place.but(paths="all"), data_stay="")
+    return join(
+        heading("Critical time", key),
+        tag("p.gist", answer),
+        graph,
+        rows if paths else None,
+        tag(
+            "div.aside",
+            more if most < min(len(paths), _MOST_PATHS) else None,
+            _way_on(place, subject),
+            muted(_caveats(subject)),
+        ),
+    )
+
+
+def _time_in_words(subject: _Subject) -> list[Content]:
+    choice, root = subject.choice, subject.profile.root
+    requests, limit = counted(choice.matching, "request"), show_value(choice.slow_from_ms)
+    if choice.budget:
+        requests += f" over the {choice.budget.label} budget of {limit}"
+    elif choice.slow_from_ms is not None:
+        requests += f" at or above the p95 of {limit}"
+    about = "about " if subject.profile.requests < choice.matching else ""
+    words: list[Content] = [
+        "This request" if subject.request else f"The {requests}",
+        f" took {about}",
+        tag("b", show_value(root.total_ms)),
+        " on average." if choice.matching > 1 else ".",
+    ]
+    for frame in root.heaviest()[:1]:
+        share = f": {show_value(frame.own_ms)}, or {frame.own_ms / root.total_ms:.0%}."
+        words += [" The largest part is ", named(frame), share]
+    return words
+
+
+def _change_in_words(place: Place, before: Frame, after: Frame) -> list[Content]:
+    which = "Among each side's slowest 5%, the" if place["of"] == "slow" else "The"
+    return [
+        f"{which} mean went from {show_value(before.total_ms)} in {place['baseline']} ",
+        f"to {show_value(after.total_ms)} in {place['candidate']}: ",
+        tag("b", show_change(after.total_ms - before.total_ms)),
+        ".",
+    ]
+
+
+def _way_on(place: Place, subject: _Subject) -> Content:
+    action, least = subject.choice.action, subject.choice.slow_from_ms
+    if subject.baseline:
+        pair = {name: place[name] for name in ("baseline", "candidate")}
+        return link(place.to("regressions", action=action, **pair), "Is it more than noise? →")
+    narrowing = {key: place[key] for key in _NARROWING} | (
+        {"over": f"{least:f}ms"} if least else {}
+    )
+    href = place.to("requests", action=action, **narrowing)
+    return None if subject.request else link(href, "These requests →")
+
+
+def _caveats(subject: _Subject) -> str:
+    profiles = [each for each in (subject.baseline, subject.profile) if each]
+    counts = (
+        f"a fixed random {each.requests:,} of {each.matching:,}"
+        if each.requests < each.matching
+        else f"all {each.matching:,}"
+        for each in profiles
+    )
+    words = "" if subject.request else f"Means over {' and '.join(counts)} requests."
+    if by_step := sum(each.by_step for each in profiles):
+        words += f" Shown by step only: {counted(by_step, 'request')} that ran inside another, "
+        words += "or whose spans have expired or are too many."
+    return words
+
+
+def _sampled(visit: Visit, subject: _Subject) -> Html:
+    place, found = visit.place, subject.stacks
+    release = place["candidate"] if subject.baseline else None
+    title = stacks_heading(subject.simulated and bool(found.sampled), release)
+    if not found.sampled:
+        where = "the newest of these requests" if found.is_part else "here"
+        words = f"None were sampled {'in ' * found.is_part}{where}. With "
+        how = "`tailgate.init(profile=True)`, the SDK samples each step that passes its budget."
+        return join(title, notice(words + how))
+    palette = visit.snapshot.palette
+    return join(title, sampled_stacks(found, place["stacks"], place["frame"], palette, place.but))
+
+
+def _offer_downloads(place: Place, subject: _Subject) -> None:
+    title = subject.choice.action + " (simulated data)" * subject.simulated
+    trees = {"Critical time, mean per request": subject.profile.root}
+    if subject.baseline:
+        trees = {
+            f"Critical time in {place['baseline']}": subject.baseline.root,
+            f"Critical time in {place['candidate']}": subject.profile.root,
+        }
+    trees |= {
+        f"Stacks of {s.root.label.name}, mean per call": s.root for s in subject.stacks.sampled
+    }
+    files: dict[str, Callable[[], str]] = {
+        "speedscope": partial(exports.speedscope, title, trees),
+        "Perfetto": partial(exports.perfetto, title, trees, subject.request),
+    }
+    with st.container(horizontal=True):
+        for tool, make in files.items():
+            name, words = f"tailgate.{tool.lower()}.json", f"Download for {tool}"
+            st.download_button(words, make, name, "application/json", on_click="ignore")
