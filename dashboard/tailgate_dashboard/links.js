@@ -15,3 +15,14 @@ if (!window.tailgateLinks) {
     }
   });
 }
+
+// Streamlit's copy button goes with its data export, and the clipboard API needs HTTPS.
+if (!window.tailgateCopy) {
+  window.tailgateCopy = true;
+  document.addEventListener("click", ({ target }) => {
+    if (!target.matches(".tg .snippet button")) return;
+    getSelection().selectAllChildren(target.parentElement.querySelector("pre"));
+    target.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+    setTimeout(() => (target.textContent = "Copy"), 2000);
+  });
+}

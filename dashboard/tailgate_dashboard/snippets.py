@@ -42,7 +42,6 @@ ask("Is it on?")"""
 class Snippet:
     words: str  # what stands between backticks is code
     code: str
-    language: str = "bash"
 
 
 def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet]:
@@ -65,7 +64,7 @@ def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet
         return [
             _install(),
             *token,
-            Snippet(words, _APPLICATION.format(endpoint=endpoint), "python"),
+            Snippet(words, _APPLICATION.format(endpoint=endpoint)),
         ]
     variables = {
         "OTEL_SERVICE_NAME": "my-app",

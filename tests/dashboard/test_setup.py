@@ -24,7 +24,10 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         page.keyboard.press("Enter")
         tab.shows("No spans have arrived yet", "TAILGATE_INGEST_TOKEN", server.otlp_http_url)
         assert READ not in page.content() and SEND not in page.content()
-        _, headers, application = page.locator("[data-testid=stCode] code").all_inner_texts()
+        _, headers, application = page.locator(".snippet pre").all_inner_texts()
+        page.context.grant_permissions(["clipboard-read"])
+        page.get_by_role("button", name="Copy").last.click()
+        assert page.evaluate("navigator.clipboard.readText()").strip() == application
         run_snippet()
         tab.shows("Spans are arriving from 1 service")
         tab.follow("Propose budgets")

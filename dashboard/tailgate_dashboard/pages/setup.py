@@ -58,13 +58,13 @@ def _show_sending(visit: Visit) -> None:
     seen = snapshot.keep("arrivals", lambda: arrivals(snapshot.traffic.source))
     draw(_top(visit, collector.arrivals_headline(seen, now), troubles(context.health())))
     left, right = st.columns(2, gap="large")
-    with left, st.container(key="snippets", gap="xsmall"):
+    with left, st.container(gap="xsmall"):
         draw(heading("What to paste"))
         way = visit.place.one_of("way", WAYS)
         controls.switch("Way", "way", WAYS, way)
         for snippet in snippets(context, way, st.context.headers.get("Host", "")):
-            draw(tag("div.instruction", with_code(snippet.words)))
-            st.code(snippet.code, snippet.language, wrap_lines=True)
+            code = tag("div.snippet", tag("button", "Copy"), tag("pre", snippet.code))
+            draw(tag("div.instruction", with_code(snippet.words)), code)
         if way != "files":
             draw(tag("small.after", with_code(words)) for words in caveats(context))
     with right:
