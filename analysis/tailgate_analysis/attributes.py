@@ -9,10 +9,11 @@ import polars as pl
 
 from tailgate_analysis.chart_queries import in_range
 from tailgate_analysis.loading import load_sample, thinning
+from tailgate_analysis.moments import moment_at
 from tailgate_analysis.sample import Flags, Sample
 from tailgate_analysis.scope import all_of
 from tailgate_analysis.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_sql.text import literal
+from tailgate_sql.text import literal, literals
 
 MOST_REQUESTS = 10_000
 LABELS = (
@@ -28,6 +29,9 @@ LABELS = (
 LENGTHS = ("input_tokens", "output_tokens", "reasoning_tokens", "model_calls", "queue_depth")
 
 _MOST_NUMBERS_AS_LABELS = 12
+_MOST_TO_THIN = 200_000
+_STRETCHES = 12
+_REQUESTS_PER_STRETCH = 400
 _IDENTITY = ["_span_id", "started_us"]
 
 
@@ -81,9 +85,18 @@ class Attributes:
 
 def load_attributes(traffic: Traffic, action: str) -> Attributes:
     """Of at most about `MOST_REQUESTS`."""
-    condition = all_of(thinning(traffic.count(action), MOST_REQUESTS), traffic.condition(action))
+    count = traffic.count(action)
+    is_vast = count > _MOST_TO_THIN
+    part = _stretches(traffic.sample(action)) if is_vast else thinning(count, MOST_REQUESTS)
+    condition = all_of(part, traffic.condition(action))
+    found = traffic.source.frame(f"SELECT DISTINCT _batch FROM _request_rows WHERE {condition}")
+    batches = literals(found["_batch"])  # naming them lets DuckDB skip the other blocks
+    condition = all_of(f"_batch IN ({batches})", condition)
     sample = load_sample(traffic.source, condition, (), traffic.scope.releases(action))
-    pairs = [_column_pairs(traffic, sample, condition), _span_pairs(traffic, sample, condition)]
+    pairs = [
+        _column_pairs(traffic, sample, condition),
+        _span_pairs(traffic, sample, condition, batches),
+    ]
     return Attributes(sample, pl.concat(pairs))
 
 
@@ -105,6 +118,19 @@ def quantities(key: str, values: pl.Series) -> pl.Series | None:
     is_id = re.search(r"(?i)(\b|_)id$", key)
     are_numbers = not numbers.has_nulls() and numbers.is_finite().all()
     return numbers if is_quantity and are_numbers and not is_id else None
+
+
+def _stretches(sample: Sample) -> str | None:
+    """Evenly spaced runs of requests. A random part would touch every block of the spans."""
+    if len(sample) <= MOST_REQUESTS:
+        return None
+    firsts = np.linspace(0, len(sample) - _REQUESTS_PER_STRETCH, _STRETCHES).astype(np.int64)
+    began = sample.started_us
+    ends = zip(began[firsts], began[firsts + _REQUESTS_PER_STRETCH - 1], strict=True)
+    runs = (
+        f"started_at BETWEEN {literal(moment_at(a))} AND {literal(moment_at(b))}" for a, b in ends
+    )
+    return " OR ".join(runs)
 
 
 def _in_detail(traffic: Traffic, action: str) -> str:
@@ -132,7 +158,7 @@ def _column_pairs(traffic: Traffic, sample: Sample, condition: str) -> pl.DataFr
     return pairs.drop_nulls().with_columns(origin=pl.lit("column"))
 
 
-def _span_pairs(traffic: Traffic, sample: Sample, condition: str) -> pl.DataFrame:
+def _span_pairs(traffic: Traffic, sample: Sample, condition: str, batches: str) -> pl.DataFrame:
     pairs = traffic.source.frame(f"""
         WITH chosen AS MATERIALIZED (
             SELECT _batch, _trace_lo, _span_id, epoch_us(started_at) AS started_us,
@@ -144,12 +170,12 @@ def _span_pairs(traffic: Traffic, sample: Sample, condition: str) -> pl.DataFram
             UNION
             SELECT _span_id, started_us, 'inner', attributes FROM _spans JOIN chosen
                 ON batch = _batch AND trace_lo = _trace_lo AND request_id = _span_id
-            WHERE span_id != _span_id AND length(attributes) < 20000
+            WHERE batch IN ({batches}) AND span_id != _span_id
         ),
         pairs AS (
             SELECT _span_id, started_us, origin,
                 unnest(map_entries(attributes::JSON::MAP(VARCHAR, VARCHAR)), recursive := true)
-            FROM described
+            FROM described WHERE origin = 'own' OR strlen(attributes) < 20000
         )
         FROM pairs WHERE length(value) <= 200
     """)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import Sample
+from tailgate_analysis.sample import Floats, Ints, Sample
 
 SCHEMA = pl.Schema(
     {
@@ -20,6 +20,8 @@ SCHEMA = pl.Schema(
 )
 STEP_VALUE = {"duration": "critical", "ttft": "before_token"}
 
+Band = tuple[float, float, int]  # its ends, and how many requests lie between them
+
 _FEWEST_EACH_SIDE = 5
 _WIDEST_EACH_SIDE = 0.025
 _ROUNDING_NOISE = 1e-7
@@ -29,19 +31,23 @@ def breakdown(
     sample: Sample,
     percents: Sequence[float],
     metric: str = "duration",
-    load_between: Callable[[float, float, int], Sample] | None = None,
+    load_bands: Callable[[list[Band]], Sample] | None = None,
 ) -> pl.DataFrame:
     """Each step's mean critical time near each percentile, scaled to sum to that percentile.
 
-    A sample without its steps needs `load_between` to fetch those of the requests in a band.
+    A sample without its steps needs `load_bands` to fetch those of the requests in the bands.
     """
     values = sample.metric(metric)
     distribution = Distribution(values, sample.weights)
+    ends = {
+        percent: _band(distribution, percent / 100) for percent in percents if len(distribution)
+    }
+    stepped = sample
+    if load_bands and ends:
+        stepped = load_bands([(*each, len(_between(values, *each))) for each in ends.values()])
     rows = []
-    for percent in percents if len(distribution) else []:
-        low, high = _band(distribution, percent / 100)
-        near = np.flatnonzero((values >= low) & (values <= high))
-        band = load_between(low, high, len(near)) if load_between else sample[near]
+    for percent, (low, high) in ends.items():
+        band = stepped[_between(stepped.metric(metric), low, high)]
         means = band.step_means(STEP_VALUE[metric]) if len(band) else {}
         total, value = sum(means.values()), distribution.quantile(percent / 100)
         for step, mean in means.items():
@@ -50,6 +56,10 @@ def breakdown(
                 share = mean / total
                 rows.append((percent, step, share * value, share, is_estimate, len(band)))
     return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def _between(values: Floats, low: float, high: float) -> Ints:
+    return np.flatnonzero((values >= low) & (values <= high))
 
 
 def _band(distribution: Distribution, share: float) -> tuple[float, float]:

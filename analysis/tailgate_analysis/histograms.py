@@ -13,7 +13,7 @@ from tailgate_analysis.series import bucket_width
 from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
 
 _LOGARITHMIC_FROM = 6  # the ratio of the largest value to the smallest
-_FURTHEST_BELOW_MEDIAN = 200
+_FOLDED_SHARE = 0.01  # at most so many of the lowest values join the first band
 _FEWEST_BANDS = 8
 _SMALLEST = 1e-3
 
@@ -25,6 +25,10 @@ class Bands:
     metric: str
     edges: list[float]
     logarithmic: bool
+    least: float
+
+    def start(self, band: int) -> float:
+        return self.edges[band] if band else self.least
 
     def of(self, values: Floats) -> Ints:
         return np.searchsorted(self.edges[1:-1], values, "right")
@@ -82,7 +86,7 @@ def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Hi
         ceilings, percentiles = (
             {rank: 1000 / ms for rank, ms in each.items() if ms} for each in (ceilings, percentiles)
         )
-    banded = _bands(metric, values, percentiles[50], bands)
+    banded = _bands(metric, values, bands)
     counts = np.bincount(banded.of(values), times.weights, len(banded.edges) - 1)
     if times.weights is None:
         counts = counts * sample.weight[0]
@@ -102,7 +106,7 @@ def heat_map(
     if not known.any():
         return None
     values, began = sample.metric(metric)[known], sample.started_us[known]
-    banded = _bands(metric, values, float(np.median(values)), bands)
+    banded = _bands(metric, values, bands)
     width = bucket_width(moment_at(began[-1]) - moment_at(began[0]), len(values), buckets)
     width_us, size = width // timedelta(microseconds=1), len(banded.edges)
     first = int(began[0]) // width_us
@@ -127,10 +131,11 @@ def _times(sample: Sample, metric: str) -> Floats:
     return np.where(times > 0, times, np.nan) if metric == "time_per_token" else times
 
 
-def _bands(metric: str, values: Floats, median: float, most: int) -> Bands:
-    low = 0.98 * max(float(values.min()), median / _FURTHEST_BELOW_MEDIAN, _SMALLEST)
+def _bands(metric: str, values: Floats, most: int) -> Bands:
+    least, rank = float(values.min()), int(_FOLDED_SHARE * len(values))
+    low = max(0.98 * least, 0.8 * float(np.partition(values, rank)[rank]), _SMALLEST)
     high = 1.02 * max(float(values.max()), 1.2 * low)
     count = min(most, max(round(1.5 * len(values) ** 0.5), _FEWEST_BANDS))
     logarithmic = high / low > _LOGARITHMIC_FROM
     edges = (np.geomspace if logarithmic else np.linspace)(low, high, count + 1)
-    return Bands(metric, sorted({float(f"{edge:.4g}") for edge in edges}), logarithmic)
+    return Bands(metric, sorted({float(f"{edge:.4g}") for edge in edges}), logarithmic, least)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from tailgate_analysis.catalog import step_names
+from tailgate_analysis.moments import moment_at
 from tailgate_analysis.percentiles import percentile
 from tailgate_analysis.scope import all_of
 from tailgate_analysis.source import Source
@@ -80,9 +81,11 @@ def example_near(
     if value is None:
         return None
     column = {"duration": "duration_ms", "ttft": "ttft_ms"}[metric]
+    began = moment_at(sample.started_us[sample.metric(metric) == value][-1])
     found = traffic.source.frame(f"""
-        SELECT trace_id, span_id FROM requests WHERE {traffic.condition(action)}
-        ORDER BY abs({column} - {literal(value)}), started_at DESC LIMIT 1
+        SELECT trace_id, span_id FROM requests
+        WHERE started_at = {literal(began)} AND {traffic.condition(action)}
+        ORDER BY abs({column} - {literal(value)}) LIMIT 1
     """)
     return found.row(0, named=True) if len(found) else None
 

@@ -30,6 +30,11 @@ class Series:
     requests: list[int]
     values: dict[float, list[float | None]]  # by percentile
 
+    def above(self, percent: float, limit: float) -> tuple[int, int]:
+        """In how many buckets the percentile is over the limit, and how many have traffic."""
+        values = [value for value in self.values[percent] if value is not None]
+        return sum(value > limit for value in values), len(values)
+
 
 def over_time(
     traffic: Traffic,

@@ -178,17 +178,23 @@ class Traffic:
         patience = self.options(action).abandon_after_ms
         return patience and Distribution(sample.duration, sample.weights).share_above(patience)
 
-    def steps(self, action: str) -> pl.DataFrame:
-        """Each step's wall-time percentiles, over the requests in which it ran."""
-        sample = self.detail(action)
+    def steps(self, action: str, exact: bool = True) -> pl.DataFrame:
+        """Each step's wall-time percentiles, over the requests in which it ran.
+
+        Unless `exact`, those of a step without a budget come from `detail`, which is far quicker.
+        """
+        sample = detail = self.detail(action)
         means = sample.step_means() if len(sample) else {}
-        if self.count(action) > MOST_IN_DETAIL:
+        if not exact:
+            sample = self.sample(action)
+        elif self.count(action) > MOST_IN_DETAIL:
             larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
             means = {step: mean for step, mean in means.items() if step in larger}
             sample = load_sample(self.source, self.condition(action), (), (), list(means))
         rows = []
         for step, mean in means.items():
-            walls = Distribution(sample.step(step, "wall"), sample.weights)
+            having = sample if step in sample.walls else detail
+            walls = Distribution(having.step(step, "wall"), having.weights)
             percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
             is_estimate = step == "prefill" and sample.prefill_is_estimate
             rows.append((step, len(walls), mean, *percentiles, is_estimate))
@@ -203,9 +209,13 @@ class Traffic:
         """For each percentile of `duration` or `ttft`, steps whose critical times sum to it."""
         sample = self.sample(action)
 
-        def between(low: float, high: float, count: int) -> Sample:
+        def within(low: float, high: float, count: int) -> str:
             band = f"{metric}_ms BETWEEN '{low!r}'::DOUBLE AND '{high!r}'::DOUBLE"
-            condition = all_of(band, thinning(count, MOST_IN_DETAIL), self.condition(action))
+            return all_of(band, thinning(count, MOST_IN_DETAIL))
+
+        def between(bands: list[breakdown.Band]) -> Sample:
+            any_band = " OR ".join(within(*band) for band in bands)
+            condition = all_of(any_band, self.condition(action))
             return load_sample(self.source, condition, (breakdown.STEP_VALUE[metric],), ())
 
         is_whole = self.count(action) <= MOST_IN_DETAIL

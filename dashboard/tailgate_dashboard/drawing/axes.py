@@ -19,7 +19,7 @@ def time_axis(field: str, since: datetime, until: datetime) -> Spec:
         "field": field,
         "type": "temporal",
         "title": "Time (UTC)",
-        "scale": {"type": "utc", "domain": [epoch_ms(since), epoch_ms(until)]},
+        "scale": {"type": "utc", "domain": [_vega_time(since), _vega_time(until)]},
         "axis": {"labelExpr": CLOCK, "tickCount": 10, "grid": False},
     }
 
@@ -43,3 +43,8 @@ def ranged(axis: Spec, low: float, high: float, logarithmic: bool) -> Spec:
 
 def epoch_ms(moment: datetime) -> float:
     return moment.timestamp() * 1000
+
+
+def _vega_time(moment: datetime) -> Spec:
+    fields = ("year", "month", "date", "hours", "minutes", "seconds")
+    return {"utc": True, **dict(zip(fields, moment.utctimetuple(), strict=False))}

@@ -110,12 +110,16 @@ def stacked_breakdown(
     return tag("div.panel", rows, _key(ordered))
 
 
-def stacked_means(means: Mapping[str, Mapping[str, float]], palette: Palette) -> Html:
+def stacked_means(
+    means: Mapping[str, Mapping[str, float]], palette: Palette, estimated: bool
+) -> Html:
     """A bar of mean critical times for each name, on one scale."""
     steps = dict.fromkeys(step for times in means.values() for step in times)
     kept = largest({step: max(times.get(step, 0) for times in means.values()) for step in steps})
     stacks = {
-        name: parts({step: times[step] for step in steps if times.get(step)}, palette, kept=kept)
+        name: parts(
+            {step: times[step] for step in steps if times.get(step)}, palette, estimated, kept
+        )
         for name, times in means.items()
     }
     totals = {name: sum(times.values()) for name, times in means.items()}

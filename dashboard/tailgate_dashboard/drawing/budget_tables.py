@@ -81,7 +81,7 @@ def step_budgets(
             )
         rows.append([*lead, *first, *_measured(row)])
         rows += [[*[None] * len(lead), *cells, *[None] * (len(_TIMES) + 1)] for cells in further]
-    return table(columns, rows)
+    return tag("div.step-budgets", table(columns, rows))
 
 
 def overrun_sentence(over: Overrun, palette: Palette) -> Html:
@@ -113,4 +113,4 @@ def _measured(row: dict[str, Any]) -> list[Content]:
 
 def _bar(status: Status) -> Html:
     remark = verdicts.remark(status)
-    return join(verdicts.budget_bar(status), remark and tag("small", remark))
+    return join(verdicts.budget_bar(status), remark and tag("small", remark, title=remark))

@@ -51,8 +51,8 @@ def percentiles_over_time(
 
 def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:
     """Lines break where there was no traffic."""
-    x = time_axis("at", series.starts[0], series.starts[-1] + series.width)
-    y = value_axis("ms")
+    extent = series.starts[0], series.starts[-1] + series.width
+    x, y = time_axis("at", *extent), value_axis("ms")
     further = cycle(_FURTHER_LINES)
     ranks = sorted(series.values, reverse=True)
     colours, shapes = zip(*(_USUAL_LINES.get(rank) or next(further) for rank in ranks), strict=True)
@@ -84,7 +84,7 @@ def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) 
     dot = {"size": 34, "opacity": 1, "filled": True, "stroke": "transparent", "strokeWidth": 8}
     layers = [
         layer(bare, "line", line, x=x, y=y, color=colour | {"legend": None}),
-        *_landmarks(landmarks, x, y),
+        *_landmarks(landmarks, x, y, *extent),
         layer(points, "point", dot, x=x, y=y, color=colour, shape=shape),
     ]
     resolve = {"resolve": {"scale": {"color": "independent", "shape": "independent"}}}
@@ -93,7 +93,8 @@ def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) 
 
 def heat(found: HeatMap, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:
     edges, width = found.bands.edges, found.width
-    x = time_axis("at", found.cells[0][0], found.cells[-1][0] + width)
+    extent = found.cells[0][0], found.cells[-1][0] + width
+    x = time_axis("at", *extent)
     ends = [
         edges[0],
         edges[-1],
@@ -107,7 +108,7 @@ def heat(found: HeatMap, landmarks: Landmarks, href: Href = lambda *_: None) -> 
             "ms": edges[band],
             "up_to": edges[band + 1],
             "requests": count,
-            "tip": f"{counted(count, 'request')} of {show_value(edges[band])} to "
+            "tip": f"{counted(count, 'request')} of {show_value(found.bands.start(band))} to "
             f"{show_value(edges[band + 1])}, from {start:%b %d %H:%M:%S} UTC",
             "href": href(start, start + width, found.bands.where(band)),
         }
@@ -120,12 +121,16 @@ def heat(found: HeatMap, landmarks: Landmarks, href: Href = lambda *_: None) -> 
         "legend": {"title": "Requests", "orient": "top", "titleOrient": "left", "tickCount": 3},
     }
     far = {"x2": {"field": "until"}, "y2": {"field": "up_to"}}
-    layers = [layer(cells, "rect", {}, x=x, y=y, color=colour, **far), *_landmarks(landmarks, x, y)]
+    layers = [
+        layer(cells, "rect", {}, x=x, y=y, color=colour, **far),
+        *_landmarks(landmarks, x, y, *extent),
+    ]
     return chart(layers, 420, "Requests by time and latency", brushed=0)
 
 
-def _landmarks(landmarks: Landmarks, x: Spec, y: Spec) -> list[Spec]:
-    since, until = x["scale"]["domain"]
+def _landmarks(
+    landmarks: Landmarks, x: Spec, y: Spec, since: datetime, until: datetime
+) -> list[Spec]:
     budgets = [
         {"ms": ms, "words": f"{percentile_key(rank)} budget {show_value(ms)}"}
         for rank, ms in landmarks.ceilings.items()
@@ -133,21 +138,24 @@ def _landmarks(landmarks: Landmarks, x: Spec, y: Spec) -> list[Spec]:
     releases = [
         {"at": epoch_ms(at), "words": name, "tip": f"Release {name}"}
         for name, at in landmarks.releases[-_MOST_RELEASES:]
-        if since <= epoch_ms(at) <= until
+        if since <= at <= until
     ]
     onsets = [
         {"at": epoch_ms(onset.at), "words": "▲ onset", "tip": onset.summary, "href": onset.href}
         for onset in landmarks.onsets
-        if since <= epoch_ms(onset.at) <= until
+        if since <= onset.at <= until
     ]
-    beside, inside = {"align": "left", "x": "width", "dx": 6}, {"align": "right", "y": 0, "dx": -5}
+    beside, inside = (
+        {"align": "left", "x": "width", "dx": 6},
+        {"align": "right", "y": "height", "dx": -5},
+    )
     return [
         *labelled_rules(budgets, {"color": RED, "strokeDash": [6, 4]}, beside, y=y),
         *labelled_rules(releases, {"color": GREY}, {"y": 0, "dy": -8, "limit": 120}, x=x),
         *labelled_rules(
             onsets,
             {"color": RED, "strokeDash": [2, 3], "strokeWidth": 2},
-            inside | {"dy": 8, "fontWeight": 600},
+            inside | {"dy": -8, "fontWeight": 600},
             x=x,
         ),
     ]

@@ -13,6 +13,7 @@ from tailgate_dashboard.drawing.markup import Html, join, muted, tag
 Href = Callable[[str], str | None]  # a link to the requests that meet a condition
 
 _LINE_OF_TEXT = 13
+_ROOM_FOR_LABELS = 1.2
 _CROWDED = 0.93  # labels of values closer than this ratio would overlap
 
 
@@ -32,13 +33,15 @@ def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int 
             "at": edges[band],
             "up_to": edges[band + 1],
             "requests": count,
-            "tip": f"{counted(count, 'request')} of {show(edges[band])} to {show(edges[band + 1])}",
+            "tip": f"{counted(count, 'request')} of {show(found.bands.start(band))} to "
+            f"{show(edges[band + 1])}",
             "href": href(found.bands.where(band)),
         }
         for band, count in enumerate(found.counts)
         if count
     ]
     y = value_axis("requests", "Requests", NUMBER, tickMinStep=1)
+    y["scale"] = {"domainMax": _ROOM_FOR_LABELS * max(found.counts)}
     far = {"x2": {"field": "up_to"}, "y2": {"datum": 0}}
     layers = [
         layer(rows, "rect", {"color": BLUE, "xOffset": 1, "minBandSize": 1}, x=x, y=y, **far),
@@ -52,7 +55,7 @@ def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int 
     layers += labelled_rules(marked, {"color": GREY, "strokeWidth": 1}, {"y": 0, "dy": -7}, x=x)
     for line, (rank, value) in enumerate(found.ceilings.items()):
         budget = [{"at": value, "words": f"{percentile_key(rank)} budget {show(value)}"}]
-        is_late = value > edges[len(edges) * 3 // 4]
+        is_late = value > edges[len(edges) * 4 // 5]
         label = {"y": 0, "dy": 8 + line * _LINE_OF_TEXT} | (
             {"align": "right", "dx": -5} if is_late else {"align": "left", "dx": 5}
         )
@@ -63,7 +66,7 @@ def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int 
 def against(found: Relation, title: str, colour: str, href: Href = lambda _: None) -> Spec:
     """Each bin's median as a point, and its p95 as the top of a band."""
     x, y = value_axis("count", title, NUMBER, grid=False, tickMinStep=1), value_axis("ms")
-    points = [
+    points: list[Spec] = [
         {
             "count": each.middle,
             "ms": each.median_ms,

@@ -9,9 +9,9 @@ _MEANINGS = {
         "Wrap that code in tailgate.step() to name it.",
     ),
     "llm": (
-        "model call, no phase",
-        "Time in a model call that belongs to no phase: all of it, if the call neither streams "
-        "nor reports timings. Pass its chunks through call.stream() to see prefill and decode.",
+        "the model call itself",
+        "A model call. Its wall time is the whole call; its critical time is what belongs to no "
+        "phase, which is all of it unless the call streams or reports timings.",
     ),
     "outside_engine": (
         "to and from the model",

@@ -8,7 +8,7 @@ from tailgate_dashboard.drawing.breakdown import stacked_means
 from tailgate_dashboard.drawing.distributions import against, slope_sentence
 from tailgate_dashboard.drawing.groups import group_table
 from tailgate_dashboard.drawing.layers import BLUE
-from tailgate_dashboard.drawing.markup import Content, join, notice, tag
+from tailgate_dashboard.drawing.markup import Content, join, muted, notice, tag
 from tailgate_dashboard.pages.action.view import View
 
 _NO_QUEUE = (
@@ -33,9 +33,10 @@ def _queue(view: View) -> Panel:
         answer = [
             "Most requests wait once ",
             tag("b", f"{found.waits_from:,.0f} or more"),
-            " are in flight: ",
+            f" are in flight. At {last.middle:,.0f}, the median wait is ",
             tag("b", show_value(last.median_ms)),
-            f" at {last.middle:,.0f}, as the median of {counted(last.requests, 'request')}.",
+            ".",
+            muted(f" ({counted(last.requests, 'request')})"),
         ]
     elif has_queue and relation.slope is not None:
         answer = f"Most requests hardly wait, even with {found.busiest.middle:,.0f} in flight."
@@ -79,6 +80,8 @@ def _cold(view: View) -> Panel:
             lead(view.place, title, how, [answer, "."], found.groups.query),
             group_table(found.groups, "Start", view.requests),
             tag("div.aside.muted", "Mean time on the critical path"),
-            stacked_means(means, view.palette),
+            stacked_means(
+                means, view.palette, view.traffic.detail(view.action).prefill_is_estimate
+            ),
         )
     )

@@ -9,7 +9,8 @@ from tailgate_analysis.request_lists import example_near
 from tailgate_analysis.series import over_time, series_query
 from tailgate_analysis.standings import standing
 from tailgate_analysis.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.wording import counted, show_value
+from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing import budget_tables
 from tailgate_dashboard.drawing.breakdown import stacked_breakdown
@@ -66,17 +67,19 @@ def _stacks(view: View) -> Html:
 
 def _steps(view: View) -> Html:
     place, traffic, action = view.place, view.traffic, view.action
-    steps = view.found("steps", lambda: traffic.steps(action))
+    steps = view.found("steps", lambda: traffic.steps(action, exact=False))
     statuses = standing(traffic, action).steps
     over = overrun(traffic, action, view.metric, _breakdown(view))
     names = budget_tables.ranked_steps(steps, statuses, over)
     shown = names if place["steps"] == "all" else names[:_STEPS_AT_FIRST]
     more = tag("a", f"Show all {len(names):,} steps", href=place.but(steps="all"), data_stay="")
     how = "Percentiles are of wall time, in the requests where each ran, and do not add up."
+    answer = budget_tables.overrun_sentence(over, view.palette) if over else None
     return join(
-        lead(place, "Steps", how, over and budget_tables.overrun_sentence(over, view.palette)),
+        lead(place, "Steps", how, answer),
         budget_tables.step_budgets(shown, steps, statuses, view.palette, over),
         tag("div.aside", more) if len(shown) < len(names) else None,
+        view.part(len(traffic.detail(action)), "Means, and steps without a budget, are from"),
     )
 
 
@@ -90,7 +93,12 @@ def _history(view: View) -> Panel:
         f"{METRICS[metric]}, per {width}. Grey uprights are releases. "
         "Drag to zoom, or click a point for its requests."
     )
+    answer = None
+    for rank, ceiling in list(own_ceilings(traffic, action, metric).items())[:1]:
+        over, intervals = series.above(rank, ceiling)
+        count = tag("b", f"{over or 'none'} of {counted(intervals, 'interval')}")
+        answer = join(f"The {percentile_key(rank)} was above its budget in ", count, ".")
     return Panel(
-        lead(view.place, "Over time", how, None, series_query(traffic, action, series, metric)),
+        lead(view.place, "Over time", how, answer, series_query(traffic, action, series, metric)),
         history(series, view.landmarks(), view.requests_between),
     )

@@ -98,10 +98,8 @@ class View:
     def missing(self, title: str, why: str) -> Panel:
         return Panel(join(lead(self.place, title, None, None), notice(why)))
 
-    def part(self, looked_at: int) -> Html | None:
+    def part(self, looked_at: int, opening: str = "From") -> Html | None:
         """Says so if figures come from only some of the requests."""
         total = len(self.traffic.sample(self.action))
-        words = (
-            f"From a random {looked_at:,} of {total:,} requests. A shorter window uses them all."
-        )
+        words = f"{opening} a sample of {looked_at:,} of the {total:,} requests."
         return tag("div.aside.muted", words) if looked_at < total else None
