@@ -56,7 +56,7 @@ def choice(
         accept_new_options=typed,
         label_visibility="visible" if labelled else "collapsed",
         width=width or "stretch",
-        **_bound(name, current, clears, shown),
+        **_bound(name, current, clears, None if typed else shown),
     )
 
 
