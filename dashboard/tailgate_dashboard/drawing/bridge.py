@@ -13,6 +13,7 @@ from tailgate_dashboard.drawing.markup import Content, Html, muted, percent, str
 _MOST_STEPS = 8
 _NEGLIGIBLE = 0.02  # of all the movement
 _BUDGET_REACH = 2  # a budget further off than this many bridges would squeeze the steps flat
+_SAME_CALLS = 0.9
 _CAUSES = {
     "slower": "Slower",
     "more_tokens": "More tokens",
@@ -42,6 +43,9 @@ def bridge(comparison: Comparison, palette: Palette, names: tuple[str, str]) -> 
     levels = list(accumulate(changes, initial=old))
     scale = _scale(comparison, [*levels, new], old)
     rank = percentile_key(comparison.percentile)
+    culprit = (
+        comparison.verdict == "regression" and comparison.root_cause and comparison.root_cause.step
+    )
 
     def total(name: str, ms: float, words: Content, *marks: Html | None) -> Html:
         bar = tag("i.level.cut" if scale.low else "i.level", style=f"width:{percent(scale(ms))}")
@@ -55,18 +59,16 @@ def bridge(comparison: Comparison, palette: Palette, names: tuple[str, str]) -> 
             "i.rise" if end >= start else "i.rise.fall", style=f"{place};background-color:{colour}"
         )
         name = palette.label(step.step) if step else muted(counted(len(folded), "smaller step"))
-        is_root = step and comparison.root_cause and comparison.root_cause.step == step.step
+        is_root = step is not None and step.step == culprit
         marks = [bar, _joint(scale(end))]
-        words = step and _cause(step, bool(is_root))
-        rows.append(
-            _row("root" * bool(is_root), name, marks, show_change(end - start), words, scale)
-        )
+        words = _cause(step, is_root) if step else None
+        rows.append(_row("root" * is_root, name, marks, show_change(end - start), words, scale))
     rows.append(total(names[1], new, _change(comparison), _whisker(comparison, old, scale)))
     return tag("div.bridge", rows, tag("small", _key(comparison, scale)))
 
 
 def _fold(comparison: Comparison) -> tuple[list[StepChange], list[StepChange]]:
-    steps = comparison.steps
+    steps = comparison.steps[:: -1 if (comparison.change_ms or 0) < 0 else 1]
     root = comparison.root_cause and comparison.root_cause.step
     least = _NEGLIGIBLE * sum(abs(step.change_ms) for step in steps)
     ranked = sorted(steps, key=lambda step: (step.step != root, -abs(step.change_ms)))
@@ -80,9 +82,11 @@ def _fold(comparison: Comparison) -> tuple[list[StepChange], list[StepChange]]:
 
 
 def _scale(comparison: Comparison, levels: list[float], old: float) -> _Scale:
-    ends = [old + ms for ms in (comparison.low_ms, comparison.high_ms) if ms is not None]
-    low, high = min(levels + ends), max(levels + ends)
+    low, high = min(levels), max(levels)
     span = max(high - low, high / 10, 1e-6)  # a trifling change must not fill the chart
+    ends = [old + ms for ms in (comparison.low_ms, comparison.high_ms) if ms is not None]
+    low, high = max(min([low, *ends]), low - span, 0), min(max([high, *ends]), high + span)
+    span = max(span, high - low)
     budget = comparison.target_ms
     if budget and low - _BUDGET_REACH * span <= budget <= high + _BUDGET_REACH * span:
         low, high = min(low, budget), max(high, budget)
@@ -97,7 +101,7 @@ def _row(kind: str, name: Html, marks: Content, value: str, words: Content, scal
     line = scale.budget and tag("i.limit", style=f"left:{percent(scale(scale.budget))}")
     return tag(
         f"div.pier.{kind}".rstrip("."),
-        tag("span.clipped", name),
+        tag("span.called", name),
         tag("span.number", value),
         tag("div.track", marks, line or None),
         tag("div.words", words),
@@ -120,7 +124,8 @@ def _whisker(comparison: Comparison, old: float, scale: _Scale) -> Html | None:
     if low is None and high is None:
         return None
     start, end = 0 if low is None else scale(old + low), 1 if high is None else scale(old + high)
-    return tag("i.whisker.open" if high is None else "i.whisker", style=stretch(start, end))
+    kind = "i.whisker" + ".open" * (high is None or end > 1) + ".from-afar" * (start <= 0)
+    return tag(kind, style=stretch(start, end))
 
 
 def _change(comparison: Comparison) -> Content:
@@ -133,7 +138,7 @@ def _change(comparison: Comparison) -> Content:
 def _cause(step: StepChange, is_root: bool) -> Content:
     label = _CAUSES[step.cause] if step.cause else None
     if is_root:
-        label = f"Root cause: {label.lower()}" if label else "Largest share"
+        label = "Root cause" if label else "Largest share"
     reason = step.reason and f"{step.reason[:1].upper()}{step.reason[1:]}."
     doubt = muted("Not measurably worse.") if step.change_ms > 0 else None
     return [
@@ -144,11 +149,11 @@ def _cause(step: StepChange, is_root: bool) -> Content:
 
 
 def _span(span: SpanChange) -> Content:
-    times = f"{show_value(span.baseline_ms)} to {show_value(span.candidate_ms)} a request"
+    times = f"{show_value(span.baseline_ms)} to {show_value(span.candidate_ms)}"
     counts = span.baseline_calls, span.candidate_calls
     was, now = (f"{count:.2g}" if count < 10 else f"{count:,.0f}" for count in counts)
-    calls = f", in {was} to {now} calls" if was != now else ""
-    return "Span ", tag("code", span.name), f" of {span.service}: {times}{calls}"
+    calls = f", and {was} to {now} calls" if min(counts) < _SAME_CALLS * max(counts) else ""
+    return "Span ", tag("code", span.name), f" of {span.service}: {times}{calls} a request"
 
 
 def _key(comparison: Comparison, scale: _Scale) -> str:

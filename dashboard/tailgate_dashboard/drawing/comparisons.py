@@ -38,7 +38,7 @@ def comparison_table(
     interval = f"{shown.confidence * 100:.4g}% interval"
     columns = {"Compared": "name", "Verdict": "plain"}
     columns |= dict.fromkeys(("Baseline", "Candidate", "Change", interval, "Requests"), "number")
-    rows = []
+    rows: list[list[Content]] = []
     for each in comparisons:
         tone, sign, words = state_of(each)
         name = subject(each)
@@ -53,10 +53,12 @@ def comparison_table(
                 "–" if each.change_ms is None else tag("b", show_change(each.change_ms)),
                 muted(change_interval(each)),
                 f"{each.baseline_requests:,} / {each.candidate_requests:,}",
-                each.root_cause and palette.label(each.root_cause.step),
+                palette.label(each.root_cause.step) if each.root_cause else None,
             ]
         )
-    return table(columns | {"Culprit": "name"}, rows)
+    if any(each.root_cause for each in comparisons):
+        return table(columns | {"Worse step": "name"}, rows)
+    return table(columns, (row[:-1] for row in rows))
 
 
 def _sides(evidence: Evidence, palette: Palette, href: Callable[[Request], str | None]) -> Html:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tailgate_analysis.change.findings import live
 from tailgate_analysis.change.model import Comparison, Finding
+from tailgate_analysis.change.sentences import subject
 from tailgate_analysis.wording import counted, show_change
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import Html, join, link, tag
 
 MOST_CARDS = 4
 
+_MOST_TABS = 8
 _STATES = {
     "regression": ("breach", "▲", "Slower"),
     "improvement": ("ok", "▼", "Faster"),
@@ -34,6 +36,26 @@ def finding_cards(
         more = link(href(rest[0]), f"and {counted(len(rest), 'more regression')}")
         cards.append(tag("div.aside", more))
     return tag("div.findings", cards) if cards else Html()
+
+
+def finding_tabs(
+    findings: Sequence[Finding], chosen: Finding, href: Callable[[Finding], str]
+) -> Html:
+    """The first few in brief, to switch among."""
+
+    def tab(finding: Finding) -> Html:
+        tone, sign, words = state_of(finding)
+        return tag(
+            f"a.{tone}",
+            tag("i.mark", sign, role="img", aria_label=words),
+            tag("span.clipped", subject(finding)),
+            tag("b", show_change(finding.change_ms or 0)),
+            href=href(finding),
+            title=finding.summary,
+            aria_current="true" if finding is chosen else None,
+        )
+
+    return tag("div.finding-tabs", map(tab, findings[:_MOST_TABS]))
 
 
 def card(

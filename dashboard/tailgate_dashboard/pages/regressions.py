@@ -15,7 +15,7 @@ from tailgate_analysis.request_lists import Request
 from tailgate_analysis.wording import counted
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.comparisons import comparison_table, proof
-from tailgate_dashboard.drawing.findings import card
+from tailgate_dashboard.drawing.findings import card, finding_tabs
 from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, notice, tag
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.report_download import offer_report
@@ -65,6 +65,7 @@ def _show_findings(visit: Visit) -> None:
         if finding is not chosen
     ]
     draw(
+        others and finding_tabs(findings, chosen, lambda finding: place.but(finding=finding.id)),
         snapshot.keep(("finding", chosen.id, place.but()), lambda: _finding(visit, chosen)),
         others and [heading("Other findings", "Open ones first."), tag("div.findings", others)],
     )
@@ -104,8 +105,10 @@ def _show_comparing(visit: Visit, *, was_asked: bool) -> None:
         draw(notice("There are no two releases or stretches of traffic here yet to compare."))
         return
     place = Place(place.page, {**place.parameters, "baseline": baseline, "candidate": candidate})
-    if usual and not was_asked and usual.requests > _MOST_REQUESTS_UNASKED:
-        words = f"These sides have {counted(usual.requests, 'request')}."
+    is_halves = ".." in baseline
+    if usual and not was_asked and (is_halves or usual.requests > _MOST_REQUESTS_UNASKED):
+        sides = "The two halves of this traffic" if is_halves else "The last two releases"
+        words = f"{sides} have {counted(usual.requests, 'request')}."
         draw(notice(words, link(place.but(), "Compare them →"), kind="offer"))
         return
     visit = replace(visit, place=place)

@@ -1,7 +1,7 @@
 """Percentiles over time as SVG, which needs no script."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -12,7 +12,8 @@ from tailgate_dashboard.drawing.markup import Content, Html, tag
 
 _WIDTH, _HEIGHT = 1100, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 970, 26, 212
-_TIME_TICKS = 6
+_TIME_TICKS = 8
+_DAY = timedelta(days=1)
 _LETTER = 7
 _LINE = 14
 _LONGEST_RELEASE = 18
@@ -74,7 +75,7 @@ def _line(series: Series, rank: float, frame: _Frame) -> Content:
     return tag("path", d="".join(moves)), dots
 
 
-def _grid(frame: _Frame) -> Content:
+def _grid(frame: _Frame) -> Iterator[Html]:
     unit = 10 ** math.floor(math.log10(frame.top_ms / 5))
     gap = next(unit * factor for factor in (1, 2, 5, 10) if frame.top_ms / (unit * factor) <= 5)
     for place in range(math.ceil(frame.top_ms / gap)):
@@ -83,17 +84,21 @@ def _grid(frame: _Frame) -> Content:
         yield _text("level", _LEFT - 8, y + 4, show_value(place * gap))
 
 
-def _times(series: Series, frame: _Frame) -> Content:
+def _times(series: Series, frame: _Frame) -> Iterator[Html]:
     clock = "%H:%M:%S" if series.width < timedelta(minutes=1) else "%H:%M"
     day = None
-    for moment in series.starts[:: math.ceil(len(series.starts) / _TIME_TICKS)]:
+    least = math.ceil(len(series.starts) / _TIME_TICKS)
+    midnight = series.starts[0].replace(hour=0, minute=0, second=0)
+    gaps = (series.width * buckets for buckets in range(least, 2 * least + 1))
+    gap = next((gap for gap in gaps if not _DAY % gap or not gap % _DAY), series.width * least)
+    for moment in (start for start in series.starts if not (start - midnight) % gap):
         words = f"{moment:{clock}}" if moment.date() == day else f"{moment:%b %d, {clock}}"
         day = moment.date()
         yield _path("grid", f"M{frame.x(moment):.1f} {_BOTTOM}v6")
         yield _text("time", frame.x(moment), _BOTTOM + 22, words)
 
 
-def _releases(releases: Sequence[tuple[str, datetime]], frame: _Frame) -> Content:
+def _releases(releases: Sequence[tuple[str, datetime]], frame: _Frame) -> Iterator[Html]:
     """Where names would overlap, the newer one is shown."""
     free_until = float(_WIDTH)
     for name, moment in reversed(releases):
@@ -105,7 +110,7 @@ def _releases(releases: Sequence[tuple[str, datetime]], frame: _Frame) -> Conten
             free_until = x - 4
 
 
-def _apart(labels: list[tuple[float, str, str]]) -> Content:
+def _apart(labels: list[tuple[float, str, str]]) -> Iterator[Html]:
     """At the right edge, each moved up as far as it must be to clear the one below."""
     floor = float(_BOTTOM)
     for y, words, ink in sorted(labels, reverse=True):
