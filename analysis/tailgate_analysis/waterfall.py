@@ -57,7 +57,7 @@ class Waterfall:
 
 def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Waterfall:
     """The request `span_id` of a trace, or its longest."""
-    trace_id = trace_id.strip().lower()
+    trace_id = trace_id.strip().strip("\"'").replace("-", "").lower()
     if not re.fullmatch(r"[0-9a-f]{1,32}", trace_id):
         raise TailgateError(f"{trace_id[:40]!r} is no trace id; one has up to 32 hex digits")
     high, low = divmod(int(trace_id, 16), 2**64)

@@ -1,19 +1,18 @@
 """Flame graphs, and the tables that list their paths."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import groupby
 
 from tailgate_analysis.profiles.frames import Difference, Frame
-from tailgate_analysis.wording import counted, show_change, show_value
+from tailgate_analysis.wording import show_change, show_value
 from tailgate_dashboard.drawing.breakdown import Part, stack
-from tailgate_dashboard.drawing.colours import Palette, estimate_mark
+from tailgate_dashboard.drawing.colours import FOLDED, Palette, estimate_mark
+from tailgate_dashboard.drawing.flame_layout import flame_boxes
 from tailgate_dashboard.drawing.markup import Content, Html, join, muted, stretch, table, tag
 
 Zoom = Callable[[Frame | None], str]  # the link to a frame, or to the whole
 
-MOST_LEVELS = 24
-
-_NARROWEST = 0.004  # of the graph's width
-_NARROWEST_WITH_WORDS = 0.025
+_NARROWEST_WITH_WORDS = 0.025  # of the graph's width
 _SMALLEST_CHANGE = 0.01  # of the graph's time; less is drawn as unchanged
 _ROW_PX = 26
 _CRUMBS = 6
@@ -22,50 +21,47 @@ _ARROWS = {"slower": "▲ ", "faster": "▼ ", "same": ""}
 
 def flame_graph(top: Frame, palette: Palette, zoom: Zoom, sides: Difference | None = None) -> Html:
     """`top` fills the width. Callers stand above what they call."""
-    full_ms = top.total_ms or 1
-    laid_out = list(_laid_out(top, 0, 0, full_ms))
+    full_ms = top.total_ms
+    if not full_ms:
+        return Html()
+    boxes = list(flame_boxes(top))
     largest = max(abs(sides.change_ms(frame)) for frame in top.walk()) if sides else 0
-    boxes = []
-    for frames, level, start_ms in laid_out:
-        frame, ms = frames[0], sum(frame.total_ms for frame in frames)
-        place = f"top:{level * _ROW_PX}px;{stretch(start_ms / full_ms, (start_ms + ms) / full_ms)}"
-        if len(frames) > 1 or level == MOST_LEVELS:
-            kind, target = "a.folded", frame.parent
-            name = "deeper calls" if level == MOST_LEVELS else counted(len(frames), "narrow path")
-            value, title = show_value(ms), f"{name}: {show_value(ms)}"
-            if sides:
-                value = show_change(sum(map(sides.change_ms, frames)))
-                title = f"{name}: {value}"
-        elif sides:
-            change, target = sides.change_ms(frame), frame
+    drawn = []
+    for box in boxes:
+        frame, share = box.frames[0], box.ms / full_ms
+        name, identity = box.summary or _name(frame), box.summary or _identity(frame)
+        start = box.start_ms / full_ms
+        style = f"top:{box.level * _ROW_PX}px;{stretch(start, start + share)}"
+        style += f";--step:{palette[box.step] if box.step else FOLDED}"
+        is_remark = frame.label.name.startswith("(") and not frame.label.origin
+        kinds = ["a", "folded" * bool(box.summary), "remark" * (is_remark or not box.step)]
+        if sides:
+            before, after = (sum(sides.sides[f][n].total_ms for f in box.frames) for n in (0, 1))
+            change = after - before
             way = "same" if abs(change) < _SMALLEST_CHANGE * full_ms else _way(change)
-            kind, name, value = f"a.{way}", _ARROWS[way] + _name(frame), show_change(change)
-            place += f";--step:{palette[frame.label.step]}"
-            place += f";--strength:{16 + 36 * abs(change) / (largest or 1):.0f}%"
-            before, after = (show_value(side.total_ms) for side in sides.sides[frame])
-            title = f"{_identity(frame)}\n{before} → {after} ({show_change(change)})"
+            kinds.append(way)
+            name, value = _ARROWS[way] + name, show_change(change)
+            style += f";--strength:{16 + 36 * min(abs(change) / (largest or 1), 1):.0f}%"
+            facts = f"{show_value(before)} → {show_value(after)} ({value})"
         else:
-            kind, target, name = "a.hatched" if frame.estimate else "a", frame, _name(frame)
-            value = "≈" * frame.estimate + show_value(ms)
-            if frame.label.name.startswith("(") and not frame.label.origin:
-                kind = "a.remark"
-            place += f";--step:{palette[frame.label.step]}"
-            title = f"{_identity(frame)}\n{value}, {ms / full_ms:.1%}"
-            title += f"; {show_value(frame.own_ms)} of its own"
+            kinds.append("hatched" * frame.estimate)
+            value = "≈" * frame.estimate + show_value(box.ms)
+            facts = f"{value}, {share:.1%}"
+            facts += "" if box.summary else f"; {show_value(frame.own_ms)} of its own"
         words = [tag("span.clipped", name), tag("b", value)]
-        boxes.append(
+        drawn.append(
             tag(
-                kind,
-                words if ms / full_ms >= _NARROWEST_WITH_WORDS else None,
-                href=zoom(target if target and target.parent else None),
-                style=place,
-                title=title,
+                ".".join(filter(None, kinds)),
+                words if share >= _NARROWEST_WITH_WORDS else None,
+                href=zoom(box.leads_to if box.leads_to.parent else None),
+                style=style,
+                title=f"{identity}\n{facts}",
                 aria_label=f"{name} {value}",
                 data_stay="",
             )
         )
-    height = (max(level for _, level, _ in laid_out) + 1) * _ROW_PX
-    return join(_crumbs(top, zoom), tag("div.flame", boxes, style=f"height:{height}px"))
+    height = (max(box.level for box in boxes) + 1) * _ROW_PX
+    return join(_crumbs(top, zoom), tag("div.flame", drawn, style=f"height:{height}px"))
 
 
 def path_table(frames: list[Frame], top: Frame, palette: Palette, zoom: Zoom) -> Html:
@@ -107,28 +103,12 @@ def named(frame: Frame) -> Html:
     """For a sentence."""
     if frame.parent is None:
         return join(tag("b", _short(frame)), " itself")
-    caller = [" in ", _short(frame.parent)] if frame.parent.parent else None
+    caller = [[" in ", name] for name in _callers(frame)[-1:]]
     return join(tag("b", _short(frame)), estimate_mark(frame.estimate), caller)
 
 
 def _way(change_ms: float) -> str:
     return "slower" if change_ms > 0 else "faster"
-
-
-def _laid_out(
-    frame: Frame, level: int, start_ms: float, full_ms: float
-) -> Iterator[tuple[list[Frame], int, float]]:
-    """Each box's frames, level and start. What is too narrow or too deep shares a box."""
-    yield [frame], level, start_ms
-    folded = []
-    for child in frame.below():
-        if child.total_ms < _NARROWEST * full_ms or level + 1 == MOST_LEVELS:
-            folded.append(child)
-        else:
-            yield from _laid_out(child, level + 1, start_ms, full_ms)
-            start_ms += child.total_ms
-    if sum(child.total_ms for child in folded) > _NARROWEST * full_ms / 4:
-        yield folded, level + 1, start_ms
 
 
 def _crumbs(top: Frame, zoom: Zoom) -> Html | None:
@@ -145,7 +125,7 @@ def _crumbs(top: Frame, zoom: Zoom) -> Html | None:
 
 
 def _trail(frame: Frame, zoom: Zoom) -> Html:
-    callers = [_short(above) for above in frame.path[1:-1]]
+    callers = _callers(frame)
     return tag(
         "div.clipped",
         tag("a", _name(frame), href=zoom(frame if frame.parent else None)),
@@ -153,6 +133,11 @@ def _trail(frame: Frame, zoom: Zoom) -> Html:
         None if frame.parent else muted(" outside any span below it"),
         title=" › ".join([*callers, _identity(frame)]),
     )
+
+
+def _callers(frame: Frame) -> list[str]:
+    """A remote call's two spans often share a name, which is said once."""
+    return [name for name, _ in groupby(map(_short, frame.path[1:]))][:-1]
 
 
 def _name(frame: Frame) -> str:

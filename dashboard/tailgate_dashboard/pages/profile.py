@@ -14,10 +14,11 @@ from tailgate_analysis.profiles.frames import Frame, difference
 from tailgate_analysis.profiles.paths import Profile, profile
 from tailgate_analysis.profiles.stacks import Stacks, stacks, stacks_of
 from tailgate_analysis.waterfall import Waterfall
-from tailgate_analysis.wording import counted, nearest_name, show_change, show_value
+from tailgate_analysis.wording import counted, nearest_name
 from tailgate_dashboard import controls
-from tailgate_dashboard.drawing.flame import change_table, flame_graph, named, path_table
+from tailgate_dashboard.drawing.flame import change_table, flame_graph, path_table
 from tailgate_dashboard.drawing.markup import Content, Html, heading, join, link, muted, notice, tag
+from tailgate_dashboard.drawing.profile_words import caveats, change_in_words, time_in_words
 from tailgate_dashboard.drawing.sampled import sampled_stacks, stacks_heading
 from tailgate_dashboard.pages.requests import listing_at, waterfall_at
 from tailgate_dashboard.place import Place
@@ -164,18 +165,17 @@ def _critical(visit: Visit, subject: _Subject) -> Html:
         both = difference(subject.baseline.root, root)
         top = both.root.find(place["zoom"])
         paths = both.most_changed(top)
-        answer = _change_in_words(place, subject.baseline.root, root)
-        whole = both.change_ms(both.root)
-        along = (f for f in both.most_changed(both.root) if both.own_change_ms(f) * whole > 0)
-        if first := next(along, None):
-            change = show_change(both.own_change_ms(first))
-            answer += [" The largest part of that is ", named(first), f": {change}."]
+        names = place["baseline"] or "", place["candidate"] or ""
+        answer = change_in_words(both, *names, is_slow=place["of"] == "slow")
         key = "▲ slower, ▼ faster. Width is the greater of the two times. Click to zoom."
         graph = flame_graph(top, palette, zoom, both)
         rows = change_table(paths[:most], both, palette, zoom)
     else:
         top = root.find(place["zoom"])
-        paths, answer = top.heaviest(), _time_in_words(subject)
+        paths, answer = (
+            top.heaviest(),
+            time_in_words(subject.choice, subject.profile, bool(subject.request)),
+        )
         key = "Width is time on the critical path; a span stands above its calls. Click to zoom."
         graph, rows = flame_graph(top, palette, zoom), path_table(paths[:most], top, palette, zoom)
     words = f"Show {counted(min(len(paths), _MOST_PATHS), 'path')}"
@@ -189,39 +189,9 @@ def _critical(visit: Visit, subject: _Subject) -> Html:
             "div.aside",
             more if most < min(len(paths), _MOST_PATHS) else None,
             _way_on(place, subject),
-            muted(_caveats(subject)),
+            muted(caveats(subject.baseline, subject.profile)),
         ),
     )
-
-
-def _time_in_words(subject: _Subject) -> list[Content]:
-    choice, root = subject.choice, subject.profile.root
-    requests, limit = counted(choice.matching, "request"), show_value(choice.slow_from_ms)
-    if choice.budget:
-        requests += f" over the {choice.budget.label} budget of {limit}"
-    elif choice.slow_from_ms is not None:
-        requests += f" at or above the p95 of {limit}"
-    about = "about " if subject.profile.requests < choice.matching else ""
-    words: list[Content] = [
-        "This request" if subject.request else f"The {requests}",
-        f" took {about}",
-        tag("b", show_value(root.total_ms)),
-        " on average." if choice.matching > 1 else ".",
-    ]
-    for frame in root.heaviest()[:1]:
-        share = f": {show_value(frame.own_ms)}, or {frame.own_ms / root.total_ms:.0%}."
-        words += [" The largest part is ", named(frame), share]
-    return words
-
-
-def _change_in_words(place: Place, before: Frame, after: Frame) -> list[Content]:
-    which = "Among each side's slowest 5%, the" if place["of"] == "slow" else "The"
-    return [
-        f"{which} mean went from {show_value(before.total_ms)} in {place['baseline']} ",
-        f"to {show_value(after.total_ms)} in {place['candidate']}: ",
-        tag("b", show_change(after.total_ms - before.total_ms)),
-        ".",
-    ]
 
 
 def _way_on(place: Place, subject: _Subject) -> Content:
@@ -234,21 +204,6 @@ def _way_on(place: Place, subject: _Subject) -> Content:
     )
     href = place.to("requests", action=action, **narrowing)
     return None if subject.request else link(href, "These requests →")
-
-
-def _caveats(subject: _Subject) -> str:
-    profiles = [each for each in (subject.baseline, subject.profile) if each]
-    counts = (
-        f"a fixed random {each.requests:,} of {each.matching:,}"
-        if each.requests < each.matching
-        else f"all {each.matching:,}"
-        for each in profiles
-    )
-    words = "" if subject.request else f"Means over {' and '.join(counts)} requests."
-    if by_step := sum(each.by_step for each in profiles):
-        words += f" Shown by step only: {counted(by_step, 'request')} that ran inside another, "
-        words += "or whose spans have expired or are too many."
-    return words
 
 
 def _sampled(visit: Visit, subject: _Subject) -> Html:
