@@ -77,17 +77,7 @@ def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet
         "language. `service.version` names the release."
     )
     exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
-    unaided = (
-        "pip install opentelemetry-distro opentelemetry-exporter-otlp\n"
-        "opentelemetry-bootstrap -a install\n"
-        "export OTEL_METRICS_EXPORTER=none OTEL_LOGS_EXPORTER=none\n"
-        "opentelemetry-instrument python app.py"
-    )
-    return [
-        Snippet(words, exports),
-        *token,
-        Snippet("A Python application that is not traced yet can be, with no new code.", unaided),
-    ]
+    return [Snippet(words, exports), *token]
 
 
 def caveats(context: Context) -> list[str]:

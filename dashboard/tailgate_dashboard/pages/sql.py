@@ -80,7 +80,10 @@ def _submit() -> None:
 def _show_result(visit: Visit, sql: str) -> None:
     asked = (sql, visit.place.selection())
     if st.session_state.get("result", [None])[0] != asked:
-        st.session_state["result"] = (asked, *_run(visit, sql))
+        run = partial(_run, visit, sql)
+        is_shared = sql in EXAMPLE_QUERIES.values() and sql not in st.session_state.get("run", ())
+        found = visit.snapshot.keep(("example", sql), run) if is_shared else run()
+        st.session_state["result"] = (asked, *found)
     _, result, words = st.session_state["result"]
     view = visit.place.one_of("view", _VIEWS)
     with st.container(horizontal=True, vertical_alignment="center"):
