@@ -20,7 +20,9 @@ def spreadsheet_csv(frame: pl.DataFrame, *, marked: bool = False) -> bytes:
 
 def _as_cells(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
-        cells = (orjson.dumps(value, str).decode() for value in column.to_list())
+        cells = (
+            orjson.dumps(value, str, orjson.OPT_NON_STR_KEYS).decode() for value in column.to_list()
+        )
         return pl.Series(list(cells), dtype=pl.String).set(column.is_null(), None)
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")

@@ -82,7 +82,8 @@ def _lines(action: str, sample: Sample, headroom: float) -> list[Budget]:
             observed = distribution.quantile(percent / 100)
             target = _rounded_up(observed * (1 + headroom))
             lines.append(Budget(action, step, metric, percent, target, "ms", "file"))
-    return lines
+    # A rare step can be slower than the action's p95, and the file's reader would warn of that.
+    return [line for line in lines if line.step is None or line.target <= lines[0].target]
 
 
 def _rounded_up(ms: float) -> float:

@@ -93,12 +93,12 @@ def _report(visit: Visit, draft: _Draft, trial: Trial) -> Content:
     partly = f"Only the first {len(shown)} of {len(trial.actions):,} actions are tried here."
     everything = tag("a", "Try them all", href=place.but(actions="all"), data_stay="")
     other_rules = budgets.rules and budgets.rules != visit.snapshot.traffic.declarations.rules
-    return [
+    notes: Content = [
         [notice(reworded(words)) for words in (*budgets.warnings, *trial.traffic.scope.caveats)],
         notice("Its rules are not tried: steps are as stored.") if other_rules else None,
         notice(partly, everything, kind="offer") if len(shown) < len(trial.actions) else None,
-        trial_report(trial, shown, draft.origin, visit.snapshot.palette),
     ]
+    return trial_report(trial, shown, draft.origin, visit.snapshot.palette, notes)
 
 
 def _show_controls(draft: _Draft, can_download: bool) -> None:

@@ -110,3 +110,9 @@ def test_csv_text_stays_one_harmless_cell():
     assert saved == "\ufeff" + spreadsheet_csv(frame).decode() and '"x;=1",-1,' in saved
     head, first, second, third = csv.reader(io.StringIO(saved[1:]))
     assert (head[0], second[0], third, json.loads(first[2])) == ("'=a", "' @b", ["", "3", ""], [1])
+
+
+def test_a_proposal_leaves_out_a_rare_step_that_is_slower_than_the_action(read):
+    rare = span("chat", 0, 900, span("retry", 0, 890))
+    selected = read(chats(10), traffic([rare] * 2)).traffic()
+    assert [line.step for line in propose(selected)] == [None]

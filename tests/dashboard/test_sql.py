@@ -1,5 +1,8 @@
 from playwright.sync_api import expect
 
+from tailgate_analysis.csv_export import spreadsheet_csv
+from tailgate_dashboard.drawing.result_table import result_table
+
 HELD = "has not run"
 
 
@@ -26,3 +29,14 @@ def test_a_query_from_outside_waits_for_run_and_the_dashboards_own_do_not(tab):
     tab.shows("Rows 101 to 150")
     page.locator(".result tbody a").first.click()
     tab.shows("ms", within=".waterfall")
+
+
+def test_every_kind_of_value_is_shown_and_downloaded(read):
+    result = read().sql("""
+        SELECT '<b>', [1], {a: now()}, 'x'::BLOB, INTERVAL 1 DAY, 'nan'::DOUBLE, 1.5, map {1: 2},
+            NULL, '1:2:3'::TIME
+    """)
+    shown = result_table(result, str)
+    assert shown.count("<td") == 10 and "&lt;b&gt;" in shown
+    assert b"01:02:03" in spreadsheet_csv(result)
+    assert "<td" in result_table(read().sql("SELECT 'infinity'::TIMESTAMPTZ"), str)

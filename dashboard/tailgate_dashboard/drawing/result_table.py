@@ -41,7 +41,7 @@ def _exactly(value: object) -> str:
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
     if isinstance(value, bool | list | dict):
-        return orjson.dumps(value, str).decode()
+        return orjson.dumps(value, str, orjson.OPT_NON_STR_KEYS).decode()
     return value.hex() if isinstance(value, bytes) else str(value)
 
 

@@ -30,7 +30,9 @@ _COLUMNS = {
 _KEY = "✓ within budget, ✕ over, ? unclear, – no data. A short stretch is often unclear."
 
 
-def trial_report(trial: Trial, actions: list[str], origin: Period | None, palette: Palette) -> Html:
+def trial_report(
+    trial: Trial, actions: list[str], origin: Period | None, palette: Palette, notes: Content
+) -> Html:
     """`origin` is the traffic that the proposal came from."""
     lines = [line for action in actions for line in trial.of(action)]
     part = f" A busy action is judged on about {MOST_IN_DETAIL:,} requests or fewer, at random."
@@ -38,6 +40,7 @@ def trial_report(trial: Trial, actions: list[str], origin: Period | None, palett
         tag("h2", _now(lines), " ", _in_stretches(trial, actions)),
         muted(f"Tried on {trial.traffic.scope.describe()}.", part if trial.is_thinned else None),
         _flattery(trial, origin),
+        notes,
         (
             (heading(action), table(_COLUMNS, (_row(t, trial, palette) for t in trial.of(action))))
             for action in actions
