@@ -38,7 +38,7 @@ def test_hostile_names_stay_text_in_a_file_that_asks_for_nothing(browser, cli, t
         page.on("console", complaints.append)
         page.goto(report.as_uri())
         assert (asked, complaints) == ([report.as_uri()], [])
-        assert page.locator("script, img, link, iframe, a:not([href^='#'])").count() == 0
+        assert page.locator("script, img, link, iframe, [href]:not([href^='#'])").count() == 0
         assert f"Release {NAME}? slowed {NAME}'s p95" in page.inner_text(".finding")
         assert f"{NAME}!" in page.inner_text(".bridge")
         assert f"{NAME}!" in page.inner_text(".waterfall")

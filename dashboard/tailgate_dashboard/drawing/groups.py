@@ -95,7 +95,7 @@ def traits_table(
             share_bar(trait.excess_explained, "var(--blue)"),
             *map(show_share, (trait.share_of_slow, trait.share_of_all)),
             *map(show_share, (trait.over_rate, trait.over_rate_without)),
-            link(href(trait), f"{trait.requests:,} →"),
+            link(to := href(trait), f"{trait.requests:,}", to and " →"),
         ]
         for trait in found.traits[:MOST_TRAITS]
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tailgate_analysis import TailgateError, Traffic
 from tailgate_analysis.change.evidence import Evidence
 from tailgate_analysis.change.model import Finding
+from tailgate_analysis.histograms import own_ceilings
 from tailgate_analysis.request_lists import example_near
 from tailgate_analysis.series import over_time, release_starts
 from tailgate_analysis.standings import Standing
@@ -17,13 +18,13 @@ from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.breakdown import stacked_breakdown
 from tailgate_dashboard.drawing.budget_tables import own_budgets, ranked_steps, step_budgets
 from tailgate_dashboard.drawing.colours import Palette
-from tailgate_dashboard.drawing.markup import Content, Html, heading, muted, notice, table, tag
+from tailgate_dashboard.drawing.groups import traits_sentence, traits_table
+from tailgate_dashboard.drawing.markup import Content, Html, heading, muted, notice, tag
 from tailgate_dashboard.drawing.verdicts import standing_chip
 from tailgate_dashboard.drawing.waterfall import waterfall_chart
 from tailgate_dashboard.report.trend import trend
 
 _MOST_STEPS = 15
-_MOST_TRAITS = 5
 _MOST_SPANS = 40
 
 
@@ -60,13 +61,8 @@ def _part(title: str, explanation: Content, *contents: Content) -> Html:
     return tag("div.part", heading(title, explanation), contents)
 
 
-def _ceilings(traffic: Traffic, action: str, metric: str) -> dict[float, float]:
-    own = (line for line in traffic.budgets.of(action) if line.step is None)
-    return {b.percentile: b.target for b in own if b.metric == metric and b.percentile}
-
-
 def _breakdown(traffic: Traffic, action: str, metric: str, palette: Palette) -> Content:
-    ceilings = _ceilings(traffic, action, metric)
+    ceilings = own_ceilings(traffic, action, metric)
     rows = traffic.breakdown(action, sorted({*HEADLINE_PERCENTILES, *ceilings}), metric)
     if rows.is_empty():
         return None
@@ -92,7 +88,7 @@ def _steps(traffic: Traffic, standing: Standing, palette: Palette) -> Content:
 
 
 def _trend(traffic: Traffic, action: str, metric: str, findings: Sequence[Finding]) -> Content:
-    ceilings = _ceilings(traffic, action, metric)
+    ceilings = own_ceilings(traffic, action, metric)
     ranks = sorted({50.0, *(ceilings or [95.0]), *(finding.percentile for finding in findings)})
     series = over_time(traffic, action, ranks, metric)
     if sum(map(bool, series.requests)) < 2:
@@ -110,23 +106,10 @@ def _traits(traffic: Traffic, action: str) -> Content:
     found = common_traits(traffic, action)
     if not found.traits:
         return None
-    columns = {"Trait": "wide"}
-    columns |= dict.fromkeys(("Excess time explained", "Of slow requests", "Of all"), "number")
-    rows = (
-        [
-            trait.label,
-            *(
-                show_value(share, "rate")
-                for share in (trait.excess_explained, trait.share_of_slow, trait.share_of_all)
-            ),
-        ]
-        for trait in found.traits[:_MOST_TRAITS]
-    )
     return _part(
         "What slow requests share",
-        f"{found.slow:,} of {counted(found.requests, 'request')} looked at took over "
-        f"{show_value(found.limit_ms)}. Traits overlap, and none is proof of a cause.",
-        table(columns, rows),
+        [traits_sentence(found), " Traits overlap, and none is proof of a cause."],
+        traits_table(found, lambda trait: None, lambda trait: None),
     )
 
 
