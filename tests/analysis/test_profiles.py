@@ -141,6 +141,13 @@ def test_stacks_are_means_for_each_step_and_bad_lines_are_skipped(read):
     assert (waterfall.scores, waterfall.tags) == ({"fit": 0.5}, {"tier": "pro"})
 
 
+def test_the_code_that_blocks_the_loop_is_not_taken_for_recursion(read):
+    lines = {names.PROFILE_STACKS: "f (a.py:1);(event loop blocked by);f (a.py:1);g;g 8"}
+    selected = read(traffic([span("chat", 0, 9, attributes=lines)])).traffic()
+    (sampled,) = stacks(chosen(selected)).sampled
+    assert own(sampled.root) == {"chat>f>(event loop blocked by)>f>g": 8}
+
+
 def test_exports_keep_the_time_and_slices_nest(read):
     draw = random.Random(5)
     connection = read(traffic([random_tree(draw, "chat", 0, 100) for _ in range(8)]))

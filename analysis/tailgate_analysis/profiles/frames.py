@@ -29,11 +29,11 @@ class Frame:
     children: dict[Label, "Frame"] = field(default_factory=dict)
     _entered: dict[Label, "Frame"] = field(default_factory=dict)
 
-    def enter(self, label: Label) -> "Frame":
-        """The frame of a call from this one. Recursion returns to the frame that it repeats."""
+    def enter(self, label: Label, reach: int = DEEPEST) -> "Frame":
+        """The frame of a call from this one, or the one of the last `reach` that it repeats."""
         frame = self._entered.get(label)
         if frame is None:
-            frame = next((above for above in self.path if above.label == label), None)
+            frame = next((above for above in self.path[-reach:] if above.label == label), None)
             if frame is not None:
                 frame.recursive = True
             elif len(self.path) >= DEEPEST:

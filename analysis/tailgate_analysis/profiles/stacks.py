@@ -16,6 +16,7 @@ from tailgate_analysis.waterfall import Waterfall
 
 MOST_SPANS_SEARCHED = 300_000
 MOST_PROFILES = 2000
+BLOCKED_BY = "(event loop blocked by)"
 
 _MOST_TEXT = 4_000_000
 _FUNCTION = re.compile(r"(.+?) \((.+:\d+)\)")
@@ -123,7 +124,8 @@ def _tree(label: Label, calls: list[Mapping[str, Any]]) -> Frame:
             if text not in labels:
                 name, origin = m.groups() if (m := _FUNCTION.fullmatch(text[:400])) else (text, "")
                 labels[text] = Label(name, label.step, origin)
-            frame = frame.enter(labels[text])
+            # A function further up may be a shared wrapper, or belong to another task.
+            frame = frame.enter(labels[text], reach=1)
         frame.own_ms += ms / len(calls)
     return root
 

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
+from tailgate_analysis.profiles.stacks import BLOCKED_BY
 from tailgate_budgets import load
 from tailgate_cli.demo import BUDGETS_PATH
 from tailgate_cli.demo.scenario import Floats
 from tailgate_cli.demo.traces import Attributes, only
 
 _SAMPLE_EVERY_MS = 10
-_BLOCKED = "(event loop blocked by)"
 
 
 class _Stack(NamedTuple):
@@ -39,7 +39,7 @@ _STACKS = {
         ),
         _Stack(_at(*_SEARCH, "filter_by_access access.py:44", "parse_rules access.py:19"), 3, True),
         _Stack(_at(*_SEARCH, "Client.query vectors.py:64", "(await)"), 2),
-        _Stack(_at(*_SEARCH, "Client.query vectors.py:64", "(await)", _BLOCKED, *_LOGGING), 1),
+        _Stack(_at(*_SEARCH, "Client.query vectors.py:64", "(await)", BLOCKED_BY, *_LOGGING), 1),
     ),
     "embed": (
         _Stack(_at("embed embedding.py:30", "Encoder.forward encoder.py:75"), 16, True),
@@ -52,7 +52,7 @@ _STACKS = {
     "post_processing": (
         _Stack(_at("finish answer.py:66", "add_citations citations.py:48"), 12, True),
         _Stack(
-            _at("finish answer.py:70", "Cache.put cache.py:31", "(await)", _BLOCKED, *_LOGGING), 8
+            _at("finish answer.py:70", "Cache.put cache.py:31", "(await)", BLOCKED_BY, *_LOGGING), 8
         ),
     ),
 }
@@ -78,7 +78,7 @@ def sampled(action: str, step: str, ms: Floats) -> Attributes:
         names.PROFILE_WAIT_MS: np.maximum(past - cpu, 0),
         names.PROFILE_GC_MS: cpu * rng.uniform(0, 0.2, len(ms)),
         names.PROFILE_LOOP_BLOCKED_MS: cpu
-        + times @ np.array([_BLOCKED in s.frames for s in stacks]),
+        + times @ np.array([BLOCKED_BY in s.frames for s in stacks]),
     }
     return {key: only(past > 0, value) for key, value in values.items()}
 

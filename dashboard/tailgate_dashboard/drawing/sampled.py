@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.profiles.stacks import Sampled, Stacks
+from tailgate_analysis.profiles.stacks import BLOCKED_BY, Sampled, Stacks
 from tailgate_analysis.wording import counted, show_value
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.flame import flame_graph
@@ -68,7 +68,9 @@ def _sentence(sampled: Sampled) -> Content:
     for frame in sampled.root.heaviest()[:1]:
         code = next((above for above in reversed(frame.path) if above.label.origin), frame).label
         share = f" The commonest stack ({frame.own_ms / sampled.root.total_ms:.0%}) ends in "
-        words += [share, tag("b", code.name[:120]), code.origin and f" at {code.origin}", "."]
+        words += [share, tag("b", code.name[:120]), code.origin and f" at {code.origin}"]
+        is_held_up = any(above.label.name == BLOCKED_BY for above in frame.path)
+        words.append(", which held the event loop from outside this call." if is_held_up else ".")
     return words
 
 

@@ -1,6 +1,7 @@
 """A flame graph of critical time, the difference between two, and the sampled Python stacks."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -105,8 +106,13 @@ def _many_requests(visit: Visit) -> _Subject | None:
         return slow_requests(side, action, listing, by_budget=before is None)
 
     def load() -> _Subject:
-        choice, baseline = choose(after), profile(choose(before)) if before else None
-        return _Subject(choice, profile(choice), stacks(choice), after.scope.simulated, baseline)
+        with ThreadPoolExecutor(2) as meanwhile:  # DuckDB lets go of the interpreter
+            earlier = meanwhile.submit(lambda: profile(choose(before)) if before else None)
+            choice = choose(after)
+            found = meanwhile.submit(stacks, choice)
+            return _Subject(
+                choice, profile(choice), found.result(), after.scope.simulated, earlier.result()
+            )
 
     subject = snapshot.keep(("profiled", listing, of, place["baseline"], place["candidate"]), load)
     if not subject.profile.requests or (subject.baseline and not subject.baseline.requests):
