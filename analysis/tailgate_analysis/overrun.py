@@ -20,7 +20,7 @@ class Overrun:
 
 
 def overrun(traffic: Traffic, action: str, metric: str, breakdown: pl.DataFrame) -> Overrun | None:
-    """Of the budget on `metric` that is furthest over; `breakdown` must hold its percentile."""
+    """Of the first budget on `metric` that is exceeded; `breakdown` must hold its percentile."""
     exceeded = [
         status
         for status in traffic.statuses(action)
@@ -30,9 +30,7 @@ def overrun(traffic: Traffic, action: str, metric: str, breakdown: pl.DataFrame)
     ]
     if not exceeded:
         return None
-    status = min(
-        exceeded, key=lambda s: (s.verdict != "breach", s.budget.target / (s.observed or 1))
-    )
+    status = min(exceeded, key=lambda each: each.verdict != "breach")
     rank, target = status.budget.percentile or 0, status.budget.target
     times = dict(breakdown.filter(percentile=rank).select("step", "critical_ms").rows())
     if not times:

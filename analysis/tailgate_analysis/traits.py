@@ -18,6 +18,7 @@ FALSE_DISCOVERIES = 0.05
 
 _FEWEST_SLOW = 5
 _SMALLEST_EXCESS = 0.02
+_NEARLY_ALL = 0.85
 _MOST_KEYS = 200
 # Keys that repeat a column, or that measure slowness or follow from it, and so cannot explain it.
 _NOT_TRAITS = (
@@ -55,7 +56,7 @@ class Traits:
     is_budget: bool  # else the limit is p95
     requests: int  # looked at
     slow: int
-    traits: list[Trait]  # by falling excess; they overlap, so do not add up
+    traits: list[Trait]  # most telling first; they overlap, so do not add up
 
 
 def common_traits(traffic: Traffic, action: str, attributes: Attributes | None = None) -> Traits:
@@ -77,10 +78,15 @@ def common_traits(traffic: Traffic, action: str, attributes: Attributes | None =
         if FEWEST_WITH_TRAIT <= has.sum() <= len(has) - FEWEST_WITH_TRAIT
     ]
     best: dict[str, Trait] = {}
-    for trait in sorted(_discoveries(tested), key=lambda t: (-t.excess_explained, t.label)):
+    for trait in sorted(_discoveries(tested), key=_rank):
         if trait.excess_explained >= _SMALLEST_EXCESS:
             best.setdefault(trait.attribute if trait.relation == "≥" else trait.label, trait)
     return Traits(limit, target is not None, len(weight), slow, list(best.values()))
+
+
+def _rank(trait: Trait) -> tuple[bool, float, str]:
+    """What nearly every request has explains nearly everything, and tells the least."""
+    return trait.share_of_all > _NEARLY_ALL, -trait.excess_explained, trait.label
 
 
 def _candidates(attributes: Attributes) -> Iterator[tuple[tuple[str, str, str], Flags]]:

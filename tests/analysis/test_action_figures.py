@@ -16,6 +16,7 @@ from tailgate_analysis.model_work import model_work
 from tailgate_analysis.overrun import overrun, share_out
 from tailgate_analysis.series import over_time, series_query
 from tailgate_analysis.traits import common_traits
+from tailgate_dashboard.drawing.charts import percentiles_over_time
 from tests.support.spans import span, traffic
 
 BUDGETS = '[actions.chat]\np95 = "2s"\n'
@@ -108,6 +109,7 @@ def test_bars_cells_and_points_agree_with_their_queries_and_links(chats):
     series = over_time(selected, "chat", [50, 99.9])
     rows = zip(series.starts, *series.values.values(), series.requests, strict=True)
     assert chats.sql(series_query(selected, "chat", series)).rows() == list(rows)
+    assert percentiles_over_time(series, {95: 2000}, [("v2", series.starts[1])]).to_dict()["layer"]
     assert series.above(99.9, 1) == (len(series.starts),) * 2
 
 
@@ -152,6 +154,22 @@ def test_a_split_judges_each_value_and_leads_to_its_requests(chats):
     first = common_traits(selected, "chat", attributes).traits[0]
     assert (first.label, first.share_of_slow) == ("tenant = d", 1)
     assert count(chats, first.where(attributes)) == first.requests
+
+
+def test_a_trait_of_nearly_every_request_comes_last(read):
+    def request(number):
+        facts = {"code": 500 if number % 10 == 1 else 200, "stream": number % 20 == 0}
+        is_slow = facts["stream"] or number % 10 == 2
+        return span(
+            "chat", 0, (900 if facts["stream"] else 110) if is_slow else 10, attributes=facts
+        )
+
+    selected = read(
+        traffic(map(request, range(1000))), budgets='[actions.chat]\np95 = "100ms"'
+    ).traffic()
+    narrow, broad = common_traits(selected, "chat").traits
+    assert (narrow.label, broad.label) == ("stream = true", "code = 200")
+    assert narrow.excess_explained < broad.excess_explained
 
 
 def test_a_large_window_is_read_in_part_and_gives_the_same_answers(chats, monkeypatch):

@@ -25,14 +25,14 @@ def test_a_point_a_cell_and_a_row_lead_to_their_requests(tab):
     tab.page.go_back()
 
     tab.follow("Split")
-    tab.shows("have release = v2", "452 ms for v2")
+    tab.shows("have release = v2", "452 ms for release = v2")
     tab.follow("200 →")
     tab.shows("1 to 50 of 200 requests")
 
 
 def test_views_without_data_say_what_to_add_and_names_stay_text(tab):
     tab.open("action", action=HOSTILE, tab="split", by=HOSTILE)
-    tab.shows(f"All are {HOSTILE}, so there is nothing to compare")
+    tab.shows(f"The only group is {HOSTILE} = {HOSTILE}, so")
     expect(tab.page.locator("[data-testid=stMain] img")).to_have_count(0)
     tab.follow("Model and caches")
     tab.shows("tailgate.llm()", "cache.hit")

@@ -23,6 +23,7 @@ _USUAL_LINES: dict[float, tuple[str, str]] = {
 }
 _FURTHER_LINES = (("#a06fd6", "diamond"), ("#e084bb", "cross"), ("#a9805b", "triangle-down"))
 _MOST_RELEASES = 12
+_LOGARITHMIC_FROM = 40
 _HEAT = ["rgba(76,130,224,0.16)", "rgba(66,120,230,1)"]  # see-through, to suit either theme
 
 
@@ -52,7 +53,7 @@ def percentiles_over_time(
 def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:
     """Lines break where there was no traffic."""
     extent = series.starts[0], series.starts[-1] + series.width
-    x, y = time_axis("at", *extent), value_axis("ms")
+    x, y = time_axis("at", *extent), _latency_axis(series, landmarks)
     further = cycle(_FURTHER_LINES)
     ranks = sorted(series.values, reverse=True)
     colours, shapes = zip(*(_USUAL_LINES.get(rank) or next(further) for rank in ranks), strict=True)
@@ -126,6 +127,16 @@ def heat(found: HeatMap, landmarks: Landmarks, href: Href = lambda *_: None) -> 
         *_landmarks(landmarks, x, y, *extent),
     ]
     return chart(layers, 420, "Requests by time and latency", brushed=0)
+
+
+def _latency_axis(series: Series, landmarks: Landmarks) -> Spec:
+    """Logarithmic where the tail would otherwise flatten the other lines into one."""
+    shown = [ms for values in series.values.values() for ms in values if ms is not None]
+    low, high = min(shown, default=0), max(shown, default=0)
+    if low <= 0 or high < _LOGARITHMIC_FROM * low:
+        return value_axis("ms") | {"scale": {"zero": False}}
+    ends = [low, high, *landmarks.ceilings.values()]
+    return ranged(value_axis("ms", "Logarithmic"), 0.8 * min(ends), 1.25 * max(ends), True)
 
 
 def _landmarks(

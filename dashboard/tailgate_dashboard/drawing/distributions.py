@@ -13,7 +13,6 @@ from tailgate_dashboard.drawing.markup import Html, join, muted, tag
 Href = Callable[[str], str | None]  # a link to the requests that meet a condition
 
 _LINE_OF_TEXT = 13
-_ROOM_FOR_LABELS = 1.2
 _CROWDED = 0.93  # labels of values closer than this ratio would overlap
 
 
@@ -21,11 +20,13 @@ def show_rate(per_second: float) -> str:
     return f"{per_second:,.0f}/s" if per_second >= 100 else f"{per_second:.3g}/s"
 
 
-def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int = 300) -> Spec:
+def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int = 330) -> Spec:
     edges, is_rate = found.bands.edges, found.bands.metric == "tokens_per_second"
     show: Callable[[float], str] = show_rate if is_rate else show_value
     ends = [edges[0], edges[-1], *(v * by for v in found.ceilings.values() for by in (0.95, 1.05))]
     title += " (logarithmic)" if found.bands.logarithmic else ""
+    if found.bands.least < edges[0]:
+        title += f"; the first bar reaches down to {show(found.bands.least)}"
     axis = value_axis("at", title, NUMBER if is_rate else DURATION, grid=False)
     x = ranged(axis, min(ends), max(ends), found.bands.logarithmic)
     rows = [
@@ -41,7 +42,6 @@ def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int 
         if count
     ]
     y = value_axis("requests", "Requests", NUMBER, tickMinStep=1)
-    y["scale"] = {"domainMax": _ROOM_FOR_LABELS * max(found.counts)}
     far = {"x2": {"field": "up_to"}, "y2": {"datum": 0}}
     layers = [
         layer(rows, "rect", {"color": BLUE, "xOffset": 1, "minBandSize": 1}, x=x, y=y, **far),
@@ -53,13 +53,16 @@ def bars(found: Histogram, title: str, href: Href = lambda _: None, height: int 
         if not marked or min(value, marked[-1]["at"]) < _CROWDED * max(value, marked[-1]["at"]):
             marked.append({"at": max(value, edges[0]), "words": percentile_key(rank)})
     layers += labelled_rules(marked, {"color": GREY, "strokeWidth": 1}, {"y": 0, "dy": -7}, x=x)
-    for line, (rank, value) in enumerate(found.ceilings.items()):
+    for line, (rank, value) in enumerate(sorted(found.ceilings.items(), key=lambda c: -c[1])):
         budget = [{"at": value, "words": f"{percentile_key(rank)} budget {show(value)}"}]
         is_late = value > edges[len(edges) * 4 // 5]
-        label = {"y": 0, "dy": 8 + line * _LINE_OF_TEXT} | (
+        top = -2 * _LINE_OF_TEXT - line * _LINE_OF_TEXT  # above the percentiles' names
+        label = {"y": top, "baseline": "top"} | (
             {"align": "right", "dx": -5} if is_late else {"align": "left", "dx": 5}
         )
-        layers += labelled_rules(budget, {"color": RED, "strokeDash": [6, 4]}, label, x=x)
+        layers += labelled_rules(
+            budget, {"color": RED, "strokeDash": [6, 4], "y": top, "y2": "height"}, label, x=x
+        )
     return chart(layers, height, f"Requests by {title}")
 
 

@@ -33,7 +33,9 @@ def measured(found: Groups) -> str:
 def contrast(found: Groups, name: Callable[[Group], Content]) -> Html:
     """Whether any two differ, in a sentence."""
     if len(found.groups) < 2:
-        return join("All are ", name(found.groups[0]), ", so there is nothing to compare.")
+        return join(
+            "The only group is ", name(found.groups[0]), ", so there is nothing to compare."
+        )
     if (extremes := found.extremes) is None:
         return join(f"No clear difference in {measured(found)}: the intervals overlap.")
     slow, fast = (
@@ -74,7 +76,7 @@ def traits_sentence(found: Traits) -> Html:
         return join(f"None of {counted(found.requests, 'request')} is over {limit}.")
     if not found.traits:
         slow = counted(found.slow, "request")
-        return join(f"No attribute sets the {slow} over {limit} apart from the others.")
+        return join(f"No single value clearly marks out the {slow} over {limit}.")
     first = found.traits[0]
     return join(
         tag("b", show_share(first.share_of_slow)),

@@ -51,7 +51,7 @@ def _first_token(view: View) -> Panel:
     how = " · ".join(f"p{rank:g} {show_value(ms)}" for rank, ms in found.percentiles.items())
     return Panel(
         lead(view.place, "First token", how, spread_sentence(found), found.query),
-        bars(found, "Time to the first token", view.requests, 260),
+        bars(found, "Time to the first token", view.requests, 280),
     )
 
 
@@ -69,7 +69,7 @@ def _token_rate(view: View) -> Panel:
     )
     return Panel(
         lead(view.place, title, "After the first token.", answer, found.query),
-        bars(found, title, view.requests, 260),
+        bars(found, title, view.requests, 280),
     )
 
 

@@ -79,7 +79,7 @@ def _steps(view: View) -> Html:
         lead(place, "Steps", how, answer),
         budget_tables.step_budgets(shown, steps, statuses, view.palette, over),
         tag("div.aside", more) if len(shown) < len(names) else None,
-        view.part(len(traffic.detail(action)), "Means, and steps without a budget, are from"),
+        view.part(len(traffic.detail(action)), "Means, and the rows without a budget, count only"),
     )
 
 

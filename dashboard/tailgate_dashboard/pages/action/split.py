@@ -14,7 +14,7 @@ from tailgate_dashboard.pages.action.view import View
 from tailgate_dashboard.visit import draw
 
 _MOST_KEYS = 500
-_ADD_ONE = 'Add your own with `tailgate.tag({"tenant": name})`.'
+_ADD_ONE = 'Add attributes of your own with `tailgate.tag({"tenant": name})`.'
 
 
 def show(view: View) -> None:
@@ -73,7 +73,7 @@ def _split(view: View) -> Panel:
     found = split(view.traffic, view.action, attributes, key, view.metric)
     if not found.groups:
         return Panel(notice(f"No request here has that attribute. Choose another. {_ADD_ONE}"))
-    answer = contrast(found, lambda group: tag("code", group.label))
+    answer = contrast(found, lambda group: tag("code", f"{key} = {group.label}"))
     query = query_link(view.place, found.query)
     table = group_table(found, key, view.requests)
     return Panel(join(tag("p.answer", query, answer), table, view.part(found.requests)))
