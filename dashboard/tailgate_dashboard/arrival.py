@@ -1,10 +1,19 @@
 """Tells a link from outside from one that was followed within the dashboard."""
 
+import re
+
 import streamlit as st
 
 from tailgate_dashboard.place import Place
 
 _KEY = "first-places"
+_ACCEPTED = "filter-accepted"
+# Columns, literals and comparisons, with which no condition can build anything large.
+_PLAIN_CONDITION = re.compile(
+    r"""(?: '[^'\\]*' | (?:and|or|not|in)\b\s*\(* | (?!select|from|with)\w++(?!\s*[(\[])
+    | ->> | :: | -(?!-) | [\s=<>!.,)] | (?<![\w')\s])\s*\( )*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def note_place(place: Place) -> None:
@@ -17,3 +26,15 @@ def came_from_within(place: Place, parameter: str) -> bool:
     fragment. Only a click leads on to a second page, and Back from there is not trusted."""
     first, *later = st.session_state[_KEY].values()
     return bool(later) and first[parameter] != place[parameter]
+
+
+def filter_needs_a_click(place: Place) -> bool:
+    """A link's `where` is SQL too, and may come from anywhere."""
+    where, first = place["where"], next(iter(st.session_state[_KEY].values()))
+    if not where or where != first["where"] or st.session_state.get(_ACCEPTED):
+        return False
+    return not _PLAIN_CONDITION.fullmatch(where)
+
+
+def accept_filter() -> None:
+    st.session_state[_ACCEPTED] = True

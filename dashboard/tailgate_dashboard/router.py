@@ -8,7 +8,7 @@ import streamlit as st
 
 from tailgate_analysis import TailgateError
 from tailgate_dashboard import controls
-from tailgate_dashboard.arrival import note_place
+from tailgate_dashboard.arrival import accept_filter, filter_needs_a_click, note_place
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.markup import STYLE, link, notice, tag
 from tailgate_dashboard.filters import show_filters
@@ -70,6 +70,10 @@ def _show(context: Context, snapshots: Snapshots, path: str) -> None:
     top = st.container(key="top", horizontal=True, vertical_alignment="center")
     with top:
         _draw_navigation(place)
+    if filter_needs_a_click(place):
+        draw(notice("This link filters with SQL of its own:", tag("code", place["where"])))
+        st.button("Apply it", type="primary", on_click=accept_filter)
+        return
     snapshot = None
     try:
         try:

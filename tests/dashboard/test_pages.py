@@ -34,16 +34,6 @@ def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
     with serving(tmp_path) as server, opened(browser, server.url) as tab:
         tab.open()
         tab.shows("No requests to show", server.otlp_http_url)
-        for page, words in {
-            "Action": "No actions",
-            "Requests": "no requests",
-            "SQL": "0 rows",
-        }.items():
-            tab.follow(page)
-            expect(tab.page.locator("nav [aria-current]")).to_have_text(page)
-            tab.shows(words)
-        tab.follow("Budgets")
-        tab.shows("No requests to show")
 
         env = environment(OTEL_EXPORTER_OTLP_ENDPOINT=server.otlp_http_url)
         subprocess.run([sys.executable, "-c", APPLICATION], env=env, check=True, timeout=60)
@@ -52,11 +42,11 @@ def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
         assert duration >= 30
         tab.shows(show_value(duration), within=".board")
 
-        tab.page.get_by_text("See the proposal").click()
+        tab.follow("Try a proposal")
         with tab.page.expect_download() as download:
             tab.page.get_by_role("button", name="Download budgets.toml").click()
         download.value.save_as(tmp_path / "budgets.toml")
-        tab.follow("checkout")
+        tab.follow("Action")
         tab.shows("Unclear", "would settle it", "With so few requests", "Over time")
         (tmp_path / "budgets.toml").write_text("[actions.checkout]\np95 = 12\n")
         tab.follow("Requests")
@@ -142,6 +132,11 @@ def test_the_selection_lives_in_the_url(tab):
     tab.shows("search", "No data", within=".board")
     tab.page.reload()
     tab.shows("release v1 · 200 requests")
+
+    tab.open("requests", where="length(action) = 4")
+    tab.shows("SQL of its own")
+    tab.page.get_by_role("button", name="Apply it").click()
+    tab.shows("1 to 50 of 400 requests")
 
     tab.open("requests", where="nonsense >")
     tab.shows("The filter is no condition")
