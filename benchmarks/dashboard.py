@@ -24,7 +24,7 @@ from benchmarks import stores
 from benchmarks.ingest import HEADERS
 from benchmarks.otlp_load import SPANS, Template
 from benchmarks.simulation import World
-from tests.dashboard.browser import PAGES, chromium, opened
+from tests.dashboard.browser import PAGES, VIEWS, chromium, opened
 from tests.support.processes import serving
 
 RELEASES = {"v1": World(), "v2": World(ann=3)}
@@ -65,14 +65,14 @@ def page_times(browser, store, rate):
         ):
             print(f"{server.sql('SELECT count(*) FROM spans')[0][0]:,} spans")
             for path in PAGES:  # the browser fetches its scripts, and the server imports its own
-                tab.open(path, last="1m")
+                tab.open(path, last="2m")
                 tab.shows("Tailgate")
-            for path in PAGES:
+            for path in (*PAGES, *VIEWS):
                 visits = []
                 for _ in range(ROUNDS):
                     window, pair = f"{next(days)}d", []
                     for _ in range(2):
-                        tab.go("sql" if path == "setup" else "setup", last="1m")
+                        tab.go("sql" if "setup" in path else "setup", last="1m")
                         pair.append(tab.go(path, last=window))
                     visits.append(pair)
                     tab.shows("Tailgate")

@@ -10,6 +10,10 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
 PAGES = ("", "action", "profile", "regressions", "requests", "sql", "setup")
+VIEWS = (
+    *(f"action?tab={tab}" for tab in ("distribution", "model", "load", "split")),
+    *(f"setup?view={view}" for view in ("health", "budgets")),
+)
 _GO = """async ([href, patience]) => {
   const app = document.querySelector("[data-test-script-state]");
   const frame = () => new Promise(requestAnimationFrame);

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import PAGES, opened
+from tests.dashboard.browser import PAGES, VIEWS, opened
 from tests.dashboard.stores import HOSTILE
 from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import eventually, serving
@@ -11,7 +11,7 @@ def walk(tab, **parameters):
     tab.open("sql", live="off")
     tab.shows("Tailgate")
     texts = {}
-    for path in PAGES:
+    for path in (*PAGES, *VIEWS):
         tab.go(path, live="off", **parameters)
         main = tab.page.locator("[data-testid=stMain]")
         assert main.locator("h1").count() == 1, path
