@@ -33,6 +33,7 @@ class Filters(TypedDict, total=False):
 
     release: str | None
     environment: str | None
+    load_run: str | None
     since: Moment
     until: Moment
     last: timedelta | None

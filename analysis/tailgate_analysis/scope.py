@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from tailgate_analysis.load_runs import load_runs, trusted_run
 from tailgate_analysis.moments import Moment, parse_moment, show_age, show_moment, show_range
 from tailgate_analysis.source import Source
 from tailgate_analysis.wording import counted, listed
@@ -22,6 +23,7 @@ class Selection:
     action: str | None = None
     release: str | None = None  # a name, or "latest"
     environment: str | None = None  # a name, "none" for unlabelled traffic, or "all"
+    load_run: str | None = None  # a name, or "latest", in place of real traffic
     since: Moment = None
     until: Moment = None
     last: timedelta | None = None  # the window's length, in place of the budgets file's
@@ -40,6 +42,7 @@ class Scope:
     census: pl.DataFrame  # action, service, environment, release, requests, simulated, first, last
     caveats: tuple[str, ...]  # about which requests these are
     staleness: str | None
+    load_run: str | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -75,6 +78,7 @@ class Scope:
         else:
             window = f"all data, {show_range(*self.extent)}" if self.extent else "all data"
         parts = [
+            self.load_run and f"load run {self.load_run}",
             window,
             self.release and f"release {self.release}",
             self.environment and f"environment {self.environment}",
@@ -99,9 +103,10 @@ def between(since: datetime | None, until: datetime | None) -> str:
 
 def resolve(source: Source, selection: Selection) -> Scope:
     now = datetime.now(UTC)
-    environment = selection.environment or source.budgets().environment
+    run = selection.load_run and trusted_run(source, selection.load_run, selection.action).name
+    environment = selection.environment or (None if run else source.budgets().environment)
     filters = all_of(
-        "load_run IS NULL",
+        f"load_run = {literal(run)}" if run else "load_run IS NULL",
         selection.action and f"action = {literal(selection.action)}",
         _environment_filter(environment),
         checked_condition(source, selection.where, "--where"),
@@ -123,7 +128,7 @@ def resolve(source: Source, selection: Selection) -> Scope:
         notes.append(_where_the_data_is(source, filters))
     elif (age := now - max(census["last"])) > _OLD:
         staleness = f"This data is old: its newest request began {show_age(age)} ago."
-    return Scope(since, until, release, environment, filters, census, tuple(notes), staleness)
+    return Scope(since, until, release, environment, filters, census, tuple(notes), staleness, run)
 
 
 def checked_condition(source: Source, condition: str | None, origin: str) -> str | None:
@@ -178,7 +183,8 @@ def _window(
 ) -> tuple[datetime | None, datetime | None]:
     since = parse_moment(selection.since, now) if selection.since else None
     until = parse_moment(selection.until, now) if selection.until else None
-    is_whole = since is None and bool(selection.since or (selection.release and not selection.last))
+    is_named = selection.load_run or (selection.release and not selection.last)
+    is_whole = since is None and bool(selection.since or is_named)
     if selection.since and since and not selection.until:
         until = now
     if since and until and since >= until:
@@ -242,6 +248,8 @@ def _where_the_data_is(source: Source, filters: str) -> str:
             f"No request matches the filters. Actions: {listed(stored['action'].unique().sort())}. "
             f"Environments: {listed(stored['environment'].unique().sort())}."
         )
+    if load_runs(source):
+        return "The store has load runs, but no real traffic; see one with --load-run latest."
     return (
         "The store has no requests yet. Send spans to `tailgate serve`, or `tailgate import FILE`."
     )

@@ -62,7 +62,11 @@ class Traffic:
 
     @cached_property
     def budgets(self) -> BudgetsInForce:
-        return budgets_in_force(self.source, self.scope.environment)
+        in_force = budgets_in_force(self.source, self.scope.environment)
+        if not self.scope.load_run:
+            return in_force
+        driven = [line for line in in_force.lines if line.action in self.action_names]
+        return BudgetsInForce(driven, in_force.loosened)
 
     @cached_property
     def action_names(self) -> list[str]:
@@ -79,6 +83,8 @@ class Traffic:
         return all_of(self.scope.condition, self.action_filter(action), part)
 
     def action_filter(self, action: str) -> str:
+        if self.scope.load_run:  # its requests are the generator's, whatever service answered
+            return f"action = {literal(action)}"
         options = self.options(action)
         return all_of(
             f"action = {literal(action)}",

@@ -45,6 +45,9 @@ class Reading:
     action: Annotated[str | None, _text("Only this action.", "NAME")] = None
     release: Annotated[str | None, _text("This release, whole; or latest.", "NAME")] = None
     environment: Annotated[str | None, _text("An environment, none or all.", "NAME")] = None
+    load_run: Annotated[
+        str | None, _text("This load run, or latest; not real traffic.", "NAME")
+    ] = None
     since: Annotated[str | None, _text("An age such as 2h, a UTC date, or all.", "TIME")] = None
     until: Annotated[str | None, _text("An age or a UTC date.", "TIME")] = None
     where: Annotated[str | None, _text("A condition on the view requests.", "SQL")] = None
@@ -66,7 +69,7 @@ class Reading:
         return Traffic(self.connect().source, self.selection(ends_now=ends_now))
 
 
-_SELECTING = ("action", "release", "environment", "since", "until", "where")
+_SELECTING = ("action", "release", "environment", "load_run", "since", "until", "where")
 
 
 def reads_store(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,7 +9,7 @@ from tailgate.durations import parse_ms
 from tailgate_analysis import TailgateError
 from tailgate_analysis.scope import Selection
 
-SHARED = ("last", "since", "until", "release", "environment", "where", "live")
+SHARED = ("last", "since", "until", "release", "environment", "run", "where", "live")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Place:
         return Selection(
             release=self["release"],
             environment=self["environment"],
+            load_run=self["run"],
             since=self["since"] or ("all" if is_all else None),
             until=self["until"],
             last=timedelta(milliseconds=min(last, 1e13)) if last else None,

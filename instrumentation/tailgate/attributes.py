@@ -52,6 +52,19 @@ ENGINE_QUEUE_MS = "tailgate.engine.queue_ms"
 ENGINE_PREFILL_MS = "tailgate.engine.prefill_ms"
 ENGINE_DECODE_MS = "tailgate.engine.decode_ms"
 
+# On a request that `tailgate load` sent. All but the lag describe its whole run.
+LOAD_RUN = "tailgate.load.run"
+LOAD_SWEEP = "tailgate.load.sweep"
+LOAD_TARGET = "tailgate.load.target"
+LOAD_ARRIVALS = "tailgate.load.arrivals"
+LOAD_RATE = "tailgate.load.rate"
+LOAD_SECONDS = "tailgate.load.seconds"
+LOAD_ENDING = "tailgate.load.ending"
+LOAD_DISTORTION = "tailgate.load.distortion"
+LOAD_LAG_P99_MS = "tailgate.load.lag_p99_ms"
+LOAD_LAG_MS = "tailgate.load.lag_ms"  # how long after its scheduled time it was sent
+LOAD_STATE_KEY = "tailgate-load"  # names the run in `tracestate`
+
 # OpenTelemetry's GenAI conventions
 OPERATION = "gen_ai.operation.name"
 PROVIDER = "gen_ai.provider.name"
