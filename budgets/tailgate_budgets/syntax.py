@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+from pathlib import Path
 from typing import Any
 
 from tailgate_budgets.errors import TailgateError
@@ -26,6 +27,19 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def read_file(path: Path, kind: str) -> dict[str, Any]:
+    """Another TOML file than the budgets, such as the `prices` file."""
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise TailgateError(
+            f"{path} cannot be read ({error.strerror}); give the path of the {kind} file"
+        ) from None
+    _check_size(len(data), str(path), kind)
+    return read_toml(decode(data, str(path)), str(path))
 
 
 def decode(data: bytes, name: str) -> str:
@@ -53,7 +67,7 @@ def read_toml(text: str, name: str) -> dict[str, Any]:
     code = [_ODD_SPACE.sub(" ", part) for part in parts[::2]]
     # Unquoted, `p99.9` would be a table inside `p99`, which TOML refuses beside a `p99` budget.
     parts[::2] = [_DOTTED_PERCENTILE.sub(r'"\1"', part) for part in code]
-    too_deep = TailgateError(f"{name}: nested too deeply; a budgets file needs five levels")
+    too_deep = TailgateError(f"{name}: nested too deeply; five levels are enough")
     if _DEEP_KEY.search("_".join(code)):  # tomllib takes quadratic memory on these
         raise too_deep
     try:
@@ -64,9 +78,9 @@ def read_toml(text: str, name: str) -> dict[str, Any]:
         raise TailgateError(_explain(str(error), text, name)) from None
 
 
-def _check_size(size: int, name: str) -> None:
+def _check_size(size: int, name: str, kind: str = "budgets") -> None:
     if size > MAX_BYTES:
-        raise TailgateError(f"{name} is over 1 MiB; check that it is the budgets file")
+        raise TailgateError(f"{name} is over 1 MiB; check that it is the {kind} file")
 
 
 def _explain(problem: str, text: str, name: str) -> str:
@@ -88,9 +102,10 @@ def _advice(line: str, problem: str) -> str | None:
         return f"{line} repeats an earlier key or table; keep one of them"
     if _CURLY_QUOTE.search(line):
         return "curly quotes are not TOML; write " + _CURLY_QUOTE.sub('"', line)
-    header = re.fullmatch(r"""\[ *actions\.([^"']+?)(\.steps)? *\]""", line)
-    if header and toml_key(header[1]) != header[1]:
-        return f"the name needs quotes; write [actions.{toml_string(header[1])}{header[2] or ''}]"
+    header = re.fullmatch(r"""\[ *(actions|models|variants)\.([^"']+?)(\.steps)? *\]""", line)
+    if header and toml_key(header[2]) != header[2]:
+        quoted = f"{header[1]}.{toml_string(header[2])}{header[3] or ''}"
+        return f"the name needs quotes; write [{quoted}]"
     if (pair := re.fullmatch(r"([\w.]+) *: *([^=]*)", line)) is not None:
         return f"TOML uses = and not a colon; write {pair[1]} = " + toml_string(pair[2].strip('"'))
     pair = re.fullmatch(r"""([^"'=\[{]+?) *= *(.*)""", line)
