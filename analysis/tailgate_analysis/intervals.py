@@ -26,6 +26,7 @@ _WIDER_TAIL = 4
 # A window that missed the rare long episode looks both faster and steadier than the truth, so the
 # upper bound is widened by this over the number of episodes. benchmarks/calibration.py checks it.
 _UNSEEN_EPISODES = 6
+_USUAL_SCALES = (1, 5, 10, 100)
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,62 @@ def rate_estimate(happened: Flags, weights: Floats | None, levels: Sequence[int]
     return Estimate(rate, low, high, len(happened), size)
 
 
-def _correlation(happened: Flags, weights: Floats | None, levels: Sequence[int]) -> _Correlation:
+def mean_estimate(
+    values: Floats,
+    weights: Floats | None = None,
+    levels: Sequence[int] = (),
+    floor: float = 0,
+    times: float = 1,
+) -> Estimate:
+    """The mean of at least one score, none NaN, in the order in which they occurred.
+
+    Each bound allows for one more score at that end of the scale, so a few equal scores prove
+    little. This is Gaffke's bound, with a beta distribution fitted to its moments; on scores of
+    0 and 1 it is the exact binomial one. The scale is the smallest usual one that holds the
+    scores and `floor`. `times` gives the bounds that so many times as many would have.
+    """
+    bottom, top = _scale(min(float(values.min()), floor), max(float(values.max()), floor))
+    shares = (values - bottom) / (top - bottom)
+    mean = float(np.average(shares, weights=weights))
+    spread = float(np.average(np.square(shares - mean), weights=weights))
+    # Without the first, equal scores are exactly 0, and rounding cannot pass for correlation.
+    correlation = _correlation(shares - shares[0], weights, levels, spread)
+    size = correlation.effective_count(TAIL) * times
+    return Estimate(
+        float(values[0] + np.average(values - values[0], weights=weights)),
+        bottom + (top - bottom) * _lowest_mean(mean, spread, size),
+        top - (top - bottom) * _lowest_mean(1 - mean, spread, size),
+        len(values),
+        size,
+        correlation.inflation,
+    )
+
+
+def _scale(least: float, most: float) -> tuple[float, float]:
+    def end(reach: float) -> float:
+        usual = next((end for end in _USUAL_SCALES if reach <= end), None)
+        return usual or 10.0 ** math.ceil(math.log10(reach))
+
+    return -end(-least) if least < 0 else 0, end(most)
+
+
+def _lowest_mean(mean: float, spread: float, size: float) -> float:
+    """For `size` independent values from 0 to 1, whose variance is `spread`."""
+    if mean < 1e-12:
+        return 0.0
+    kept = size / (size + 1)
+    centre, variance = kept * mean, kept * (spread + mean**2 / (size + 1)) / (size + 2)
+    strength = centre * (1 - centre) / variance - 1
+    return float(special.betaincinv(centre * strength, (1 - centre) * strength, TAIL))
+
+
+def _correlation(
+    happened: Flags | Floats,
+    weights: Floats | None,
+    levels: Sequence[int],
+    spread: float | None = None,
+) -> _Correlation:
+    """`spread` is the variance of one value, unless the values are flags."""
     count = len(happened)
     total = count if weights is None else float(weights.sum())
     most = count if weights is None else total**2 / float(np.square(weights).sum())
@@ -123,4 +179,5 @@ def _correlation(happened: Flags, weights: Floats | None, levels: Sequence[int])
     if not (variance := sum(variances)) > 1e-30:
         return _Correlation(most, 0, SECTIONS)
     freedom = variance**2 / (np.square(variances) / freedoms).sum()  # Satterthwaite's
-    return _Correlation(most, float(variance * most / (rate * (1 - rate))), float(freedom))
+    spread = rate * (1 - rate) if spread is None else spread
+    return _Correlation(most, float(variance * most / spread), float(freedom))

@@ -9,6 +9,7 @@ import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
+from tailgate_analysis.quality import quality_sql
 from tailgate_analysis.sample import Floats, Ints, Sample, StepEntries
 from tailgate_analysis.source import Source
 from tailgate_sql.sandbox import Query
@@ -42,6 +43,7 @@ def load_sample(
     step_values: tuple[str, ...],
     releases: tuple[str, ...],
     walls: Sequence[str] = (),
+    quality: Sequence[str] = (),
 ) -> Sample:
     """Every step's values cost far more to load than the wall times of a few named steps."""
     place = f"list_position([{literals(releases)}]::VARCHAR[], release)"
@@ -50,6 +52,7 @@ def load_sample(
     }
     lists = {name: _STEP_LISTS[name] for name in step_values}
     wall_columns = {f"wall_{n}": sql for n, sql in enumerate(_walls(source, walls))}
+    columns |= {f"quality_{n}": f"coalesce({quality_sql(m)}, 'nan')" for n, m in enumerate(quality)}
     if lists:
         lists["step_ids"] = "_step_ids"
     selected = ", ".join(
@@ -66,7 +69,10 @@ def load_sample(
     ordered = {name: values.take(order) for name, values in arrays.items()}
     entries = _entries(source, table, step_values)
     loaded = {step: _array(table[name]) for step, name in zip(walls, wall_columns, strict=True)}
-    return Sample(**ordered, row=order, entries=entries, releases=releases, walls=loaded)
+    measured = {metric: ordered.pop(f"quality_{n}") for n, metric in enumerate(quality)}
+    return Sample(
+        **ordered, row=order, entries=entries, releases=releases, walls=loaded, quality=measured
+    )
 
 
 def thinning(requests: int, most: int | None) -> str | None:

@@ -71,13 +71,15 @@ class Sample:
     entries: StepEntries
     releases: tuple[str, ...]  # in the order in which they appeared
     walls: dict[str, Floats] = field(default_factory=dict)  # some steps' wall times, by `row`
+    quality: dict[str, Floats] = field(default_factory=dict)  # scores and escalations, by metric
 
     def __len__(self) -> int:
         return len(self.duration)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Sample":
         arrays = {name: v[rows] for name, v in vars(self).items() if name in _ARRAYS}
-        return replace(self, **arrays)
+        quality = {metric: values[rows] for metric, values in self.quality.items()}
+        return replace(self, **arrays, quality=quality)
 
     def alone(self, rows: Ints) -> "Sample":
         """These rows with only their own steps, which makes many questions about them cheap."""
@@ -139,4 +141,4 @@ class Sample:
         return {step: float(means[id_]) for step, id_ in entries.names.items()}
 
 
-_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls"}
+_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls", "quality"}

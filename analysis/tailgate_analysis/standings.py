@@ -19,6 +19,12 @@ class Standing:
         return sorted(breaches, key=lambda status: headroom(status) or 0)
 
     @property
+    def only_below_floor(self) -> bool:
+        """It is in breach, but over no ceiling."""
+        breached = [status for status in self.own + self.steps if status.verdict == "breach"]
+        return bool(breached) and all(status.budget.is_floor for status in breached)
+
+    @property
     def verdict(self) -> Verdict | None:
         """As in the gate, a step's breach counts and its doubt does not. None without budgets."""
         deciding = self.own + self.steps_over if self.own else self.steps
@@ -49,8 +55,11 @@ def headline(standings: list[Standing]) -> str:
     judged = [standing.verdict for standing in standings if standing.verdict]
     if not judged:
         return "Where the time goes"
+    floors = [standing.only_below_floor for standing in standings if standing.verdict == "breach"]
+    fault = "over budget" + " or below a quality floor" * any(floors)
+    fault = "below a quality floor" if all(floors) else fault
     for verdict, one, many in (
-        ("breach", "is over budget", "are over budget"),
+        ("breach", f"is {fault}", f"are {fault}"),
         ("unclear", "cannot be judged yet", "cannot be judged yet"),
         ("no_data", "has no data", "have no data"),
     ):
@@ -60,13 +69,16 @@ def headline(standings: list[Standing]) -> str:
 
 
 def headroom(status: Status) -> float | None:
-    """How far the observed value is below the ceiling; negative when it is above."""
-    return None if status.observed is None else status.budget.target - status.observed
+    """How far the observed value is below its ceiling or above its floor; else negative."""
+    return None if status.observed is None else status.budget.room(status.observed)
 
 
 def _rank(ranked: Standing) -> tuple[int, float]:
     if ranked.verdict is None:
         return len(WORST_FIRST), 0
-    judged = (status for status in ranked.own or ranked.steps if status.budget.target)
-    used = max(((status.observed or 0) / status.budget.target for status in judged), default=0)
-    return WORST_FIRST.index(ranked.verdict), -used
+    spare = (
+        room / abs(status.budget.target)
+        for status in ranked.own or ranked.steps
+        if status.budget.target and (room := headroom(status)) is not None
+    )
+    return WORST_FIRST.index(ranked.verdict), min(spare, default=1)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tailgate_analysis.moments import show_moment
+from tailgate_analysis.quality import score_names
 from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import all_of, take_census
 from tailgate_analysis.source import Source
@@ -19,6 +20,11 @@ def why_no_data(traffic: "Traffic", line: Budget, sample: Sample) -> str | None:
     if not len(sample):
         is_first_line = line == traffic.budgets.of(line.action)[0]
         return _why_no_requests(traffic, line.action) if is_first_line else None
+    if line.score:
+        known = score_names(traffic.source, traffic.condition(line.action))
+        if nearest := nearest_name(line.score, known):
+            return f"No request has this score; the nearest is {nearest!r}."
+        return "None of its requests has a score; `tailgate.score` gives one."
     if line.step is None:
         return "None of its requests streamed a model's answer."
     nearest = nearest_name(line.step, traffic.detail(line.action).steps)

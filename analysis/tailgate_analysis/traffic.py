@@ -13,6 +13,7 @@ from tailgate_analysis import breakdown, status_notes
 from tailgate_analysis.declared import BudgetsInForce, budgets_in_force
 from tailgate_analysis.loading import EVERYTHING, load_sample, thinning
 from tailgate_analysis.percentiles import Distribution
+from tailgate_analysis.quality import quality_metrics
 from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import Selection, all_of, checked_condition, resolve
 from tailgate_analysis.source import Source
@@ -124,8 +125,9 @@ class Traffic:
                     all_of(only, self.condition(action)),
                     self.scope.releases(action),
                 )
+                quality = quality_metrics(self.budgets.of(action))
                 self._samples[key] = load_sample(
-                    self.source, condition, step_values, releases, walls
+                    self.source, condition, step_values, releases, walls, quality
                 )
             return self._samples[key]
 

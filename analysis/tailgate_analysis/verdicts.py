@@ -1,16 +1,25 @@
 """Judges one budget on one sample."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from tailgate_analysis.intervals import TAIL, Estimate, Z, percentile_estimate, rate_estimate
+from tailgate_analysis.intervals import (
+    TAIL,
+    Estimate,
+    Z,
+    mean_estimate,
+    percentile_estimate,
+    rate_estimate,
+)
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Flags, Floats, Sample
 from tailgate_analysis.shifts import Shift, Signal, find_shifts
 from tailgate_analysis.steadiness import unsteady
+from tailgate_analysis.wording import counted
 from tailgate_budgets import Budget
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
@@ -48,6 +57,8 @@ class Status:
 def values_for(budget: Budget, sample: Sample) -> Floats:
     if budget.metric == "error_rate":
         return sample.failed.astype(np.float64)
+    if budget.unit != "ms":
+        return sample.quality[budget.metric]
     return sample.metric(budget.metric) if budget.step is None else sample.step(budget.step, "wall")
 
 
@@ -60,6 +71,10 @@ def judge(budget: Budget, sample: Sample) -> Status:
         status = status.noting(
             unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
         )
+    if budget.is_floor and 0 < status.requests < len(sample):
+        status = status.noting(f"Scored: {status.requests:,} of {counted(len(sample), 'request')}.")
+    if budget.metric == "escalation_rate" and status.observed == 0:
+        status = status.noting("No request was marked as escalated.")
     if budget.step == "prefill":
         status = replace(status, estimate=sample.prefill_is_estimate)
     if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
@@ -79,6 +94,8 @@ def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Stat
     shifts = find_shifts([Signal(distribution.values, percent)])
     # A change of level within the window is not noise, and must not widen the interval.
     levels = [edge for shift in shifts for edge in (shift.first, shift.last)]
+    if budget.is_floor:
+        return _floor_status(budget, distribution, levels), shifts
     if percent is None:
         estimate = rate_estimate(distribution.values > 0, distribution.weights, levels)
     else:
@@ -86,20 +103,40 @@ def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Stat
     return _status(budget, distribution, estimate), shifts
 
 
-def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> Status:
-    status = Status(
+def _against(budget: Budget, estimate: Estimate) -> Status:
+    ends = (estimate.low, estimate.high)
+    best, worst = reversed(ends) if budget.is_floor else ends
+    verdict: Verdict = "unclear"
+    if worst is not None and budget.room(worst) >= 0:
+        verdict = "ok"
+    elif best is not None and budget.room(best) < 0:
+        verdict = "breach"
+    return Status(
         budget,
-        "unclear",
+        verdict,
         estimate.value,
         estimate.low,
         estimate.high,
         estimate.count,
-        looks_within=estimate.value <= budget.target,
+        looks_within=budget.room(estimate.value) >= 0,
     )
-    if estimate.high is not None and estimate.high <= budget.target:
-        return replace(status, verdict="ok")
-    if estimate.low is not None and estimate.low > budget.target:
-        return replace(status, verdict="breach")
+
+
+def _floor_status(budget: Budget, scores: Distribution, levels: list[int]) -> Status:
+    def with_more(share: float) -> Status:
+        estimate = mean_estimate(scores.values, scores.weights, levels, budget.target, 1 + share)
+        return _against(budget, estimate)
+
+    if (status := with_more(0)).verdict != "unclear":
+        return status
+    shares = np.geomspace(0.1, max(_MOST_WORTH_ASKING / len(scores), 1), 128)
+    enough = bisect(shares[:-1], False, key=lambda share: with_more(share).verdict != "unclear")
+    return replace(status, more_requests=round_request_count(len(scores) * shares[enough]))
+
+
+def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> Status:
+    if (status := _against(budget, estimate)).verdict != "unclear":
+        return status
     if budget.percentile is None:
         seen, allowed = estimate.value, budget.target
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from tailgate.durations import format_ms
+from tailgate_budgets import Budget
 
 _MOST_LISTED = 12
 
@@ -22,6 +23,10 @@ def show_change(ms: float) -> str:
 
 def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def judged_noun(budget: Budget) -> str:
+    return "scored request" if budget.is_floor else "request"
 
 
 def listed(names: Iterable[str | None]) -> str:

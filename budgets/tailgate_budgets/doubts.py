@@ -29,6 +29,11 @@ def _action_doubts(action: ActionBudget) -> Iterator[str]:
         yield 'has no budget; add one, like p95 = "1.2s"'
     series: dict[tuple[str | None, str], list[Budget]] = {}
     for line in action.lines:
+        if line.score and line.target in (1, 100):
+            yield (
+                f"min_score.{shorten(toml_key(line.score))} is {line.target:g}, and no number of "
+                "requests proves a perfect mean; if that is the top of its scale, lower it"
+            )
         if line.percentile is not None:
             series.setdefault((line.step, line.metric), []).append(line)
     whole = series.get((None, "duration"), [])

@@ -14,23 +14,40 @@ DestinationType = Literal["webhook", "slack", "alertmanager"]
 DEFAULT_PERCENTILE = 95.0
 MAX = 100.0
 TOKEN_METRICS = ("ttft", "time_per_token")
+SCORE_METRIC = "score:"  # and the score's name
+RATE_KEYS = {"error_rate": "max_errors", "escalation_rate": "max_escalations"}
 
 
 @dataclass(frozen=True)
 class Budget:
-    """One judged line: a ceiling on one metric of an action, or of one of its steps."""
+    """One judged line: a ceiling on a metric of an action or its step, or a floor on a score."""
 
     action: str
     step: str | None
-    metric: str  # "duration", "ttft", "time_per_token" or "error_rate"
-    percentile: float | None  # 95.0, not 0.95; 100 is the maximum; None on a rate
+    metric: str  # "duration", "ttft", "time_per_token", one of `RATE_KEYS`, or "score:NAME"
+    percentile: float | None  # 95.0, not 0.95; 100 is the maximum; None on a rate or score
     target: float
-    unit: str  # "ms" or "rate"
+    unit: str  # "ms", "rate" or "score"
     source: str  # "file" or "code"
 
     @property
+    def is_floor(self) -> bool:
+        return self.unit == "score"
+
+    @property
+    def score(self) -> str | None:
+        """The name of the score whose mean a floor is on."""
+        return self.metric.removeprefix(SCORE_METRIC) if self.is_floor else None
+
+    def room(self, value: float) -> float:
+        """How far `value` is on the right side of the target; negative on the wrong side."""
+        return value - self.target if self.is_floor else self.target - value
+
+    @property
     def label(self) -> str:
-        """What is judged, such as `p95`, `ttft p95`, `max` or `error rate`."""
+        """What is judged, such as `p95`, `ttft p95`, `max`, `error rate` or `recall score`."""
+        if self.is_floor:
+            return f"{self.score} score"
         metric = self.metric.replace("_", " ")
         if self.percentile is None:
             return metric

@@ -10,6 +10,8 @@ from typing import Any
 
 from tailgate_budgets.alerts import read_alerts, read_burn_rates, read_url
 from tailgate_budgets.model import (
+    RATE_KEYS,
+    SCORE_METRIC,
     TOKEN_METRICS,
     ActionBudget,
     Budget,
@@ -25,6 +27,8 @@ LineReader = Callable[[Entry, Budget], list[Budget]]  # fills in a copy of the b
 
 _PERCENTILE_KEYS = ("p95", "p99", "max")
 _MAX_PERCENTILES = 100
+_MAX_FLOORS = 100
+_FLOOR_EXAMPLE = "min_score = { groundedness = 0.8 }"
 _RULE_EXAMPLE = '[[rules]], then span = "SELECT *" and step = "ann_search"'
 
 
@@ -114,9 +118,26 @@ def _token_lines(entry: Entry, blank: Budget) -> list[Budget]:
     return _bare_or_ceilings(entry, replace(blank, metric=entry.name))
 
 
-def _error_lines(entry: Entry, blank: Budget) -> list[Budget]:
-    share = entry.fraction()
-    return [replace(blank, metric="error_rate", percentile=None, target=share, unit="rate")]
+def _rate_lines(entry: Entry, blank: Budget) -> list[Budget]:
+    metric = next(metric for metric, key in RATE_KEYS.items() if key == entry.name)
+    return [replace(blank, metric=metric, percentile=None, target=entry.fraction(), unit="rate")]
+
+
+def _floor_lines(table: Entry, blank: Budget) -> list[Budget]:
+    entries = table.table(_FLOOR_EXAMPLE)
+    if not entries:
+        raise table.error(f"is empty; write {_FLOOR_EXAMPLE} or remove it")
+    if len(entries) > _MAX_FLOORS:
+        raise table.error(f"over {_MAX_FLOORS} scores in one table; remove some")
+    for entry in entries:
+        if not entry.key.strip():
+            raise entry.error(f"names no score; write {_FLOOR_EXAMPLE}")
+        if isinstance(entry.value, dict):
+            raise entry.error(
+                "a floor is one number, on the mean; if the score's name has a dot, quote it"
+            )
+    blank = replace(blank, percentile=None, unit="score")
+    return [replace(blank, metric=SCORE_METRIC + e.key, target=e.score()) for e in entries]
 
 
 def _step_lines(table: Entry, blank: Budget) -> list[Budget]:
@@ -171,6 +192,7 @@ _ACTION: dict[str, Setting] = {
 }
 _LINES: dict[str, LineReader] = {
     **dict.fromkeys(TOKEN_METRICS, _token_lines),
-    "max_errors": _error_lines,
+    **dict.fromkeys(RATE_KEYS.values(), _rate_lines),
+    "min_score": _floor_lines,
     "steps": _step_lines,
 }

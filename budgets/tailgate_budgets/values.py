@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+from tailgate.attributes import LARGEST_SCORE
 from tailgate.durations import parse_ms
 from tailgate_budgets.model import MAX
 
@@ -85,6 +86,13 @@ class Entry:
         if share > 1:
             raise self.error(f'{typed!r} is over 100%; write a share like "5%"')
         return share
+
+    def score(self) -> float:
+        typed = shorten(str(self.value).strip()).replace("−", "-")
+        match = re.fullmatch(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(%?)", typed)
+        if not match or abs(float(match[1])) > LARGEST_SCORE:
+            raise self.error(f"{typed!r} is not a score; write a number like 0.8")
+        return float(Decimal(match[1]) / (100 if match[2] else 1))
 
     def text(self) -> str:
         if not isinstance(self.value, str):

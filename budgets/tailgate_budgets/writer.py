@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from tailgate_budgets.model import MAX, Budget, first_percentile, percentile_key
+from tailgate_budgets.model import MAX, RATE_KEYS, Budget, first_percentile, percentile_key
 from tailgate_budgets.values import toml_key, toml_string
-
-_RATE_KEYS = {"error_rate": "max_errors"}
 
 
 def render(
@@ -24,15 +22,17 @@ def render(
 
 
 def _action(table: str, lines: list[Budget]) -> Iterator[str]:
-    own = [line for line in lines if line.step is None]
+    own = [line for line in lines if line.step is None and not line.is_floor]
     yield from ("", f"[{table}]")
     for metric, group in _grouped(own, lambda line: line.metric).items():
         if metric == "duration":
             yield from map(_ceiling, group)
-        elif metric in _RATE_KEYS:
-            yield f'{_RATE_KEYS[metric]} = "{_plain(group[0].target, shift=2)}%"'
+        elif metric in RATE_KEYS:
+            yield f'{RATE_KEYS[metric]} = "{_plain(group[0].target, shift=2)}%"'
         else:
             yield f"{metric} = {_inline(group)}"
+    if floors := [f"{toml_key(f.score)} = {_plain(f.target)}" for f in lines if f.score]:
+        yield f"min_score = {{ {', '.join(floors)} }}"
     steps = _grouped([line for line in lines if line.step is not None], lambda line: str(line.step))
     if steps:
         yield from ("", f"[{table}.steps]")

@@ -13,7 +13,13 @@ COLD_START = "faas.coldstart"
 ERROR_TYPE = "error.type"  # the class of the exception that ended the span
 CACHE_HIT = "cache.hit"
 QUEUE_DEPTH = "tailgate.queue.depth"
+
+# Quality, on a request's span or any span inside it
 SCORE_PREFIX = "tailgate.score."
+LARGEST_SCORE = 1e15
+ESCALATED = "tailgate.escalated"  # true once a cascade has passed the request to a larger model
+# The name of a span that is no work, and only brings scores to the requests of its trace
+LATE_SCORE_SPAN = "tailgate.late_score"
 
 # Budgets declared in code, as space-separated `key=milliseconds`:
 # "p95=1200 p99.9=3000 max=5000 ttft:p95=400 time_per_token:p95=25".
@@ -37,6 +43,15 @@ PROFILE_CPU_MS = "tailgate.profile.cpu_ms"
 PROFILE_WAIT_MS = "tailgate.profile.wait_ms"  # the sampled time that was not its own CPU time
 PROFILE_GC_MS = "tailgate.profile.gc_ms"
 PROFILE_LOOP_BLOCKED_MS = "tailgate.profile.loop_blocked_ms"
+
+# On a hedged call, whose children are its attempts
+HEDGE_DELAY_MS = "tailgate.hedge.delay_ms"
+HEDGE_MAX_EXTRA = "tailgate.hedge.max_extra"
+HEDGE_COPY = "tailgate.hedge.copy"  # "sent", "capped" or "no_thread"; absent if none was due
+HEDGE_WINNER = "tailgate.hedge.winner"  # 1 or 2; absent if no attempt answered
+HEDGE_ANSWER_MS = "tailgate.hedge.answer_ms"  # the winner's result or first token
+HEDGE_STREAM = "tailgate.hedge.stream"
+HEDGE_ATTEMPT = "tailgate.hedge.attempt"  # on an attempt: 1 or 2
 
 # On a model call, as its client saw it
 CALL_SENT_MS = "tailgate.llm.sent_ms"  # when the last attempt went out; absent means 0

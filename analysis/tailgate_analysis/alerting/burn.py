@@ -43,7 +43,9 @@ class Burn:
 
 
 def allowance(budget: Budget) -> float:
-    """The share of requests that may be bad."""
+    """The share of requests that may be bad. A floor is on a mean, and calls no request bad."""
+    if budget.is_floor:
+        return 0
     return budget.target if budget.percentile is None else (100 - budget.percentile) / 100
 
 
@@ -70,6 +72,8 @@ def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
 def _tally(line: Budget, recent: str) -> str:
     if line.metric == "error_rate":
         bad, counted = "status = 'error'", "true"
+    elif line.metric == "escalation_rate":
+        bad, counted = "escalated", "true"
     else:
         bad = f"{line.metric}_ms > {line.target!r}"
         # A request that failed quickly is no evidence of speed.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from tailgate_analysis.alerting.model import Alert, Ledger, Message
-from tailgate_budgets.model import Destination
+from tailgate_budgets.model import TOKEN_METRICS, Destination
 
 _RECENT = timedelta(hours=1)
 _MOST_TELLING_FIRST = ("regression", "breach", "burn_rate")
@@ -45,8 +45,9 @@ def _covers(told: Alert, alert: Alert, now: datetime) -> bool:
     return is_recent or told.values.get("factor", 0) >= float(alert.values["factor"])
 
 
-def _story(alert: Alert) -> tuple[str, bool]:
-    return alert.action, alert.metric == "error_rate"
+def _story(alert: Alert) -> tuple[str, str]:
+    is_time = alert.metric in ("duration", *TOKEN_METRICS)
+    return alert.action, "time" if is_time else alert.metric
 
 
 def _grouped(alerts: Iterable[Alert]) -> list[list[Alert]]:

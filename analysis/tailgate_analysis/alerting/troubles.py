@@ -8,22 +8,26 @@ from tailgate_analysis.alerting.look import Look
 from tailgate_analysis.alerting.model import Alert, digest
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.wording import counted, judged_noun, show_value
 from tailgate_budgets import Budget
 
 _STATUS_VALUES = ("percentile", "observed", "low", "high", "target", "unit", "requests")
+_RATE_VERBS = {"error_rate": "failed", "escalation_rate": "escalated"}
 _FINDING_VALUES = ("percentile", "release", "baseline_ms", "candidate_ms", "change_ms")
 
 
 def of_status(look: Look, status: Status) -> Alert:
     budget, row = status.budget, status.as_row()
-    stands = "is over budget" if status.verdict == "breach" else "is within budget"
+    good, bad = "within budget", "over budget"
+    if budget.is_floor:
+        good, bad = "above its floor", "below its floor"
+    stands = f"is {bad if status.verdict == 'breach' else good}"
     if status.verdict == "unclear":
-        stands = "is not yet surely back within budget"
+        stands = f"is not yet surely back {good}"
     observed, target = (show_value(v, budget.unit) for v in (status.observed, budget.target))
     summary = (
         f"{_subject(budget)} {stands}: {observed} against {target}, "
-        f"in {counted(status.requests, 'request')}."
+        f"in {counted(status.requests, judged_noun(budget))}."
     )
     values = {name: row[name] for name in _STATUS_VALUES}
     return _of_budget(look, budget, summary, values, kind="breach", key=_key(budget))
@@ -34,7 +38,7 @@ def of_burn(look: Look, burn: Burn) -> Alert:
     stands = "is burning" if burn.is_firing else "has not surely stopped burning"
     if burn.is_calm:
         stands = "has stopped burning"
-    bad = "failed" if budget.unit == "rate" else f"were over {format_ms(budget.target)}"
+    bad = _RATE_VERBS.get(budget.metric) or f"were over {format_ms(budget.target)}"
     long, short = (show_value(window.share, "rate") for window in (burn.long, burn.short))
     summary = (
         f"{_subject(budget)} budget {stands}: {long} of {counted(burn.long.requests, 'request')} "
