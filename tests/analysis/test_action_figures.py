@@ -16,7 +16,6 @@ from tailgate_analysis.model_work import model_work
 from tailgate_analysis.overrun import overrun, share_out
 from tailgate_analysis.series import over_time, series_query
 from tailgate_analysis.traits import common_traits
-from tailgate_dashboard.drawing.charts import percentiles_over_time
 from tests.support.spans import span, traffic
 
 BUDGETS = '[actions.chat]\np95 = "2s"\n'
@@ -109,7 +108,6 @@ def test_bars_cells_and_points_agree_with_their_queries_and_links(chats):
     series = over_time(selected, "chat", [50, 99.9])
     rows = zip(series.starts, *series.values.values(), series.requests, strict=True)
     assert chats.sql(series_query(selected, "chat", series)).rows() == list(rows)
-    assert percentiles_over_time(series, {95: 2000}, [("v2", series.starts[1])]).to_dict()["layer"]
     assert series.above(99.9, 1) == (len(series.starts),) * 2
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import cycle
-from typing import Any
 
 from tailgate_analysis.histograms import HeatMap
 from tailgate_analysis.series import Series
@@ -39,15 +38,6 @@ class Landmarks:
     ceilings: Mapping[float, float]
     releases: Sequence[tuple[str, datetime]] = ()
     onsets: Sequence[Onset] = ()
-
-
-def percentiles_over_time(
-    series: Series, ceilings: Mapping[float, float], releases: list[tuple[str, datetime]]
-) -> Any:
-    """`history` as an Altair chart."""
-    import altair as alt
-
-    return alt.LayerChart.from_dict(history(series, Landmarks(ceilings, releases)))
 
 
 def history(series: Series, landmarks: Landmarks, href: Href = lambda *_: None) -> Spec:

@@ -1,12 +1,10 @@
 """The first screen: what broke, then every action against its budgets, worst first."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import streamlit as st
 
 from tailgate_analysis.change.examples import example_of
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.standings import Standing, headline, standings
+from tailgate_analysis.standings import Standing, headline
 from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.findings import finding_cards
 from tailgate_dashboard.drawing.markup import Html, heading, link, notice, table, tag
@@ -19,10 +17,8 @@ _ACTIONS_AT_FIRST = 25
 
 def show(visit: Visit) -> None:
     place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    with ThreadPoolExecutor(1) as meanwhile:
-        cards = meanwhile.submit(snapshot.keep, ("cards", place.but()), lambda: _cards(visit))
-        ranked = snapshot.keep("standings", lambda: standings(traffic))
-        rows = snapshot.keep(("board", place.but()), lambda: _board(visit, ranked))
+    ranked = snapshot.standings()
+    rows = snapshot.keep(("board", place.but()), lambda: _board(visit, ranked))
     draw_title(visit, headline(ranked) if traffic.scope.requests else "No requests to show")
     with st.container(key="corner", width="content"):
         offer_report(visit)
@@ -32,7 +28,7 @@ def show(visit: Visit) -> None:
         words = "There are no budgets yet. `tailgate init` proposes them from this traffic."
         draw(notice(words, link(place.to("setup", view="budgets"), "Try a proposal"), kind="offer"))
     if ranked:
-        draw(cards.result(), rows)
+        draw(snapshot.keep(("cards", place.but()), lambda: _cards(visit)), rows)
 
 
 def _cards(visit: Visit) -> Html:

@@ -32,7 +32,7 @@ _FEWEST_FOR_TAILS = 100
 
 def show(visit: Visit) -> None:
     place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    names = [each.action for each in snapshot.keep("standings", lambda: standings(traffic))]
+    names = [each.action for each in snapshot.standings()]
     if not names:
         draw_title(visit, "No actions to show")
         return
