@@ -3,9 +3,10 @@
     python -m benchmarks.dashboard [--folder KEEP_THE_STORE_HERE] [--rate SPANS_A_SECOND]
 
 A page is reached by its link, and counts as drawn once its script has ended and its charts are
-painted. Each first visit has a window of its own, so nothing computed earlier serves it. The
-yardstick is the same walk over a store of 2,000 requests. Browser, sender and server share the
-cores.
+painted. "Walking" opens the pages in turn on one window, starting cold on the first screen. A
+"cold" visit has a window of its own, so nothing computed earlier serves it. All windows hold every
+span. The yardstick is the same walk over a store of 2,000 requests. Browser, sender and server
+share the cores.
 """
 
 import argparse
@@ -53,7 +54,7 @@ def ingesting(url, rate):
 
 
 def page_times(browser, store, rate):
-    """For each page, the median seconds of a first visit and of a return to it."""
+    """For each page, the median seconds when walking, cold, and on a return."""
     days, times = itertools.count(30), {}
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(store, Path(scratch, "tailgate.duckdb"))
@@ -67,17 +68,19 @@ def page_times(browser, store, rate):
             for path in PAGES:  # the browser fetches its scripts, and the server imports its own
                 tab.open(path, last="2m")
                 tab.shows("Tailgate")
-            for path in (*PAGES, *VIEWS):
-                visits = []
-                for _ in range(ROUNDS):
-                    window, pair = f"{next(days)}d", []
+            for _ in range(ROUNDS):
+                shared = f"{next(days)}d"
+                walk = {path: tab.go(path, last=shared) for path in (*PAGES, *VIEWS)}
+                for path, seconds in walk.items():
+                    own, pair = f"{next(days)}d", []
                     for _ in range(2):
                         tab.go("sql" if "setup" in path else "setup", last="1m")
-                        pair.append(tab.go(path, last=window))
-                    visits.append(pair)
+                        pair.append(tab.go(path, last=own))
                     tab.shows("Tailgate")
-                times[path] = [statistics.median(column) for column in zip(*visits, strict=True)]
-    return times
+                    times.setdefault(path, []).append([seconds, *pair])
+    return {
+        path: list(map(statistics.median, zip(*rows, strict=True))) for path, rows in times.items()
+    }
 
 
 def main():
@@ -91,10 +94,10 @@ def main():
             if not (store := Path(options.folder or scratch, f"{requests}.duckdb")).exists():
                 stores.fill(store, RELEASES, requests // len(RELEASES))
             results.append(page_times(browser, store, options.rate))
-    print("| Page | First | Again | First, against the small store |")
-    for path, (first, again) in results[1].items():
-        ratio = first / results[0][path][0]
-        print(f"| {path or 'budgets'} | {first:.2f} s | {again:.2f} s | {ratio:.1f} × |")
+    print("| Page | Walking | Cold | Again | Cold, against the small store |")
+    for path, seconds in results[1].items():
+        shown = " | ".join(f"{each:.2f} s" for each in seconds)
+        print(f"| {path or 'budgets'} | {shown} | {seconds[1] / results[0][path][1]:.1f} × |")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from tailgate_analysis.standings import standing, standings
+from tailgate_analysis.standings import standing
 from tailgate_analysis.traffic import HEADLINE_PERCENTILES
 from tailgate_analysis.wording import nearest_name, show_value
 from tailgate_dashboard import controls
