@@ -40,6 +40,11 @@ class Attributes:
     sample: Sample
     # row (of the sample), key, value, and origin: a `column`, its `own` span, or an `inner` one
     pairs: pl.DataFrame
+    condition: str  # SQL for the sample's requests
+
+    def columns(self, traffic: Traffic, columns: Mapping[str, str]) -> pl.DataFrame:
+        """SQL expressions by name, with a row for each of the sample's."""
+        return _aligned(traffic, self.sample, self.condition, columns)
 
     def keys(self) -> dict[str, int]:
         """Each with its number of values: columns first, then those that most requests have."""
@@ -97,13 +102,13 @@ def load_attributes(traffic: Traffic, action: str) -> Attributes:
         _column_pairs(traffic, sample, condition),
         _span_pairs(traffic, sample, condition, batches),
     ]
-    return Attributes(sample, pl.concat(pairs))
+    return Attributes(sample, pl.concat(pairs), condition)
 
 
 def load_columns(traffic: Traffic, action: str) -> Attributes:
     """Without the spans' attributes, which allows more requests."""
-    sample = traffic.detail(action)
-    return Attributes(sample, _column_pairs(traffic, sample, _in_detail(traffic, action)))
+    sample, condition = traffic.detail(action), _in_detail(traffic, action)
+    return Attributes(sample, _column_pairs(traffic, sample, condition), condition)
 
 
 def detail_columns(traffic: Traffic, action: str, columns: Mapping[str, str]) -> pl.DataFrame:
