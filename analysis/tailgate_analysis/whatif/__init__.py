@@ -1,0 +1,1 @@
+"""Predicts a percentile after a change, by replaying recorded requests with it."""
