@@ -147,7 +147,8 @@ def _lowest_mean(mean: float, spread: float, size: float) -> float:
     kept = size / (size + 1)
     centre, variance = kept * mean, kept * (spread + mean**2 / (size + 1)) / (size + 2)
     strength = centre * (1 - centre) / variance - 1
-    return float(special.betaincinv(centre * strength, (1 - centre) * strength, TAIL))
+    fitted = special.betaincinv(centre * strength, (1 - centre) * strength, TAIL)
+    return float(min(fitted, mean * TAIL ** (1 / size)))  # the latter is exact for equal values
 
 
 def _correlation(

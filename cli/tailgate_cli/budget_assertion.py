@@ -90,7 +90,8 @@ def _fault(source: Source, action: str, ceilings: Mapping[str, Any], lenient: bo
     wanting = [s.budget for s in result.unsettled if s.more_requests and s.budget.unit == "ms"]
     if wanting and not result.breached:
         lines.append(f"Make more requests, or assert a plain maximum: {_as_maximum(wanting[0])}.")
-    return "\n".join([*lines, *_steps(traffic, action)])
+    is_about_quality = all(s.budget.is_floor for s in result.breached or result.unsettled)
+    return "\n".join([*lines, *([] if is_about_quality else _steps(traffic, action))])
 
 
 def _inline(action: str, ceilings: Mapping[str, Any]) -> Budgets:

@@ -21,7 +21,7 @@ _BOUNDS = {
     "observed": "The value in the window",
     "low": "The lower end of its 95% interval",
     "high": "The upper end of its 95% interval",
-    "target": "The budget's ceiling",
+    "target": "The budget's ceiling, or a score's floor",
 }
 _HEALTH = {
     "accepted": ("spans_accepted_total", "Spans stored"),
@@ -35,7 +35,7 @@ _HEALTH = {
     "disk_free_bytes": ("disk_free_bytes", "Free on the store's disk"),
     "rebuilt": ("rebuild_progress_ratio", "The share done, while a rebuild is under way"),
 }
-_UNITS = {"ms": ("seconds", 1000), "rate": ("ratio", 1)}
+_UNITS = {"ms": ("seconds", 1000), "rate": ("ratio", 1), "score": ("score", 1)}
 
 _Labels = dict[str, str]
 _Samples = Iterable[tuple[_Labels, float | None]]

@@ -8,7 +8,7 @@ import polars as pl
 from tailgate_analysis import Traffic
 from tailgate_analysis.traits import common_traits
 from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.wording import counted, judged_noun, show_value
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
@@ -49,7 +49,9 @@ def show_interval(status: Status) -> str:
 
 def remarks(status: Status) -> str:
     wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
-    more = wanted and f"About {wanted:,} more requests would settle it."
+    more = (
+        wanted and f"About {counted(wanted, 'more ' + judged_noun(status.budget))} would settle it."
+    )
     return " ".join(part for part in (status.note, more) if part)
 
 
@@ -61,13 +63,14 @@ def status_blocks(statuses: Sequence[Status]) -> list[Block]:
             budget_name(status),
             VERDICTS[status.verdict],
             "≈ " * status.estimate + show_value(status.observed, status.budget.unit),
-            show_value(status.budget.target, status.budget.unit),
+            "≥ " * status.budget.is_floor + show_value(status.budget.target, status.budget.unit),
             show_interval(status),
             f"{status.requests:,}",
         )
         for status in statuses
     ]
-    headers = ("Budget", "Verdict", "Observed", "Ceiling", "95% interval", "Requests")
+    limit = "Limit" if any(status.budget.is_floor for status in statuses) else "Ceiling"
+    headers = ("Budget", "Verdict", "Observed", limit, "95% interval", "Requests")
     notes = [f"{budget_name(status)}: {remarks(status)}" for status in statuses if remarks(status)]
     estimate = [_ESTIMATE] if any(status.estimate for status in statuses) else []
     return [Table(headers, rows, headers[2:]), *notes, *estimate]
@@ -84,7 +87,8 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
     facts = [counted(summary["requests"], "request")]
     facts += [f"{show_value(share, 'rate')} {name}" for name, share in shares.items() if share]
     is_in_doubt = any(
-        status.verdict in ("breach", "unclear") for status in traffic.statuses(action)
+        status.verdict in ("breach", "unclear") and not status.budget.is_floor
+        for status in traffic.statuses(action)
     )
     return [
         Heading(action),

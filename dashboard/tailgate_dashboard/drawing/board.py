@@ -25,7 +25,8 @@ def board(
     href: Callable[[str], str | None] = lambda action: None,
 ) -> Html:
     judged = any(standing.own for standing in standings)
-    titles = ("", "Against the ceiling", "Observed", "Headroom") if judged else ("", "Steps")
+    against = verdicts.bar_title(status for standing in standings for status in standing.own)
+    titles = ("", against, "Observed", "Headroom") if judged else ("", "Steps")
     head = tag(
         "div.standing.head",
         tag("span", "Action"),
@@ -95,7 +96,7 @@ def _row(traffic: Traffic, standing: Standing, palette: Palette, href: str | Non
 def _line(status: Status) -> Html:
     return tag(
         "div.line",
-        tag("span", verdicts.verdict_mark(status.verdict), status.budget.label),
+        tag("span", verdicts.verdict_mark(status), status.budget.label),
         verdicts.budget_bar(status),
         tag("span", verdicts.against_ceiling(status)),
         tag("span", verdicts.headroom_text(status)),

@@ -18,12 +18,12 @@ _MOST_CHARGED_FIRST = 4
 
 
 def own_budgets(statuses: list[Status]) -> Html:
-    columns = {"Budget": "plain", "Verdict": "plain", "Against the ceiling": "wide"}
+    columns = {"Budget": "plain", "Verdict": "plain", verdicts.bar_title(statuses): "wide"}
     columns |= dict.fromkeys(("Observed", "95% interval", "Headroom", "Requests"), "number")
     rows = (
         [
             tag("b", status.budget.label),
-            verdicts.verdict_chip(status.verdict),
+            verdicts.budget_chip(status),
             _bar(status),
             verdicts.against_ceiling(status),
             muted("–" if status.observed is None else verdicts.interval(status)),

@@ -103,7 +103,7 @@ def _row(line: Tried, trial: Trial, palette: Palette) -> list[Content]:
             muted(" · in code") if budget.source == "code" else None,
             tag("small", now.note) if now.verdict == "no_data" and now.note else None,
         ],
-        tag("span", verdicts.verdict_chip(now.verdict), title=verdicts.remark(now) or None),
+        tag("span", verdicts.budget_chip(now), title=verdicts.remark(now) or None),
         verdicts.against_ceiling(now),
         f"{now.requests:,}",
         tag("div.stretches", map(_mark, line.stretches, trial.stretches)),
@@ -114,4 +114,4 @@ def _row(line: Tried, trial: Trial, palette: Palette) -> list[Content]:
 def _mark(status: Status, stretch: Period) -> Html:
     observed = show_value(status.observed, status.budget.unit)
     words = f"{show_range(*stretch)}: {observed} over {counted(status.requests, 'request')}"
-    return tag(f"span.{status.verdict}", verdicts.verdict_mark(status.verdict), title=words)
+    return tag(f"span.{status.verdict}", verdicts.verdict_mark(status), title=words)

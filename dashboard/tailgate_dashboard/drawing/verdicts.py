@@ -1,11 +1,13 @@
 """A verdict, and the figures behind it."""
 
+from collections.abc import Iterable
+
 from tailgate_analysis.standings import Standing, headroom
 from tailgate_analysis.verdicts import Status, Verdict
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.wording import counted, judged_noun, show_value
 from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag
 
-BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the ceiling."
+BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the limit."
 
 _CHIPS: dict[Verdict | None, tuple[str, str]] = {
     "breach": ("✕", "Over budget"),
@@ -14,6 +16,7 @@ _CHIPS: dict[Verdict | None, tuple[str, str]] = {
     "ok": ("✓", "Within budget"),
     None: ("", "No budget"),
 }
+_FLOOR_WORDS: dict[Verdict, str] = {"breach": "Below its floor", "ok": "Above its floor"}
 _CEILING_AT = 0.625  # the same in every bar, so that ceilings line up down a page
 
 
@@ -23,21 +26,32 @@ def verdict_chip(verdict: Verdict | None, words: str | None = None) -> Html:
     return tag(f"span.chip.{verdict or 'no_data'}", mark, words or usual)
 
 
+def budget_chip(status: Status) -> Html:
+    return verdict_chip(status.verdict, _words(status))
+
+
 def standing_chip(standing: Standing) -> Html:
+    if standing.only_below_floor:
+        return verdict_chip("breach", _FLOOR_WORDS["breach"])
     only_steps = standing.steps_over and all(own.verdict != "breach" for own in standing.own)
     return verdict_chip(standing.verdict, "Step over budget" if only_steps else None)
 
 
-def verdict_mark(verdict: Verdict) -> Html:
-    sign, words = _CHIPS[verdict]
-    return tag(f"i.mark.{verdict}", sign, title=words, role="img", aria_label=words)
+def verdict_mark(status: Status) -> Html:
+    sign, words = _CHIPS[status.verdict][0], _words(status)
+    return tag(f"i.mark.{status.verdict}", sign, title=words, role="img", aria_label=words)
+
+
+def _words(status: Status) -> str:
+    usual = _CHIPS[status.verdict][1]
+    return _FLOOR_WORDS.get(status.verdict, usual) if status.budget.is_floor else usual
 
 
 def budget_bar(status: Status) -> Html:
     target = status.budget.target
 
     def place(value: float) -> float:
-        return value / target * _CEILING_AT if target else float(value > 0)
+        return max(1 + (value - target) / (abs(target) or 1), 0) * _CEILING_AT
 
     ceiling = tag("i.ceiling", style=f"left:{percent(_CEILING_AT)}")
     if status.observed is None:
@@ -46,7 +60,7 @@ def budget_bar(status: Status) -> Html:
     is_open = status.high is None or high > 1
     words = (
         f"{show_value(status.observed, status.budget.unit)}; 95% interval {interval(status)}; "
-        f"{counted(status.requests, 'request')}"
+        f"{counted(status.requests, judged_noun(status.budget))}"
     )
     return tag(
         f"div.bar.{status.verdict}",
@@ -78,20 +92,30 @@ def between(low: float | None, high: float | None, unit: str = "ms") -> str:
 def against_ceiling(status: Status) -> Html:
     unit = status.budget.unit
     observed = ("≈" if status.estimate else "") + show_value(status.observed, unit)
-    return join(tag("b", observed), muted(f" of {show_value(status.budget.target, unit)}"))
+    joint = ", floor" if status.budget.is_floor else " of"
+    return join(tag("b", observed), muted(f"{joint} {show_value(status.budget.target, unit)}"))
 
 
 def headroom_text(status: Status) -> Html:
     if (room := headroom(status)) is None:
         return muted("–")
+    if status.budget.is_floor:
+        room = float(f"{room:.2g}")
     size = show_value(abs(room), status.budget.unit)
     if room >= 0:
         return join(size, muted(" spare"))
-    return tag(f"span.ink.{status.verdict}", size, " over")
+    return tag(f"span.ink.{status.verdict}", size, " below" if status.budget.is_floor else " over")
+
+
+def bar_title(statuses: Iterable[Status]) -> str:
+    has_floor = any(status.budget.is_floor for status in statuses)
+    return "Against the ceiling or floor" if has_floor else "Against the ceiling"
 
 
 def remark(status: Status) -> str:
     """What would settle an unclear verdict, and whatever else qualifies it."""
     more = status.more_requests
-    wanted = more and f"About {counted(more, 'more request')} would settle it."
+    wanted = (
+        more and f"About {counted(more, 'more ' + judged_noun(status.budget))} would settle it."
+    )
     return " ".join(part for part in (wanted, status.note) if part)
