@@ -79,6 +79,7 @@ LOAD_DISTORTION = "tailgate.load.distortion"
 LOAD_LAG_P99_MS = "tailgate.load.lag_p99_ms"
 LOAD_LAG_MS = "tailgate.load.lag_ms"  # how long after its scheduled time it was sent
 LOAD_STATE_KEY = "tailgate-load"  # names the run in `tracestate`
+MATRIX_KEYS = "tailgate.matrix.keys"  # the attributes that a matrix varied, between commas
 
 # OpenTelemetry's GenAI conventions
 OPERATION = "gen_ai.operation.name"
