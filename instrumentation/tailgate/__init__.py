@@ -2,8 +2,10 @@
 
 from tailgate._asgi import ASGIMiddleware
 from tailgate._clients import wrap
+from tailgate._hedge import hedge
 from tailgate._llm import ModelCall, llm
-from tailgate._marks import first_token, remaining, score, tag
+from tailgate._marks import first_token, remaining, tag
+from tailgate._quality import escalated, score, trace_id
 from tailgate._queues import carry, queued, ticket
 from tailgate._runtime import flush, init
 from tailgate._scopes import action, step
@@ -15,8 +17,10 @@ __all__ = [
     "WSGIMiddleware",
     "action",
     "carry",
+    "escalated",
     "first_token",
     "flush",
+    "hedge",
     "init",
     "llm",
     "queued",
@@ -25,5 +29,6 @@ __all__ = [
     "step",
     "tag",
     "ticket",
+    "trace_id",
     "wrap",
 ]

@@ -34,17 +34,3 @@ def remaining() -> float:
     """Seconds left of the action's tightest budget: 0 once spent, inf if none."""
     request = current().get(REQUEST)
     return math.inf if request is None else max(0.0, float(request.remaining_ns()) / 1e9)
-
-
-def score(name: str, value: float) -> None:
-    """Attach a quality score to the running request."""
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        warn_once(f"ignoring the score {name!r}: it must be a finite number")
-        return
-    context = current()
-    if span := context.get(REQUEST) or context.get(OWN_SPAN):
-        span.mark(f"{names.SCORE_PREFIX}{name}", number)
