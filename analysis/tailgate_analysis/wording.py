@@ -29,6 +29,10 @@ def judged_noun(budget: Budget) -> str:
     return "scored request" if budget.is_floor else "request"
 
 
+def would_settle(more: int, budget: Budget) -> str:
+    return f"About {counted(more, 'more ' + judged_noun(budget))} would settle it."
+
+
 def listed(names: Iterable[str | None]) -> str:
     shown = ["(none)" if name is None else name for name in names]
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""

@@ -8,7 +8,7 @@ import polars as pl
 from tailgate_analysis import Traffic
 from tailgate_analysis.traits import common_traits
 from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, judged_noun, show_value
+from tailgate_analysis.wording import counted, show_value, would_settle
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
@@ -49,9 +49,7 @@ def show_interval(status: Status) -> str:
 
 def remarks(status: Status) -> str:
     wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
-    more = (
-        wanted and f"About {counted(wanted, 'more ' + judged_noun(status.budget))} would settle it."
-    )
+    more = wanted and would_settle(wanted, status.budget)
     return " ".join(part for part in (status.note, more) if part)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tailgate_analysis.standings import Standing, headroom
 from tailgate_analysis.verdicts import Status, Verdict
-from tailgate_analysis.wording import counted, judged_noun, show_value
+from tailgate_analysis.wording import counted, judged_noun, show_value, would_settle
 from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag
 
 BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the limit."
@@ -115,7 +115,5 @@ def bar_title(statuses: Iterable[Status]) -> str:
 def remark(status: Status) -> str:
     """What would settle an unclear verdict, and whatever else qualifies it."""
     more = status.more_requests
-    wanted = (
-        more and f"About {counted(more, 'more ' + judged_noun(status.budget))} would settle it."
-    )
+    wanted = more and would_settle(more, status.budget)
     return " ".join(part for part in (wanted, status.note) if part)
