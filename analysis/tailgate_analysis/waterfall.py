@@ -38,12 +38,8 @@ class Waterfall:
     bars: list[Bar]  # depth first, siblings by start
 
     @property
-    def scores(self) -> dict[str, Any]:
-        return {
-            key.removeprefix(names.SCORE_PREFIX): value
-            for key, value in json.loads(self.request["attributes"]).items()
-            if key.startswith(names.SCORE_PREFIX)
-        }
+    def scores(self) -> dict[str, float]:
+        return dict(json.loads(self.request["scores"] or "{}"))
 
     @property
     def tags(self) -> dict[str, Any]:

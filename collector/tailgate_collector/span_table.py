@@ -6,6 +6,8 @@ from enum import IntEnum
 
 import polars as pl
 
+from tailgate.attributes import LATE_SCORE_SPAN
+
 
 class Kind(IntEnum):
     UNSPECIFIED = 0
@@ -48,6 +50,7 @@ SCHEMA = pl.Schema(
 )
 
 TRACE = ["trace_hi", "trace_lo"]
+IS_LATE_SCORE = pl.col("name") == LATE_SCORE_SPAN
 
 
 @dataclass

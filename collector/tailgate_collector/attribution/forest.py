@@ -7,7 +7,7 @@ import polars as pl
 
 from tailgate_collector.attribution import trees
 from tailgate_collector.attribution.trees import Flags, Ints
-from tailgate_collector.span_table import TRACE, Kind
+from tailgate_collector.span_table import IS_LATE_SCORE, TRACE, Kind
 
 # An action nested deeper than this is a step of those around it, but no request.
 MAX_ACTION_DEPTH = 16
@@ -24,10 +24,11 @@ class Forest:
 
 def plant(spans: pl.DataFrame) -> Forest:
     """`spans` holds whole traces, each in adjacent rows, and has the `action` signal."""
-    parent = trees.break_cycles(_parent_rows(spans))
-    is_action = spans["action"].is_not_null().to_numpy()
+    is_work = spans.select(~IS_LATE_SCORE).to_series().to_numpy()  # a late score stands alone
+    parent = trees.break_cycles(np.where(is_work, _parent_rows(spans), -1))
+    is_action = spans["action"].is_not_null().to_numpy() & is_work
     outer = trees.nearest_above(parent, is_action)
-    is_request = _stands_for_request(spans) & (parent < 0) | is_action & (outer < 0)
+    is_request = _stands_for_request(spans) & is_work & (parent < 0) | is_action & (outer < 0)
     parent = np.where(is_request, -1, parent)
     forest = Forest(np.arange(len(parent)), parent, is_request)
     depth = trees.fold_ancestors(parent, is_action.astype(np.int64), np.add)
@@ -47,7 +48,7 @@ def _stands_for_request(spans: pl.DataFrame) -> Flags:
     """Which spans are requests if they have no parent here."""
     is_root = (pl.col("parent_id") == 0) | (pl.col("parent_id") == pl.col("span_id"))
     is_entry = pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
-    has_action = pl.col("action").is_not_null().any().over(TRACE)
+    has_action = (pl.col("action").is_not_null() & ~IS_LATE_SCORE).any().over(TRACE)
     return spans.select((is_root | is_entry) & ~has_action).to_series().to_numpy()
 
 

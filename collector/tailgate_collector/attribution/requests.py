@@ -6,6 +6,7 @@ import polars as pl
 from tailgate_collector.attribution import names, trees
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.model_calls import Calls
+from tailgate_collector.attribution.scores import request_scores
 from tailgate_collector.attribution.trees import Ints
 from tailgate_collector.span_table import TRACE, Status
 
@@ -37,7 +38,9 @@ def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.Dat
     totals = _totals(nodes, calls.identity, roots["node"])
     labels = {name: _first_label(nodes, name, roots["node"]) for name in _SPAN_LABELS}
     return (
-        roots.with_columns(action=_action_names(roots), **totals, **labels)
+        roots.with_columns(
+            action=_action_names(roots), scores=request_scores(nodes, roots), **totals, **labels
+        )
         .lazy()
         .join(_last_calls(calls.summaries), on="root", how="left", maintain_order="left")
         .select(
@@ -65,6 +68,8 @@ def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.Dat
             _sampling_weight().alias("weight"),
             "simulated",
             "load_run",
+            "scores",
+            pl.col("escalated").fill_null(False),
             "attributes",
         )
         .collect()
@@ -110,6 +115,7 @@ def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[s
     }
     return totals | {
         "cache_hit": gather("cache_hit", known("cache_hit"), np.minimum, 1).cast(pl.Boolean),
+        "escalated": gather("escalated", known("escalated"), np.maximum).cast(pl.Boolean),
         "queue_depth": gather("queue_depth", known("queue_depth"), np.maximum),
     }
 

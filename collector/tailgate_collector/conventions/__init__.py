@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 import duckdb
 import polars as pl
 
+from tailgate.attributes import LARGEST_SCORE, SCORE_PREFIX
 from tailgate_collector.conventions.known import CONVENTIONS
 from tailgate_collector.conventions.signals import ATTRIBUTE_PREFIX, SIGNALS
 from tailgate_sql.text import literal
@@ -23,6 +24,16 @@ _READERS = [
 ]
 _QUOTED_KEYS = sorted({f'"{key}"' for _, _, keys in _READERS for key in keys})
 
+_SCORES = f"""
+    SELECT row, to_json(key[{len(SCORE_PREFIX) + 1}:])::VARCHAR AS name,
+        coalesce(try_cast(text AS DOUBLE), try_cast(text AS BOOLEAN)::DOUBLE) AS value
+    FROM (
+        SELECT row, unnest(json_keys(attributes)) AS key, unnest(attributes ->> '$.*') AS text
+        FROM spans
+    )
+    WHERE starts_with(key, '{SCORE_PREFIX}') AND name != '""' AND abs(value) <= {LARGEST_SCORE}
+"""
+
 
 def with_signals(spans: pl.DataFrame) -> pl.DataFrame:
     """Add a column for every signal, null where a span says nothing of it."""
@@ -36,6 +47,18 @@ def with_signals(spans: pl.DataFrame) -> pl.DataFrame:
         .select(*spans.columns, *signals)
         .collect()
     )
+
+
+def scores_in(attributes: pl.Series) -> pl.DataFrame | None:
+    """The `row`, the `name` as a JSON string, and the `value` of each score that is a number."""
+    has_score = attributes.str.contains(f'"{SCORE_PREFIX}', literal=True)
+    if not has_score.any():
+        return None
+    with _parser().cursor() as cursor:
+        scored = attributes.to_frame("attributes").with_row_index("row").filter(has_score)
+        cursor.register("spans", scored.to_arrow())
+        found: pl.DataFrame = cursor.sql(_SCORES).pl()
+    return found
 
 
 @lru_cache(maxsize=64)

@@ -28,6 +28,7 @@ SIGNALS = pl.Schema(
         "cancelled": pl.Boolean,
         "race_loser": pl.Boolean,
         "cold_start": pl.Boolean,
+        "escalated": pl.Boolean,
         "cache_hit": pl.Boolean,
         "queue_depth": pl.Int64,
         "streaming": pl.Boolean,

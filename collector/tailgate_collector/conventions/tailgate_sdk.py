@@ -12,6 +12,7 @@ CONVENTION: Convention = {
     "budget": text(names.BUDGET),
     "cancelled": flag(names.CANCELLED),
     "race_loser": flag(names.RACE_LOSER),
+    "escalated": flag(names.ESCALATED),
     "cache_hit": flag(names.CACHE_HIT),
     "queue_depth": number(names.QUEUE_DEPTH),
     "streaming": flag(names.STREAMING),

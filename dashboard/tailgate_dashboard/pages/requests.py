@@ -163,7 +163,7 @@ def _turns(previous: str | None, following: str | None, before: Html | None = No
     return tag("span.turn", before, links)
 
 
-def _facts(request: Request, scores: dict[str, Any]) -> Html:
+def _facts(request: Request, scores: dict[str, float]) -> Html:
     times = {"Duration": "duration_ms", "First token": "ttft_ms", "Per token": "time_per_token_ms"}
     counts = {"Tokens in": "input_tokens", "Tokens out": "output_tokens"}
     return figures(
@@ -176,11 +176,9 @@ def _facts(request: Request, scores: dict[str, Any]) -> Html:
             *((name, request[key] and f"{request[key]:,}") for name, key in counts.items()),
             *((key.capitalize(), request[key]) for key in ("model", "service", "release")),
             ("Start", "cold" if request["cold_start"] else None),
+            ("Cascade", "escalated" if request["escalated"] else None),
             *(
-                (
-                    f"Score: {cut(name, 60)}",
-                    f"{value:.3g}" if type(value) is float else cut(value, 40),
-                )
+                (f"Score: {cut(name, 60)}", show_value(value, "score"))
                 for name, value in list(scores.items())[:_MOST_SCORES]
             ),
         ]

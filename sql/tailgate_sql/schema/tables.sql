@@ -104,6 +104,8 @@ CREATE TABLE _requests (
     weight DOUBLE NOT NULL,
     simulated BOOLEAN NOT NULL,
     load_run VARCHAR,
+    scores VARCHAR,  -- a JSON object, name to number
+    escalated BOOLEAN NOT NULL,
     attributes VARCHAR NOT NULL USING COMPRESSION zstd,
     -- Parallel lists with an entry for each step, so that filtering steps needs no join.
     step_ids INTEGER[] NOT NULL,

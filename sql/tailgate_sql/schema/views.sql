@@ -6,6 +6,8 @@ CREATE MACRO _hex(id) AS printf('%016x', id);
 CREATE MACRO _trace_half(id, position) AS
     try_cast('0x' || substr(lpad(id, 32, '0'), position, 16) AS UBIGINT);
 
+CREATE MACRO _is_work(name) AS name != 'tailgate.late_score';
+
 CREATE VIEW _span_rows AS
 SELECT
     _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
@@ -36,7 +38,7 @@ SELECT
     start_extra_ns AS _start_extra_ns,
     _hex(coalesce(adopter_id, nullif(parent_id, 0))) AS _path_parent_id,
     path_ns AS _path_ns
-FROM _spans AS s;
+FROM _spans AS s WHERE _is_work(s.name);
 
 CREATE VIEW _request_rows AS
 SELECT
@@ -66,6 +68,8 @@ SELECT
     weight,  -- how many requests it stands for after sampling
     simulated,  -- whether its sender labelled it as simulated
     load_run,  -- the load run that sent it; NULL for real traffic
+    r.scores::JSON AS scores,  -- its quality scores, name to number; NULL if it has none
+    escalated,  -- whether it or a span inside it has `tailgate.escalated`
     r.attributes::JSON AS attributes,  -- those of the request's own span
     batch AS _batch,
     trace_hi AS _trace_hi,
@@ -94,7 +98,7 @@ SELECT
     path_ns AS _path_ns
 FROM _phases AS p;
 
--- Every span that was received.
+-- Every span that was received, except those that only brought a late score.
 CREATE VIEW spans AS SELECT COLUMNS('^[^_]') FROM _span_rows;
 
 -- One row for each time that a user performed an action.
@@ -126,6 +130,18 @@ FROM (
 )
 JOIN _steps USING (step_id);
 
+-- One row for each quality score of each request.
+CREATE VIEW scores AS
+SELECT
+    trace_id,  -- 32 hex digits
+    span_id,  -- the request's span
+    action,  -- the request's action
+    unnest(json_keys(r.scores)) AS name,  -- the score's name
+    unnest(r.scores ->> '$.*')::DOUBLE AS value,  -- the newest that was given
+    started_at,  -- when the request began
+    release  -- the request's release
+FROM _request_rows AS r WHERE r.scores IS NOT NULL;
+
 -- The phases of each model call, where its span reports them and they are no spans themselves.
 CREATE VIEW phases AS SELECT COLUMNS('^[^_]') FROM _phase_rows;
 
@@ -150,7 +166,7 @@ SELECT
 FROM _counters;
 
 CREATE VIEW _recent_spans AS
-FROM _spans WHERE batch >= (
+FROM _spans WHERE _is_work(name) AND batch >= (
     SELECT min(batch) FROM (
         FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
         QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
@@ -211,10 +227,10 @@ CREATE VIEW budgets AS
 SELECT
     NULL::VARCHAR AS action,  -- the action that it applies to
     NULL::VARCHAR AS step,  -- NULL on the action's own budget
-    NULL::VARCHAR AS metric,  -- `duration`, `ttft`, `time_per_token` or `error_rate`
-    NULL::DOUBLE AS percentile,  -- such as 95; 100 for `max`; NULL for a rate
-    NULL::DOUBLE AS target,  -- the ceiling
-    NULL::VARCHAR AS unit,  -- `ms` or `rate`
+    NULL::VARCHAR AS metric,  -- `duration`, `ttft`, `time_per_token`, `error_rate`, `escalation_rate` or `score:NAME`
+    NULL::DOUBLE AS percentile,  -- such as 95; 100 for `max`; NULL for a rate or a score
+    NULL::DOUBLE AS target,  -- the ceiling, or a score's floor
+    NULL::VARCHAR AS unit,  -- `ms`, `rate` or `score`
     NULL::VARCHAR AS source  -- `file` or `code`
 WHERE _needs_analysis();
 
@@ -222,10 +238,10 @@ WHERE _needs_analysis();
 CREATE VIEW budget_status AS
 SELECT
     *,
-    NULL::DOUBLE AS observed,  -- the percentile or rate, in `unit`
+    NULL::DOUBLE AS observed,  -- the percentile, rate or mean score, in `unit`
     NULL::DOUBLE AS low,  -- the lower end of its 95% interval; NULL while unbounded
     NULL::DOUBLE AS high,  -- the upper end; NULL while unbounded
-    NULL::BIGINT AS requests,  -- how many were judged
+    NULL::BIGINT AS requests,  -- how many were judged; for a floor, how many were scored
     NULL::VARCHAR AS verdict,  -- `ok`, `breach`, `unclear` or `no_data`
     NULL::BIGINT AS more_requests,  -- about how many more would settle an `unclear`
     NULL::BOOLEAN AS estimate,  -- true for a prefill that only the client timed
