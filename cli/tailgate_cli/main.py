@@ -17,6 +17,7 @@ from tailgate_cli.commands import (
     demo,
     export,
     import_files,
+    import_scores,
     init,
     rebuild,
     regressions,
@@ -49,6 +50,7 @@ for command in (
     # Options after the program that `run` is given are that program's.
     settings = {"allow_interspersed_args": command is not run.run}
     app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
+app.command("import-scores")(import_scores.import_scores)
 app.command("test-alerts")(try_alerts.try_alerts)
 
 

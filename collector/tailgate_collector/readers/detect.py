@@ -46,6 +46,8 @@ def read(stream: BinaryIO, name: str, origin: Origin | None = None) -> Iterator[
     except UnknownFormat as unknown:
         if not source.fault:
             what = str(unknown) or f"not a trace file. {_WHAT_WE_READ}"
+            if all(word in head.lower() for word in (b"trace", b"name", b"value")):
+                what += ". For a table of scores, use `tailgate import-scores`"
             raise NotTraces(f"{name} is {what}.") from None
     # Broken compression is the cause of whatever else then looks cut short.
     if fault := source.fault or fault:

@@ -22,6 +22,7 @@ from tailgate_collector.decode.validity import BadSpan
 from tailgate_collector.readers.by_trace import ByTrace
 from tailgate_collector.readers.json_format import JsonFormat
 from tailgate_collector.readers.json_pieces import Split
+from tailgate_collector.readers.late_scores import add_late_score
 from tailgate_collector.readers.origin import Origin
 from tailgate_collector.span_table import Kind, Status
 
@@ -52,6 +53,7 @@ class Langfuse(JsonFormat):
             if _is_trace(record):
                 if trace_id := _trace_id(record["id"]):
                     self._waiting.add(trace_id, (True, _trimmed(record)))
+                    self._add_scores(trace_id, record.get("scores"))
             elif _is_observation(record) or "id" in record:
                 with self.rows.refusing():
                     observation = _trimmed(record)
@@ -70,6 +72,17 @@ class Langfuse(JsonFormat):
                 with self.rows.refusing():
                     self._add_observation((trace_id, span_id, parent_id or root_id), item, trace)
             yield
+
+    def _add_scores(self, trace_id: int, scores: Any) -> None:
+        """A list of traces has only their scores' ids, and a category is no number."""
+        for score in scores if isinstance(scores, list) else ():
+            if not isinstance(score, dict) or score.get("dataType") == "CATEGORICAL":
+                continue
+            if isinstance(value := score.get("value"), int | float) and score.get("name"):
+                with self.rows.refusing():
+                    given_ns = _nanoseconds(score.get("updatedAt") or score.get("timestamp"))
+                    name = as_text(score["name"])
+                    add_late_score(self.rows, trace_id, name, values.plain(value), given_ns)
 
     def _add_root(self, trace_id: int, trace: Json, tops: list[Json], every: list[Json]) -> int:
         """Older SDKs have no span for the trace itself. Returns the added one's id, or 0."""
@@ -172,11 +185,11 @@ def _times(item: Json) -> tuple[int, int]:
         raise BadSpan(validity.NO_START)
     if not end and str(item.get("type")).lower() != "event":
         raise BadSpan(validity.NO_END)
-    start_ns, end_ns = (
-        (_moment(written) - _EPOCH) // timedelta(microseconds=1) * 1000
-        for written in (start, end or start)
-    )
-    return start_ns, end_ns
+    return _nanoseconds(start), _nanoseconds(end or start)
+
+
+def _nanoseconds(written: Any) -> int:
+    return (_moment(written) - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
 def _moment(written: Any) -> datetime:

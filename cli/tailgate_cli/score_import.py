@@ -1,0 +1,81 @@
+"""Moves a file of scores into a store, and finds those that no request takes."""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from tailgate_analysis.wording import counted, listed
+from tailgate_budgets import TailgateError
+from tailgate_cli.writing import ServerWriter, open_writer
+from tailgate_collector.decode.rows import Rows
+from tailgate_collector.readers.late_scores import add_late_score
+from tailgate_collector.readers.score_file import MAX_BYTES, ScoreFile, read_scores
+from tailgate_collector.writer import Landed
+from tailgate_sql.client import Client
+from tailgate_sql.sandbox import Query
+
+_SCORES_PER_WRITE = 5_000  # each brings its whole trace into memory
+_UNMATCHED = """
+    SELECT _hex(trace_hi) || _hex(trace_lo) AS trace_id FROM scored
+    ANTI JOIN _requests USING (trace_hi, trace_lo) ORDER BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class ScoreImport:
+    scores: int
+    traces: int
+    blank: int  # rows without a value
+    refused_because: dict[str, int]
+    unmatched: list[str]
+
+    def sentences(self) -> list[str]:
+        matched = self.traces - len(self.unmatched)
+        lines = [
+            f"Read {counted(self.scores, 'score')} for {counted(self.traces, 'trace')}: "
+            f"{matched:,} found, {len(self.unmatched):,} not."
+        ]
+        if self.blank:
+            lines.append(f"Skipped {counted(self.blank, 'row')} without a value.")
+        lines += (f"  {count:,} refused: {why}" for why, count in self.refused_because.items())
+        if self.unmatched:
+            lines.append(
+                f"No request has these ids; their scores are kept in case one comes: "
+                f"{listed(self.unmatched)}"
+            )
+        return lines
+
+
+def import_scores(path: Path, store: Path) -> ScoreImport:
+    file, now_ns = _read(path), time.time_ns()
+    scores, landed = sorted(file.scores.items()), Landed()
+    traces = sorted({trace for trace, _ in file.scores})
+    with open_writer(store) as writer:
+        for first in range(0, len(scores), _SCORES_PER_WRITE):
+            rows = Rows()
+            for (trace, name), value in scores[first : first + _SCORES_PER_WRITE]:
+                add_late_score(rows, trace, name, value, now_ns)
+            landed += writer.write(rows.take().spans)
+        client = writer.client if isinstance(writer, ServerWriter) else writer.store.client
+        unmatched = _unmatched(client, traces)
+    return ScoreImport(len(scores), len(traces), file.blank, dict(landed.refused()), unmatched)
+
+
+def _read(path: Path) -> ScoreFile:
+    try:
+        if path == Path("-"):
+            return read_scores(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+        with path.open("rb") as stream:
+            return read_scores(stream.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise TailgateError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def _unmatched(client: Client, traces: list[int]) -> list[str]:
+    halves = [divmod(trace, 2**64) for trace in traces]
+    ids = pl.DataFrame(halves, dict.fromkeys(("trace_hi", "trace_lo"), pl.UInt64), orient="row")
+    queries = (Query(_UNMATCHED, tables={"scored": p.to_arrow()}) for p in ids.iter_slices(50_000))
+    return [trace for query in queries for trace in client.run(query)["trace_id"].to_pylist()]
