@@ -14,6 +14,9 @@ from tailgate_analysis.change import findings
 from tailgate_analysis.change.compare import compare, sides
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.computed_views import with_computed_views
+from tailgate_analysis.frontier.model import Preference
+from tailgate_analysis.frontier.pareto import pareto
+from tailgate_analysis.frontier.typed import read_question
 from tailgate_analysis.moments import Moment
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.source import Source, as_frame
@@ -21,6 +24,7 @@ from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
 from tailgate_analysis.traits import Trait, common_traits
 from tailgate_analysis.waterfall import Waterfall, waterfall
 from tailgate_budgets import Budgets, BudgetsFile
+from tailgate_budgets.prices import Prices, load_prices
 from tailgate_sql.client import Client, FileClient
 from tailgate_sql.opening import store_path
 from tailgate_sql.presence import Presence
@@ -108,6 +112,39 @@ class Connection:
 
     def regressions(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         return findings.as_view(findings.regressions(self.traffic(action, **filters)))
+
+    def pareto(
+        self,
+        action: str | None = None,
+        by: str | Sequence[str] = (),
+        *,
+        prices: Path | str | Prices | None = None,
+        budget: str | None = None,
+        metric: str | None = None,
+        percentile: float | None = None,
+        headroom: float | str | None = None,
+        score: str | None = None,
+        floor: float | str | None = None,
+        max_errors: float | str | None = None,
+        prefer: Preference | None = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """A row for each variant, the best first. The arguments are `tailgate pareto`'s options."""
+        question = read_question(
+            by=[by] if isinstance(by, str) else by,
+            score=score,
+            metric=metric,
+            percentile=percentile,
+            budget=budget,
+            floor=floor,
+            max_errors=max_errors,
+            headroom=headroom,
+            prefer=prefer,
+        )
+        if not isinstance(prices, Prices):
+            prices = load_prices(prices, beside=self.source.budgets().path)
+        found = pareto(self.source, Selection(action=action, **filters), question, prices)
+        return pl.DataFrame([each.as_row() for each in found.variants], infer_schema_length=None)
 
     def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
         return waterfall(self.source, trace_id, span_id)

@@ -15,7 +15,7 @@ from typer import Option
 
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.commands.serve import announce
-from tailgate_cli.demo import BUDGETS_PATH
+from tailgate_cli.demo import BUDGETS_PATH, PRICES_PATH
 from tailgate_cli.options import port_option
 from tailgate_cli.output.terminal import say
 
@@ -36,7 +36,8 @@ def demo(
     say("Simulating a day of traffic…")
     with tempfile.TemporaryDirectory(prefix="tailgate-demo-") as folder:
         store, budgets = Path(folder, "demo.duckdb"), Path(folder, "budgets.toml")
-        budgets.write_bytes(BUDGETS_PATH.read_bytes())
+        for sample in (BUDGETS_PATH, PRICES_PATH):
+            Path(folder, sample.name).write_bytes(sample.read_bytes())
         ports = (_default_port() if port is None else port, otlp_http_port, otlp_grpc_port)
         with ThreadPoolExecutor(1) as meanwhile:
             filling = meanwhile.submit(_fill, store)

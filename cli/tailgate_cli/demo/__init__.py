@@ -3,3 +3,4 @@
 from pathlib import Path
 
 BUDGETS_PATH = Path(__file__).with_name("budgets.toml")
+PRICES_PATH = Path(__file__).with_name("prices.toml")

@@ -1,0 +1,168 @@
+"""Finds the frontier, picks a variant, and says why each of the others lost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tailgate_analysis.frontier.model import COST_PER, Figure, Preference, Terms, Variant
+from tailgate_analysis.wording import counted, listed, show_value
+from tailgate_budgets import TailgateError
+
+_AXES: tuple[Preference, ...] = ("latency", "quality", "cost")
+_FEWEST_TO_BEAT_OTHERS = 20
+_ORDER = ("recommended", "meets", "unclear", "fails")
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
+_BEST = {"cost": "the cheapest", "quality": "the best-scoring", "latency": "the fastest"}
+_WORSE = {"cost": "costs more", "quality": "scores lower", "latency": "is slower"}
+_BETTER = {"cost": "cheaper", "quality": "better", "latency": "faster"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    variants: list[Variant]
+    verdict: Literal["recommended", "unclear", "none"]
+    prefer: Preference
+    summary: str
+    more_requests: int | None = None
+
+
+def show_cost(cost: float | None, currency: str | None) -> str:
+    if cost is None:
+        return "–"
+    digits = max(2, 2 - math.floor(math.log10(cost))) if 0 < cost < 1 else 2
+    amount = f"{cost:,.{min(digits, 8)}f}"
+    return _SIGNS[currency] + amount if currency in _SIGNS else f"{amount} {currency or ''}".strip()
+
+
+def choose(
+    variants: Sequence[Variant], terms: Terms, prefer: Preference | None, currency: str | None
+) -> Choice:
+    marked = [replace(each, on_frontier=_is_on_frontier(each, variants)) for each in variants]
+    prefer = _preference(marked, terms, prefer)
+    order = (prefer, *(axis for axis in ("quality", "cost", "latency") if axis != prefer))
+    ranked = sorted(
+        marked, key=lambda v: (_ORDER.index(v.outcome), *(_loss(v, a) for a in order), v.label)
+    )
+    best, *others = ranked
+    if best.outcome != "meets":
+        return _without_winner(ranked, terms, prefer)
+    rivals = [each for each in others if each.outcome == "meets"]
+    won = (
+        f"{_BEST[prefer]} of the {len(rivals) + 1} that meet"
+        if rivals
+        else "the only one that is sure to meet"
+    )
+    words = [f"Choose {best.label}: it is {won} {_wanted(terms)}.", _figures(best, terms, currency)]
+    if close := [each.label for each in rivals if _overlap(best, each, prefer)]:
+        words.append(f"Its {prefer} is not clearly apart from that of {_names(close)}.")
+    hopeful = [
+        v for v in others if v.outcome == "unclear" and _loss(v, prefer) < _loss(best, prefer)
+    ]
+    if hopeful:
+        names = _names([each.label for each in hopeful])
+        words.append(f"Perhaps {_BETTER[prefer]}, but not yet settled: {names}.")
+    chosen = replace(best, outcome="recommended", reason=f"It is {won} every line.")
+    lost = [replace(v, reason=_why_lost(v, best, order)) if v in rivals else v for v in others]
+    return Choice([chosen, *lost], "recommended", prefer, " ".join(words))
+
+
+def _loss(variant: Variant, axis: str) -> float:
+    """Less is better, and what is unknown comes last."""
+    figure: Figure | None = getattr(variant, axis)
+    return math.inf if figure is None else -figure.value if axis == "quality" else figure.value
+
+
+def _is_on_frontier(variant: Variant, variants: Sequence[Variant]) -> bool:
+    """No other is as good on every axis and better on one. An unknown figure is not beaten."""
+    axes = [axis for axis in _AXES if any(getattr(each, axis) for each in variants)]
+    own = [_loss(variant, axis) for axis in axes]
+
+    def beats(other: Variant) -> bool:
+        theirs = [_loss(other, axis) for axis in axes]
+        no_worse = all(a <= b < math.inf for a, b in zip(theirs, own, strict=True))
+        return no_worse and theirs != own
+
+    def counts(each: Variant) -> bool:
+        fewest = min(_FEWEST_TO_BEAT_OTHERS, max(v.requests for v in variants))
+        return each.is_sound and each.latency is not None and each.requests >= fewest
+
+    return counts(variant) and not any(counts(other) and beats(other) for other in variants)
+
+
+def _preference(variants: Sequence[Variant], terms: Terms, asked: Preference | None) -> Preference:
+    """A floor says what is good enough, so the cheapest wins; without one, the best score."""
+    meeting = [each for each in variants if each.outcome == "meets"]
+    if asked:
+        if lacking := [each for each in meeting if getattr(each, asked) is None]:
+            cause = lacking[0].cost_note or "Give prices in prices.toml."
+            raise TailgateError(
+                f"cannot prefer {asked}: {lacking[0].label} has none. "
+                + (cause if asked == "cost" else "Set scores with tailgate.score.")
+            )
+        return asked
+    usual: tuple[Preference, ...] = ("cost", "quality") if terms.floor else ("quality", "cost")
+    known = (axis for axis in usual if all(getattr(each, axis) for each in meeting or variants))
+    return next(known, "latency")
+
+
+def _overlap(one: Variant, other: Variant, axis: str) -> bool:
+    first, second = sorted((getattr(one, axis), getattr(other, axis)), key=lambda f: f.value)
+    return first.high is None or second.low is None or bool(first.high >= second.low)
+
+
+def _why_lost(variant: Variant, best: Variant, order: Sequence[str]) -> str:
+    for axis in order:
+        if math.isinf(_loss(variant, axis)) and getattr(best, axis):
+            return f"It meets every line too, but its {axis} is unknown."
+        if _loss(variant, axis) > _loss(best, axis):
+            doubt = ", though not clearly" if _overlap(variant, best, axis) else ""
+            return f"It meets every line too, but {_WORSE[axis]}{doubt}."
+    return "It meets every line too, with the same figures."
+
+
+def _without_winner(ranked: list[Variant], terms: Terms, prefer: Preference) -> Choice:
+    unsettled = [each for each in ranked if each.outcome == "unclear"]
+    if not unsettled:
+        return Choice(ranked, "none", prefer, f"No variant meets {_wanted(terms)}.")
+    words = f"Cannot tell yet whether any variant meets {_wanted(terms)}."
+    counted_ones = [each for each in unsettled if each.more_requests]
+    hopeful = [each for each in counted_ones if each.looks_good] or counted_ones
+    if not hopeful:
+        return Choice(ranked, "unclear", prefer, f"{words} {ranked[0].label}: {ranked[0].reason}")
+    soonest = min(hopeful, key=lambda each: each.more_requests or 0)
+    more = counted(soonest.more_requests or 0, "more request")
+    outlook = "looks as if it does" if soonest.looks_good else "probably does not"
+    words += f" {soonest.label} {outlook}; about {more} of it would tell."
+    return Choice(ranked, "unclear", prefer, words, soonest.more_requests)
+
+
+def _wanted(terms: Terms) -> str:
+    lines = []
+    if terms.budget_ms is not None:
+        room = f" with {terms.headroom * 100:g}% headroom" if terms.headroom else ""
+        lines.append(f"the {terms.latency.label} budget of {show_value(terms.budget_ms)}{room}")
+    if terms.floor:
+        lines.append(f"the {terms.score} floor of {show_value(terms.floor.target, 'score')}")
+    errors = f"the limit of {show_value(terms.errors.target, 'rate')} errors"
+    *first, last = [*lines, "the other lines" if lines and terms.others else errors]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _figures(variant: Variant, terms: Terms, currency: str | None) -> str:
+    latency, quality, cost = variant.latency, variant.quality, variant.cost
+    parts = (
+        latency and f"Its {terms.latency.label} is {show_value(latency.value)}",
+        quality and f"its {terms.score} score {show_value(quality.value, 'score')}",
+        cost and f"its cost {show_cost(cost.value, currency)} per {COST_PER:,} requests",
+    )
+    return ", ".join(filter(None, parts)) + "."
+
+
+def _names(labels: Sequence[str]) -> str:
+    """Labels may hold commas themselves."""
+    return (
+        listed(labels)
+        if len(labels) == 1
+        else f"{labels[0]} and {counted(len(labels) - 1, 'other')}"
+    )

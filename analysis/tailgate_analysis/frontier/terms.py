@@ -1,0 +1,77 @@
+"""What variants are held to: the action's own budgets, and whatever stands in for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tailgate_analysis.frontier.model import Question, Terms
+from tailgate_analysis.wording import listed
+from tailgate_budgets import Budget, TailgateError
+from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX, SCORE_METRIC
+
+# Without a line of its own, a variant that fails a third of its requests could win on speed.
+ASSUMED_MAX_ERRORS = 0.05
+
+
+def terms_for(
+    action: str, lines: Sequence[Budget], scores: Sequence[str], question: Question
+) -> Terms:
+    _check(question)
+    own = [line for line in lines if line.step is None]
+    timed = [line for line in own if line.metric == question.metric]
+    usual = next((line.percentile for line in timed if line.percentile != MAX), None)
+    percentile = question.percentile or usual or DEFAULT_PERCENTILE
+    plotted = next((line for line in timed if line.percentile == percentile), None)
+    budget_ms = question.budget_ms or (plotted.target if plotted else None)
+    limit_ms = math.inf if budget_ms is None else budget_ms * (1 - question.headroom)
+
+    score = _score(own, scores, question)
+    stated_floor = next((line for line in own if line.is_floor and line.score == score), None)
+    floor = stated_floor
+    if question.floor is not None:
+        floor = Budget(action, None, f"{SCORE_METRIC}{score}", None, question.floor, "score", "")
+
+    stated_errors = next((line for line in own if line.metric == "error_rate"), None)
+    errors = stated_errors or Budget(
+        action, None, "error_rate", None, ASSUMED_MAX_ERRORS, "rate", ""
+    )
+    return Terms(
+        Budget(action, None, question.metric, percentile, limit_ms, "ms", ""),
+        budget_ms,
+        question.headroom,
+        score,
+        floor,
+        replace(errors, target=question.max_errors or errors.target),
+        not (stated_errors or question.max_errors),
+        tuple(line for line in own if line not in (plotted, stated_floor, stated_errors)),
+    )
+
+
+def _check(question: Question) -> None:
+    if question.metric not in ("duration", "ttft"):
+        raise TailgateError(f"the metric {question.metric!r} is unknown; use duration or ttft")
+    if question.prefer not in (None, "cost", "quality", "latency"):
+        raise TailgateError(f"cannot prefer {question.prefer!r}; use cost, quality or latency")
+    if question.percentile is not None and not 1 <= question.percentile <= MAX:
+        raise TailgateError("a percentile lies between 1 and 100; write one like 95")
+    if question.budget_ms is not None and not 0 < question.budget_ms < math.inf:
+        raise TailgateError("a budget is a positive duration; write one like 1.2s")
+    if not 0 <= question.headroom < 1:
+        raise TailgateError("headroom is a share below 100%; write one like 20%")
+    if question.max_errors is not None and not 0 < question.max_errors <= 1:
+        raise TailgateError("the errors allowed are a share above zero; write one like 1%")
+    if question.floor is not None and not math.isfinite(question.floor):
+        raise TailgateError("a floor is a number; write one like 0.8")
+
+
+def _score(own: Sequence[Budget], scores: Sequence[str], question: Question) -> str | None:
+    floored = [line.score for line in own if line.score]
+    if question.score and question.score not in (*scores, *floored):
+        known = f"they have {listed(scores)}" if scores else "set one with tailgate.score"
+        raise TailgateError(f"no request has the score {question.score!r}; {known}")
+    score = question.score or next(iter([*floored, *scores]), None)
+    if question.floor is not None and not (question.score or floored) and len(scores) != 1:
+        if not scores:
+            raise TailgateError("no request has a score to hold to a floor; see tailgate.score")
+        raise TailgateError(f"say which score the floor is on, as in {score}={question.floor:g}")
+    return score
