@@ -23,10 +23,11 @@ _PAGES = {
     "profile": "Profile",
     "regressions": "Regressions",
     "requests": "Requests",
+    "frontier": "Frontier",
     "sql": "SQL",
     "setup": "Setup",
 }
-_PAGES_OF_AN_ACTION = ("action", "profile", "requests")
+_PAGES_OF_AN_ACTION = ("action", "profile", "requests", "frontier")
 # Lists and results hold still while they are read.
 _LIVE_PAGES = ("", "action", "setup")
 _REFRESH_SECONDS = 5

@@ -133,7 +133,7 @@ def _without_winner(ranked: list[Variant], terms: Terms, prefer: Preference) -> 
     soonest = min(hopeful, key=lambda each: each.more_requests or 0)
     more = counted(soonest.more_requests or 0, "more request")
     outlook = "looks as if it does" if soonest.looks_good else "probably does not"
-    words += f" {soonest.label} {outlook}; about {more} of it would tell."
+    words += f" {soonest.label} {outlook}; about {more} of it would settle it."
     return Choice(ranked, "unclear", prefer, words, soonest.more_requests)
 
 

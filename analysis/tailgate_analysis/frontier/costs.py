@@ -92,7 +92,7 @@ def mean_cost(
     if successes.is_empty():
         return None, "No cost: no request succeeded."
     by_tokens = own is None or own.counts_tokens
-    if by_tokens and not successes["model_calls"].any():
+    if by_tokens and not successes["model_calls"].sum():
         return None, "No cost: no model call was recorded; give the variant a price per request."
     models = {*successes["model"], *(call.model for each in calls.values() for call in each)}
     known = {model: prices.of_model(model) for model in models}

@@ -87,7 +87,7 @@ def _outcome(held: list[Status], sample: Sample, terms: Terms) -> tuple[Outcome,
     more = None if None in needs else max(need or 0 for need in needs)
     words = [_doubt(status, terms) for status in doubted]
     if more:
-        words.append(f"About {counted(more, 'more request')} would tell.")
+        words.append(f"About {counted(more, 'more request')} would settle it.")
     return "unclear", " ".join(dict.fromkeys(words)), more
 
 

@@ -58,8 +58,8 @@ class Recorded:
         if self.matrix_keys:
             return self.matrix_keys
         both = self.columns.columns(self.traffic, {"model": "model", "release": "release"})
-        models, releases = (both[key].drop_nulls().n_unique() for key in both.columns)
-        one_each = len(both.drop_nulls().unique()) <= releases
+        models, releases = (both[key].drop_nulls().n_unique() for key in ("model", "release"))
+        one_each = len(both.drop("row").drop_nulls().unique()) <= releases
         return ("release",) if releases > 1 and (models < 2 or one_each) else ("model",)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""A matrix of variants: what they are, and running them in turn against a load target."""
