@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailgate_budgets import Rule
-from tailgate_collector.attribution import names, trees
+from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.trees import Flags, Ints
 
 STANDARD_STEPS = (
@@ -55,9 +55,11 @@ def assign_steps(
     nodes: pl.DataFrame, parent: Ints, answers_client: Flags, around_engine: Flags
 ) -> pl.DataFrame:
     """Return each node's `step`, and `remainder`: whether the step is only the node's own time."""
-    is_request = nodes["is_request"].to_numpy()
+    served = load_runs.serves_generator(nodes, parent, answers_client)
+    is_request = nodes["is_request"].to_numpy() | served
     calls_server = np.zeros(len(parent), np.bool_)
     calls_server[parent[answers_client]] = True
+    is_own_time = is_request & ~(calls_server & load_runs.sent_by_generator(nodes))
 
     def inherited(column: str, allowed: Flags) -> pl.Series:
         source = trees.nearest(parent, nodes[column].is_not_null().to_numpy() & allowed)
@@ -65,7 +67,7 @@ def assign_steps(
 
     named = inherited("stated_step", ~is_request).fill_null(inherited("work", ~is_request))
     remainder = (
-        pl.when(pl.col("is_request"))
+        pl.when(pl.lit(pl.Series(is_own_time)))
         .then(pl.lit(OTHER))
         .when(pl.lit(named).is_not_null())
         .then(None)

@@ -9,6 +9,7 @@ CONVENTION: Convention = {
     "action": text(names.ACTION),
     "step": text(names.STEP),
     "default_step": pl.when(flag(names.MODEL_CALL)).then(pl.lit("llm")),
+    "load_run": text(names.LOAD_RUN),
     "budget": text(names.BUDGET),
     "cancelled": flag(names.CANCELLED),
     "race_loser": flag(names.RACE_LOSER),
