@@ -33,10 +33,10 @@ def show_filters(context: Context, place: Place, snapshot: Snapshot | None) -> N
     windows = {"": "Whole release" if place["release"] else usual} | _WINDOWS
     current = "Custom range" if place["since"] or place["until"] else None
     controls.choice(
-        "Window", "last", windows, width=156, current=current, clears=("since", "until")
+        "Window", "last", windows, width=140, current=current, clears=("since", "until")
     )
     named = {name: name for name in releases}
-    controls.choice("Release", "release", {"": "All releases"} | named, width=156)
+    controls.choice("Release", "release", {"": "All releases"} | named, width=140)
     in_use = sum(bool(place[name]) for name in ("since", "until", "environment", "where"))
     with st.popover(f"Filters ({in_use})" if in_use else "Filters"):
         controls.text("From (UTC)", "since", "2h, or 2026-01-31 14:00", ["last"], width=340)
