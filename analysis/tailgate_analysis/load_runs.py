@@ -27,7 +27,7 @@ class LoadRun:
     rate: float  # asked for, a second
     seconds: float  # for which requests were sent, after the warm-up
     lag_p99_ms: float  # how late the generator sent
-    ending: str  # settled, duration, requests, arrivals, overload or interrupted
+    ending: str  # why it stopped sending
     distortion: str | None  # why its figures cannot be trusted
 
 
@@ -63,6 +63,15 @@ def trusted_run(source: Source, name: str, action: str | None = None) -> LoadRun
     if run.distortion:
         raise TailgateError(f"the load run {run.name} is not reported: {run.distortion}")
     return run
+
+
+def joined_requests(source: Source, name: str) -> int:
+    """How many of a run's requests have their server's spans."""
+    joined = source.frame(f"""
+        SELECT count(*) FROM _request_rows WHERE load_run = {literal(name)}
+        AND list_contains(_step_ids, (SELECT step_id FROM _steps WHERE step = 'network'))
+    """)
+    return int(joined.item())
 
 
 def _described(

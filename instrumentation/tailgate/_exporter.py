@@ -40,7 +40,7 @@ class Exporter:
     ) -> None:
         self.destination = destination
         self._batching = batching
-        self._resource = resource
+        self.resource = resource
         self._on_start = on_start
         self.reset()
 
@@ -190,7 +190,7 @@ class Exporter:
 
     def _send_batch(self) -> None:
         try:
-            resource = {names.INSTANCE: self._instance, **self._resource()}
+            resource = {names.INSTANCE: self._instance, **self.resource()}
             if self.dropped:
                 resource[names.DROPPED_SPANS] = self.dropped
             self._transport = self._transport or connect(self.destination)

@@ -42,9 +42,7 @@ class Wrapping:
 
     def target(self, method: str, path: str, body: object, host: str) -> Target | None:
         """The model call that this request is, if it is one."""
-        path = path.partition("?")[0]
-        operation = next((name for end, name in _OPERATIONS.items() if path.endswith(end)), None)
-        if operation is None or method.upper() != "POST":
+        if (operation := operation_of(method, path)) is None:
             return None
         model = body.get("model") if isinstance(body, Mapping) else None
         model = getattr(model, "value", model)  # an enum
@@ -56,6 +54,12 @@ class Wrapping:
             return self.library
         # Any server may speak OpenAI's protocol.
         return "azure.ai.openai" if host.endswith(_AZURE_SUFFIXES) else ""
+
+
+def operation_of(method: str, path: str) -> str | None:
+    path = path.partition("?")[0]
+    found = (name for end, name in _OPERATIONS.items() if path.endswith(end))
+    return next(found, None) if method.upper() == "POST" else None
 
 
 @lru_cache(maxsize=64)

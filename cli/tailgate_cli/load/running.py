@@ -1,0 +1,147 @@
+"""Carries out a plan, and stores its requests."""
+
+import asyncio
+import time
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from tailgate import attributes as names
+from tailgate_analysis import connect
+from tailgate_analysis.declared import budgets_in_force
+from tailgate_analysis.load_runs import LoadRun, find_run, joined_requests, load_runs
+from tailgate_analysis.source import Source
+from tailgate_budgets import Budget, Budgets, TailgateError
+from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
+from tailgate_cli.load.bodies import bodies_of
+from tailgate_cli.load.distortion import find_distortion, lag_p99_ms
+from tailgate_cli.load.exchange import Target
+from tailgate_cli.load.function_target import FunctionTarget
+from tailgate_cli.load.functions import find_function, is_reference
+from tailgate_cli.load.generator import Generator
+from tailgate_cli.load.http_target import HttpTarget
+from tailgate_cli.load.interrupts import Interrupts
+from tailgate_cli.load.plan import Plan
+from tailgate_cli.load.scoring import find_scorer, score_answers
+from tailgate_cli.load.spans import as_spans
+from tailgate_cli.load.watcher import Watcher
+from tailgate_cli.writing import ServerWriter, open_writer
+from tailgate_sql.opening import store_path
+from tailgate_sql.text import literal
+
+# How long a server's spans may take: for the first, and for the last of a stock exporter's batches.
+_FIRST_SPANS_S, _LAST_SPANS_S = 2, 7
+
+
+class NothingMeasured(TailgateError):
+    """The run ended during its warm-up."""
+
+
+def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> LoadRun:
+    """Select its requests afterwards with `Selection(load_run=result.name)`.
+
+    A run with a `distortion` is stored, but cannot be selected. After Ctrl-C its `ending` is
+    `interrupted`.
+    """
+    path, bodies = store_path(db), bodies_of(plan)
+    target = _target(plan)
+    scorer = find_scorer(plan.score) if plan.score else None
+    with open_writer(path, budgets):  # a store that cannot be written must not cost a run
+        pass
+    source = connect(path, budgets=budgets).source
+    check_name_is_free(source, plan.name)
+    lines = budgets_in_force(source, None).lines
+    budgeted = {line.action for line in lines}
+    usual = next((name for name in target.action_names if name in budgeted), None)
+    action = plan.action or usual or target.action_names[0]
+
+    with Interrupts() as interrupts:
+        generator = Generator(plan, target, len(bodies), interrupts)
+        watcher = Watcher(generator, *_watched_budget(lines, action))
+        try:
+            asyncio.run(generator.run(watcher.look))
+        finally:
+            watcher.close()
+        if scorer:
+            score_answers(generator.measured, bodies, scorer, interrupts)
+        through_server = _store(generator, action, path, budgets)
+        if not len(generator.measured):
+            raise NothingMeasured(_why_nothing(generator))
+        if through_server and isinstance(target, HttpTarget):
+            _wait_for_server_spans(source, generator)
+    return find_run(source, plan.name)
+
+
+def check_name_is_free(source: Source, name: str) -> None:
+    if load_runs(source, f"{literal(name)} IN (load_run, split_part(load_run, '@', 1))"):
+        raise TailgateError(f"the store already has a run named {name!r}; give another --name")
+
+
+def _target(plan: Plan) -> Target:
+    if callable(plan.target) or is_reference(plan.target):
+        return FunctionTarget(plan, find_function(plan.target))
+    if "://" not in plan.target:
+        raise TailgateError(
+            "the target is neither a URL like http://127.0.0.1:8000/chat nor module:function"
+        )
+    return HttpTarget(plan, plan.target)
+
+
+def _watched_budget(lines: list[Budget], action: str) -> tuple[float, float | None]:
+    """The action's highest budgeted percentile settles last."""
+    ceilings = {
+        line.percentile: line.target
+        for line in lines
+        if (line.action, line.step, line.metric) == (action, None, "duration")
+        and line.percentile
+        and line.percentile < MAX
+    }
+    percent = max(ceilings, default=DEFAULT_PERCENTILE)
+    return percent, ceilings.get(percent)
+
+
+def _store(generator: Generator, action: str, path: Path, budgets: Budgets | None) -> bool:
+    """Returns whether a server has the store."""
+    target = generator.target
+    # The warm-up is stored too, since it labels the spans of a server that drops `tracestate`.
+    early = {names.ACTION: action, names.LOAD_RUN: generator.warm_up_name}
+    tables = [target.own_spans(), as_spans(generator.warm_up, target.kind, early)]
+    if len(generator.measured):
+        described = {**generator.plan.attributes, names.ACTION: action, **_description(generator)}
+        tables.append(as_spans(generator.measured, target.kind, described))
+    with open_writer(path, budgets) as writer:
+        for spans in chain(*tables):
+            writer.write(spans)
+    return isinstance(writer, ServerWriter)
+
+
+def _description(generator: Generator) -> dict[str, Any]:
+    plan = generator.plan
+    return {
+        names.LOAD_RUN: plan.name,
+        names.LOAD_SWEEP: plan.sweep,
+        names.LOAD_TARGET: generator.target.label,
+        names.LOAD_ARRIVALS: "replayed" if plan.replays else plan.arrivals,
+        names.LOAD_RATE: plan.mean_rate,
+        names.LOAD_SECONDS: generator.seconds,
+        names.LOAD_ENDING: generator.ending,
+        names.LOAD_LAG_P99_MS: round(lag_p99_ms(generator.measured), 3),
+        names.LOAD_DISTORTION: find_distortion(generator),
+    }
+
+
+def _why_nothing(generator: Generator) -> str:
+    if generator.ending == "interrupted":
+        return "stopped during the warm-up, so nothing was measured"
+    return f"nothing was measured, because in the warm-up {find_distortion(generator)}"
+
+
+def _wait_for_server_spans(source: Source, generator: Generator) -> None:
+    log, began, interrupts = generator.measured, time.monotonic(), generator.interrupts.count
+    while (joined := joined_requests(source, generator.plan.name)) < len(log) - len(log.errors):
+        waited = time.monotonic() - began
+        if waited > (_LAST_SPANS_S if joined else _FIRST_SPANS_S):
+            return
+        if generator.interrupts.count > interrupts:
+            return
+        time.sleep(0.25)
