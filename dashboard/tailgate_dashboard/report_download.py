@@ -15,7 +15,7 @@ def offer_report(visit: Visit) -> None:
         return html_report(snapshot.traffic, snapshot.findings)
 
     if extent := snapshot.traffic.scope.extent:
-        st.download_button(
+        st.container(key="corner", width="content").download_button(
             "Download report",
             write,
             f"tailgate-report-{extent[1]:%Y-%m-%d}.html",

@@ -1,6 +1,5 @@
 """The first screen: what broke, then every action against its budgets, worst first."""
 
-import streamlit as st
 
 from tailgate_analysis.change.examples import example_of
 from tailgate_analysis.change.model import Finding
@@ -20,8 +19,7 @@ def show(visit: Visit) -> None:
     ranked = snapshot.standings()
     rows = snapshot.keep(("board", place.but()), lambda: _board(visit, ranked))
     draw_title(visit, headline(ranked) if traffic.scope.requests else "No requests to show")
-    with st.container(key="corner", width="content"):
-        offer_report(visit)
+    offer_report(visit)
     if not traffic.scope.requests:
         _show_ways_in(visit)
     elif not traffic.budgets.lines:

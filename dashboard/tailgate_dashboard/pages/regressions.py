@@ -44,9 +44,8 @@ def _show_findings(visit: Visit) -> None:
     place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
     still_open = live(snapshot.findings)
     findings = still_open + [finding for finding in snapshot.findings if finding.recovered_at]
-    with st.container(horizontal=True):
-        draw_title(visit, _title(traffic, findings))
-        offer_report(visit)
+    draw_title(visit, _title(traffic, findings))
+    offer_report(visit)
     chosen = next((finding for finding in findings if finding.id == place["finding"]), None)
     if place["finding"] and not chosen:
         everything = link(place.but(**_NO_WINDOW | {"last": "all"}), "Look in all data")
