@@ -66,7 +66,7 @@ def recording(root: Path) -> Iterator[Callable[..., None]]:
 
 def _tables(spans: Sequence[Span]) -> Iterator[pl.DataFrame]:
     resource = config.default_resource() | config.resource_of({}, {})
-    resource |= runtime.exporter._resource() if runtime.exporter else {}
+    resource |= runtime.exporter.resource() if runtime.exporter else {}
     for start in range(0, len(spans), _SPANS_PER_CHUNK):
         scopes = defaultdict(list)
         for span in spans[start : start + _SPANS_PER_CHUNK]:
