@@ -43,13 +43,24 @@ def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> L
     A run with a `distortion` is stored, but cannot be selected. After Ctrl-C its `ending` is
     `interrupted`.
     """
+    _carry_out(plan, db, budgets, is_turn=False)
+    return find_run(connect(db, budgets=budgets).source, plan.name)
+
+
+def take_turn(plan: Plan, db: Path | None, budgets: Budgets | None) -> Generator:
+    """Add to the run of the plan's name. A distorted turn is not stored, and spoils no other."""
+    return _carry_out(plan, db, budgets, is_turn=True)
+
+
+def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bool) -> Generator:
     path, bodies = store_path(db), bodies_of(plan)
     target = _target(plan)
     scorer = find_scorer(plan.score) if plan.score else None
     with open_writer(path, budgets):  # a store that cannot be written must not cost a run
         pass
     source = connect(path, budgets=budgets).source
-    check_name_is_free(source, plan.name)
+    if not is_turn:
+        check_name_is_free(source, plan.name)
     lines = budgets_in_force(source, None).lines
     budgeted = {line.action for line in lines}
     usual = next((name for name in target.action_names if name in budgeted), None)
@@ -62,14 +73,17 @@ def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> L
             asyncio.run(generator.run(watcher.look))
         finally:
             watcher.close()
+        if is_turn and len(generator.measured) and find_distortion(generator):
+            return generator
         if scorer:
             score_answers(generator.measured, bodies, scorer, interrupts)
         through_server = _store(generator, action, path, budgets)
         if not len(generator.measured):
             raise NothingMeasured(_why_nothing(generator))
-        if through_server and isinstance(target, HttpTarget):
-            _wait_for_server_spans(source, generator)
-    return find_run(source, plan.name)
+        if through_server and isinstance(target, HttpTarget) and not is_turn:
+            answered = len(generator.measured) - len(generator.measured.errors)
+            wait_for_server_spans(source, plan.name, answered, interrupts)
+    return generator
 
 
 def check_name_is_free(source: Source, name: str) -> None:
@@ -107,7 +121,7 @@ def _store(generator: Generator, action: str, path: Path, budgets: Budgets | Non
     early = {names.ACTION: action, names.LOAD_RUN: generator.warm_up_name}
     tables = [target.own_spans(), as_spans(generator.warm_up, target.kind, early)]
     if len(generator.measured):
-        described = {**generator.plan.attributes, names.ACTION: action, **_description(generator)}
+        described = {names.ACTION: action, **_description(generator), **generator.plan.attributes}
         tables.append(as_spans(generator.measured, target.kind, described))
     with open_writer(path, budgets) as writer:
         for spans in chain(*tables):
@@ -136,12 +150,12 @@ def _why_nothing(generator: Generator) -> str:
     return f"nothing was measured, because in the warm-up {find_distortion(generator)}"
 
 
-def _wait_for_server_spans(source: Source, generator: Generator) -> None:
-    log, began, interrupts = generator.measured, time.monotonic(), generator.interrupts.count
-    while (joined := joined_requests(source, generator.plan.name)) < len(log) - len(log.errors):
+def wait_for_server_spans(source: Source, name: str, answered: int, stop: Interrupts) -> None:
+    began, earlier = time.monotonic(), stop.count
+    while (joined := joined_requests(source, name)) < answered:
         waited = time.monotonic() - began
         if waited > (_LAST_SPANS_S if joined else _FIRST_SPANS_S):
             return
-        if generator.interrupts.count > interrupts:
+        if stop.count > earlier:
             return
         time.sleep(0.25)
