@@ -1,7 +1,7 @@
 """The way in for notebooks, the command line and the dashboard."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import timedelta
 from pathlib import Path
@@ -17,12 +17,17 @@ from tailgate_analysis.computed_views import with_computed_views
 from tailgate_analysis.frontier.model import Preference
 from tailgate_analysis.frontier.pareto import pareto
 from tailgate_analysis.frontier.typed import read_question
+from tailgate_analysis.load_results import run_result
+from tailgate_analysis.load_runs import load_runs
 from tailgate_analysis.moments import Moment
 from tailgate_analysis.scope import Selection
 from tailgate_analysis.source import Source, as_frame
 from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
 from tailgate_analysis.traits import Trait, common_traits
 from tailgate_analysis.waterfall import Waterfall, waterfall
+from tailgate_analysis.whatif.levers import from_options
+from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.whatif.ranking import rank
 from tailgate_budgets import Budgets, BudgetsFile
 from tailgate_budgets.prices import Prices, load_prices
 from tailgate_sql.client import Client, FileClient
@@ -145,6 +150,29 @@ class Connection:
             prices = load_prices(prices, beside=self.source.budgets().path)
         found = pareto(self.source, Selection(action=action, **filters), question, prices)
         return pl.DataFrame([each.as_row() for each in found.variants], infer_schema_length=None)
+
+    def load_runs(self, sweep: str | None = None) -> pl.DataFrame:
+        """The verdict and figures of the newest load runs, or of one sweep's."""
+        runs = [run for run in load_runs(self.source) if sweep in (None, run.sweep)]
+        rows = (run_result(self.source, run).as_row() for run in runs)
+        flat = [{k: v for k, v in row.items() if not isinstance(v, dict | list)} for row in rows]
+        return pl.DataFrame(flat, infer_schema_length=None)
+
+    def whatif(
+        self,
+        action: str,
+        levers: Mapping[str, object] | None = None,
+        *,
+        metric: str | None = None,
+        percentile: float | None = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """One prediction for levers such as `{"scale": {"decode": 0.5}}`; with none, a ranking."""
+        chosen = from_options(**(levers or {}))
+        study = Study(self.traffic(action, **filters), action)
+        if chosen:
+            return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
+        return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
 
     def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
         return waterfall(self.source, trace_id, span_id)

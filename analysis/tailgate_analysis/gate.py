@@ -6,6 +6,8 @@ from enum import IntEnum
 from tailgate_analysis.change.compare import compare
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.gate_sides import Sides
+from tailgate_analysis.load_backlog import backlog_grows
+from tailgate_analysis.load_runs import find_run
 from tailgate_analysis.traffic import Traffic
 from tailgate_analysis.verdicts import Status, mostly_failed
 from tailgate_analysis.wording import counted
@@ -90,7 +92,8 @@ def check(traffic: Traffic, *, allow_unclear: bool = False, may_lack_budgets: bo
         is_excused = status.budget.step is not None or (allow_unclear and status.looks_within)
         return status.verdict == "unclear" and not is_excused
 
-    return Gate(statuses, unsettled=list(filter(holds_up_gate, statuses)))
+    unsettled = list(filter(holds_up_gate, statuses))
+    return Gate(statuses, unsettled=unsettled, failure=_overload(traffic))
 
 
 def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
@@ -104,6 +107,15 @@ def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
         if each.action not in with_own_budget and _lacks_evidence(each, sides, allow_unclear)
     ]
     return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled)
+
+
+def _overload(traffic: Traffic) -> str | None:
+    """However its percentiles stand, a run whose queue kept growing was only too short to fail."""
+    if (name := traffic.scope.load_run) is None:
+        return None
+    run = find_run(traffic.source, name)
+    grows = backlog_grows(traffic.sample(run.action).duration, run.rate)
+    return "the backlog kept growing" if grows or run.ending == "overload" else None
 
 
 def _with_own_budget(statuses: list[Status]) -> set[str]:

@@ -25,7 +25,7 @@ def choose(
     """`baseline` is a release, a range, or a store of its own. The window selects the candidate."""
     if candidate and selection.release:
         raise TailgateError("--candidate and --release both name the candidate; keep one")
-    is_named = bool(candidate or selection.release)
+    is_named = bool(candidate or selection.release or selection.load_run)
     has_window = bool(selection.since or selection.until)
     if candidate:
         after = side(source, selection, candidate)
@@ -61,6 +61,8 @@ def _baseline(
 ) -> Traffic:
     """Taken whole, and in the candidate's environment if it ran there."""
     whole = replace(selection, release=None, since=None, until=None)
+    if isinstance(baseline, Source) and selection.load_run:
+        whole = replace(whole, load_run="latest")  # the one that was saved
     for choice in (replace(whole, environment=selection.environment or environment), whole):
         if isinstance(baseline, Source):
             before = Traffic(baseline, replace(choice, since="all"))

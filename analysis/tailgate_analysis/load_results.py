@@ -21,8 +21,8 @@ from tailgate_budgets.model import DEFAULT_PERCENTILE, percentile_key
 RunVerdict = Literal["ok", "unclear", "breach", "distorted"]
 
 ENDINGS = {
-    "settled": "its interval was narrow enough",
-    "duration": "its time was up",
+    "settled": "the interval was narrow enough",
+    "duration": "the time was up",
     "requests": "it had sent all its requests",
     "arrivals": "the recorded arrivals ran out",
     "overload": "the backlog kept growing",
@@ -101,13 +101,17 @@ def describe_run(run: LoadRun) -> str:
     )
 
 
+def run_traffic(source: Source, run: LoadRun) -> Traffic:
+    return Traffic(source, Selection(load_run=run.name))
+
+
 def run_result(source: Source, run: LoadRun) -> RunResult:
     if run.distortion:
         return RunResult(run, "distorted", run.distortion)
-    traffic, action = Traffic(source, Selection(load_run=run.name, environment="all")), run.action
+    traffic, action = run_traffic(source, run), run.action
     sample, statuses = traffic.sample(action), traffic.statuses(action)
     percent = traffic.budgets.percentiles(action)[0]
-    grows = run_backlog_grows(run, sample)
+    grows = backlog_grows(sample.duration, run.rate) or run.ending == "overload"
     verdict, why, seems_to_hold = _judge(_deciding(statuses), sample, grows)
     sending_s = max(run.seconds, 1 / (run.rate or 1))
     # Answers to an overload go on coming after the last request was sent.
@@ -134,10 +138,6 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
         prefill_is_estimate=sample.prefill_is_estimate,
         statuses=statuses,
     )
-
-
-def run_backlog_grows(run: LoadRun, sample: Sample) -> bool:
-    return run.ending == "overload" or backlog_grows(sample.duration, run.rate)
 
 
 def _deciding(statuses: list[Status]) -> list[Status]:

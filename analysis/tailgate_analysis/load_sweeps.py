@@ -42,11 +42,15 @@ class Sweep:
         return beyond[0] if beyond and beyond[0].verdict != "distorted" else None
 
     @property
+    def failing(self) -> RunResult | None:
+        return next((each for each in self.results if each.verdict == "breach"), self.knee)
+
+    @property
     def takeover(self) -> tuple[str, float, float] | None:
-        """The step that grew most up to the knee, with its times at the lowest rate and there."""
-        if not (self.knee and self.holding and self.knee.steps):
+        """The step that grew most, with its times at the lowest rate and where the budget fails."""
+        if not (self.failing and self.failing.steps):
             return None
-        before, after = self.results[0].steps, self.knee.steps
+        before, after = self.results[0].steps, self.failing.steps
         step = max(after, key=lambda name: after[name] - before.get(name, 0))
         has_grown = after[step] - before.get(step, 0) > 0.1 * sum(after.values())
         if not has_grown or set(after) == {_NO_STEP}:
@@ -68,20 +72,26 @@ class Sweep:
         )
         return f"{held}, and {_fails(knee)} at {show_rate(knee.run.rate)}." if knee else f"{held}."
 
+    def takeover_sentence(self) -> str | None:
+        if not (self.failing and self.takeover):
+            return None
+        knee, (step, before, after) = self.failing, self.takeover
+        return (
+            f"At {show_rate(knee.run.rate)}, {step} has grown most: it is {show_value(after)} "
+            f"({after / sum(knee.steps.values()):.0%}) of the {percentile_key(knee.percentile)}, "
+            f"against {show_value(before)} at {show_rate(self.results[0].run.rate)}."
+        )
+
     def remarks(self) -> list[str]:
         highest, knee, last = self.highest, self.knee, self.results[-1]
         remarks = []
-        if knee and (takeover := self.takeover):
-            step, before, after = takeover
-            remarks.append(
-                f"There {step} has taken over: {show_value(after)} of the "
-                f"{percentile_key(knee.percentile)} ({after / sum(knee.steps.values()):.0%}), "
-                f"against {show_value(before)} at {show_rate(self.results[0].run.rate)}."
-            )
         if doubted := [each for each in (highest, knee) if each and each.verdict == "unclear"]:
             rates = " and ".join(show_rate(each.run.rate) for each in doubted)
             settled = self.highest_settled
-            sure = f"It surely holds at {show_rate(settled.run.rate)}. " if settled else ""
+            is_news = settled and settled is not highest
+            sure = (
+                f"It is settled at {show_rate(settled.run.rate)}. " if settled and is_news else ""
+            )
             remarks.append(
                 f"{sure}At {rates} the requests were too few to be sure, so the observed values "
                 "decide; a longer --duration would settle it."

@@ -31,17 +31,20 @@ def show_filters(context: Context, place: Place, snapshot: Snapshot | None) -> N
     releases, environments = snapshot.keep("filters", names) if snapshot else names()
     usual = f"Default ({show_value(source.budgets().window_ms)})"
     windows = {"": "Whole release" if place["release"] else usual} | _WINDOWS
+    if place["run"]:
+        windows = {"": "Whole run"}
     current = "Custom range" if place["since"] or place["until"] else None
     controls.choice(
         "Window", "last", windows, width=140, current=current, clears=("since", "until")
     )
     named = {name: name for name in releases}
     controls.choice("Release", "release", {"": "All releases"} | named, width=140)
-    in_use = sum(bool(place[name]) for name in ("since", "until", "environment", "where"))
+    in_use = sum(bool(place[name]) for name in ("since", "until", "environment", "where", "run"))
     with st.popover(f"Filters ({in_use})" if in_use else "Filters"):
         controls.text("From (UTC)", "since", "2h, or 2026-01-31 14:00", ["last"], width=340)
         controls.text("To (UTC)", "until", "now")
         known = {"": "Default"} | {name: name for name in environments}
         pooled = {"none": "Unlabelled", "all": "All, pooled"}
         controls.choice("Environment", "environment", known | pooled, labelled=True)
+        controls.text("Load run, in place of real traffic", "run", "latest, or its name")
         controls.text("Where (SQL over requests)", "where", "input_tokens > 2000")

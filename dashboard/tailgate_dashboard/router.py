@@ -23,11 +23,13 @@ _PAGES = {
     "profile": "Profile",
     "regressions": "Regressions",
     "requests": "Requests",
+    "whatif": "What-if",
+    "load": "Load",
     "frontier": "Frontier",
     "sql": "SQL",
     "setup": "Setup",
 }
-_PAGES_OF_AN_ACTION = ("action", "profile", "requests", "frontier")
+_PAGES_OF_AN_ACTION = ("action", "profile", "requests", "whatif", "frontier")
 # Lists and results hold still while they are read.
 _LIVE_PAGES = ("", "action", "setup")
 _REFRESH_SECONDS = 5

@@ -14,6 +14,8 @@ _IN_THE_DASHBOARD = {
     "use --since all, or name a window there": "choose All data above, or a range under Filters",
     "Choose with --environment": "Choose one under Filters",
     "make --since earlier than --until": "make From earlier than To",
+    "see one with --load-run latest": "see them on the Load page",
+    "a longer --duration": "a longer run",
     "--where is no": "The filter is no",
 }
 
@@ -50,6 +52,7 @@ def draw_title(visit: Visit, title: str, *beside: Content, action: str | None = 
         muted(scope.describe().removesuffix(" · simulated data")),
         [muted(" · where "), tag("code", place["where"])] if place["where"] else None,
         [muted(" · "), link(place.but(since=None, until=None), "Zoom out")] if is_zoomed else None,
+        [muted(" · "), link(place.but(run=None), "Real traffic")] if place["run"] else None,
         broken and notice(f"The last good budgets are still in force. {broken}", kind="error"),
         (notice(reworded(note)) for note in notes),
     )

@@ -26,7 +26,12 @@ _WORST_FIRST = ("regression", "unclear", "improvement", "no_change")
 
 
 def side(source: Source, selection: Selection, typed: str) -> Traffic:
-    """The requests of a release, or of a range written `FROM..TO` with either end left open."""
+    """The requests of a release, or of a range written `FROM..TO` with either end left open.
+
+    `run:NAME` is a load run.
+    """
+    if typed.startswith("run:"):
+        return Traffic(source, replace(selection, load_run=typed.removeprefix("run:")))
     since, is_range, until = typed.partition("..")
     if not is_range:
         return Traffic(source, replace(selection, release=typed, ends_now=False))

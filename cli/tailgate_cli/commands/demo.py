@@ -56,10 +56,12 @@ def demo(
 
 def _fill(store: Path) -> None:
     from tailgate_cli.demo.history import simulate
+    from tailgate_cli.demo.load_sweep import simulate_sweep
     from tailgate_cli.writing import open_writer
 
     with open_writer(store) as writer:
-        writer.write(simulate(time.time_ns()))
+        now_ns = time.time_ns()
+        writer.write(simulate(now_ns).vstack(simulate_sweep(now_ns)))
 
 
 def _default_port() -> int:

@@ -12,8 +12,8 @@ from tailgate import attributes as names
 from tailgate_cli.demo import scenario
 from tailgate_cli.demo.scenario import Floats, Model, Prompt, Spread
 from tailgate_cli.demo.stacks import sampled
-from tailgate_cli.demo.traces import Attributes, Flags, Traces, only
-from tailgate_collector.span_table import SCHEMA, Kind
+from tailgate_cli.demo.traces import Attributes, Flags, Traces, as_span_table, only
+from tailgate_collector.span_table import Kind
 
 _HOUR_NS = 3_600 * 10**9
 # The daily curve follows `now` and not the clock, so that the story is the same at any hour.
@@ -131,11 +131,7 @@ def simulate(now_ns: int, seed: int = 0) -> pl.DataFrame:
         spans = day.finish(action, {**tags, **_ACTIONS[action](day)}, now_ns)
         deployment = day.release * len(scenario.REGIONS) + day.region
         frames.append(spans.with_columns(resource=resources.gather(deployment[spans["row"]])))
-    spans = pl.concat(frames).with_columns(follows=False, scope=pl.lit("tailgate"))
-    return spans.select(
-        (pl.col(name) if name in spans.columns else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in SCHEMA.items()
-    ).rechunk()
+    return as_span_table(pl.concat(frames))
 
 
 def _arrivals(rng: np.random.Generator, per_s: float) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tailgate import attributes as names
 from tailgate_cli.demo.scenario import Floats, ModelUnavailable
-from tailgate_collector.span_table import Kind, Status
+from tailgate_collector.span_table import SCHEMA, Kind, Status
 
 Flags = NDArray[np.bool_]
 Attributes = Mapping[str, Any]  # a constant, or a value for each request; null is absent
@@ -97,6 +97,14 @@ class Traces:
 
     def _new_ids(self) -> NDArray[np.uint64]:
         return self.rng.integers(1, 2**64, self.count, np.uint64)
+
+
+def as_span_table(spans: pl.DataFrame) -> pl.DataFrame:
+    spans = spans.with_columns(follows=False, scope=pl.lit("tailgate"))
+    return spans.select(
+        (pl.col(name) if name in spans.columns else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in SCHEMA.items()
+    ).rechunk()
 
 
 def only(where: Flags, value: Any) -> pl.Series:

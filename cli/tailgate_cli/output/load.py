@@ -17,11 +17,12 @@ def run_blocks(result: RunResult, traffic: Traffic) -> list[Block]:
     run = result.run
     blocks: list[Block] = [
         Styled(result.line(), "bold"),
-        f"Run {run.name}: {describe_run(run)}. It ended as {ENDINGS[run.ending]}.",
+        f"Run {run.name}: {describe_run(run)}.",
         "",
         _rates_table([result]),
         "",
-        f"The generator sent {show_value(run.lag_p99_ms)} late at p99.",
+        f"The generator's lag was {show_value(run.lag_p99_ms)} at p99. "
+        f"It stopped because {ENDINGS[run.ending]}.",
     ]
     if result.errors:
         kinds = ", ".join(f"{kind} × {count:,}" for kind, count in result.errors.items())
@@ -33,7 +34,7 @@ def sweep_blocks(sweep: Sweep) -> list[Block]:
     first = sweep.results[0].run
     return [
         Styled(sweep.headline(), "bold"),
-        *sweep.remarks(),
+        *filter(None, [sweep.takeover_sentence(), *sweep.remarks()]),
         f"Sweep {sweep.name} of {first.action}, to {first.target}. Its runs are named NAME@RATE.",
         "",
         _rates_table(sweep.results, _growing_steps(sweep.results)),
