@@ -18,6 +18,8 @@ from tailgate_collector.conventions.resources import describe_resources
 from tailgate_collector.span_table import SCHEMA, TRACE, Kind, Status
 from tailgate_sql.facts import Facts, lists
 
+_NEVER = np.iinfo(np.int64).max
+
 
 def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = ()) -> Facts:
     """`spans` holds at least one span, each once, and every known span of their traces."""
@@ -64,6 +66,11 @@ def _nodes(spans: pl.DataFrame) -> pl.DataFrame:
     consumes = (kind == Kind.CONSUMER) & (kind[parent] == Kind.PRODUCER)
     start, end = nodes["start_ns"].to_numpy(), nodes["end_ns"].to_numpy()
     shift = clock_shifts(parent, start, end, answers_client)
+    # A race's loser may run on, in a thread or a server, after the wait for it has ended.
+    loser = nodes["race_loser"].fill_null(False).to_numpy() & has_parent
+    given_up = np.where(loser, end + shift, _NEVER)
+    if loser.any():
+        given_up = trees.fold_ancestors(parent, given_up, np.minimum)
     columns = {
         "node": np.arange(len(parent)),
         "parent": parent,
@@ -71,6 +78,8 @@ def _nodes(spans: pl.DataFrame) -> pl.DataFrame:
         "is_request": planted.is_request,
         "answers_client": answers_client,
         "never_charged": has_parent & (follows | consumes),
+        "lost": given_up < _NEVER,
+        "given_up_ns": given_up,
         "shift_ns": shift,
         "start_ns": start + shift,
         "end_ns": end + shift,
@@ -86,12 +95,13 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         pl.col("stated_step").is_null()
     )
     is_call = pl.col("model_call").fill_null(False)
-    adoptable = nodes.select((is_call | pl.col("marked")) & ~pl.col("never_charged")).to_series()
+    unawaited = pl.col("never_charged") | pl.col("lost")
+    adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
     times = (nodes[name].to_numpy() for name in ("parent", "start_ns", "end_ns"))
     parent = pl.Series(adoptive_parents(adoptable.to_numpy(), *times))
     adopted = pl.col("parent") != parent
     real = nodes.select(
-        *("root", "start_ns", "end_ns", "step", "remainder", "never_charged"),
+        *("root", "start_ns", "end_ns", "given_up_ns", "step", "remainder", "never_charged"),
         parent=parent,
         adopted=adopted,
         cancelled=cancelled,
@@ -103,6 +113,7 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         *("start_ns", "end_ns", "step", "counted"),
         parent="node",
         root=nodes["root"].gather(phases["node"]),
+        given_up_ns=nodes["given_up_ns"].gather(phases["node"]),
     )
     return pl.concat([real, derived], how="diagonal", rechunk=True).fill_null(False)
 
@@ -179,8 +190,10 @@ def _step_facts(timed: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
 def _declared_budgets(nodes: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
     """An action or step without a budget is listed too, as it may have had one before."""
     is_action = pl.col("action").is_not_null()
+    generated = nodes.filter(pl.col("load_run").is_not_null())["node"].implode()
     return (
         nodes.lazy()
+        .filter(~pl.col("root").is_in(generated))  # the server's own request declares them
         .filter(pl.when("is_request").then(is_action).otherwise(pl.col("marked") & ~is_action))
         .select("root", pl.col("budget").fill_null(""), step=pl.when(~is_action).then("step"))
         .join(requests.lazy(), on="root")

@@ -46,7 +46,8 @@ def identify_calls(nodes: pl.DataFrame, parent: Ints) -> Identity:
             # A client that was moved has neighbours where it is, and where it was.
             for home in [nested.copy(), parent] if (nested != parent).any() else [parent]:
                 _nest_engines(spans, nested, home, describes, engine)
-    call, shared = _innermost_calls(nested, describes, nodes["end_ns"].to_numpy())
+    awaited_until = np.where(nodes["lost"].to_numpy(), 0, nodes["end_ns"].to_numpy())
+    call, shared = _innermost_calls(nested, describes, awaited_until)
     return Identity(describes, nested, call, shared, _carriers(parent, nested), repeated)
 
 

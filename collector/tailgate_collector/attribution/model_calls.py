@@ -213,7 +213,7 @@ def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
             *map(outermost, ["chunk_ns", "made_ns", "best"]),
             pl.col("end_ns", "longest_gap_ms", "decode_start", "streaming").max(),
             pl.col("decode_ns", "output_tokens").last(ignore_nulls=True),
-            pl.col("is_call").any(),
+            pl.col("is_call", "lost").any(),
         )
         .filter("is_call")
         .with_columns(

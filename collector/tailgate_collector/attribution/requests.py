@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tailgate_collector.attribution import names, trees
+from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.model_calls import Calls
 from tailgate_collector.attribution.scores import request_scores
@@ -37,6 +37,10 @@ def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.Dat
     )
     totals = _totals(nodes, calls.identity, roots["node"])
     labels = {name: _first_label(nodes, name, roots["node"]) for name in _SPAN_LABELS}
+    if roots["load_run"].count():  # a load generator takes the release of whoever answered
+        answered = _first_label(nodes, "release", roots["node"])
+        labels["release"] = answered.zip_with(roots["load_run"].is_not_null(), roots["release"])
+    labels["load_run"] = load_runs.run_labels(nodes)
     return (
         roots.with_columns(
             action=_action_names(roots), scores=request_scores(nodes, roots), **totals, **labels
@@ -126,12 +130,12 @@ def _last_calls(calls: pl.DataFrame) -> pl.LazyFrame:
     return (
         calls.lazy()
         .with_columns(pl.col("time_per_token_ms").fill_null(per_token))
-        .sort("end_ns", "call")
+        .sort(~pl.col("lost"), "end_ns", "call")  # nobody saw the answer of a race's loser
         .group_by("root")
         .agg(
             pl.col("first_token_ns").last(),
             pl.col("model", "time_per_token_ms", "phase_source").last(ignore_nulls=True),
-            pl.col("longest_gap_ms").max(),
+            pl.col("longest_gap_ms").filter(~pl.col("lost")).max(),
             call_streaming=pl.col("streaming").last(),
             model_calls=pl.len(),
         )

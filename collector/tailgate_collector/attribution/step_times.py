@@ -11,6 +11,7 @@ def step_times(timed: pl.DataFrame) -> pl.DataFrame:
     code = timed["step"].rank("dense").cast(pl.Int64).to_numpy()
     parent, root = timed["parent"].to_numpy(), timed["root"].to_numpy()
     start, end = timed["start_ns"].to_numpy(), timed["end_ns"].to_numpy()
+    end = np.clip(timed["given_up_ns"].to_numpy(), start, end)
     group = root * (code.max(initial=0) + 1) + code
     order = np.lexsort((start, group))
     first = np.flatnonzero(np.diff(group[order], prepend=-1))

@@ -130,7 +130,7 @@ class _Stream(StandsIn):
 
 
 def _generator(stream: _Stream) -> Generator[Any, None, Any]:
-    return (yield from stream)  # type: ignore[func-returns-value]
+    return (yield from stream)
 
 
 def _ended(value: Any) -> Generator[Any, None, Any]:
