@@ -28,6 +28,7 @@ from tailgate_cli.commands import (
     serve,
     sql,
     try_alerts,
+    whatif,
 )
 from tailgate_cli.output.terminal import LogToTerminal, say_error
 
@@ -45,6 +46,7 @@ for command in (
     load.load,
     compare.compare,
     regressions.regressions,
+    whatif.whatif,
     pareto.pareto,
     sql.sql,
     export.export,

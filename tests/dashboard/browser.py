@@ -9,7 +9,18 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
-PAGES = ("", "action", "profile", "regressions", "requests", "load", "frontier", "sql", "setup")
+PAGES = (
+    "",
+    "action",
+    "profile",
+    "regressions",
+    "requests",
+    "whatif",
+    "load",
+    "frontier",
+    "sql",
+    "setup",
+)
 VIEWS = (
     *(f"action?tab={tab}" for tab in ("distribution", "model", "load", "split")),
     *(f"setup?view={view}" for view in ("health", "budgets")),

@@ -72,8 +72,30 @@ class Replay:
         gaps = self.gaps[events].clip(0) * waited_for
         return np.minimum(np.bincount(self.structure.owner[events], gaps, self.size), self.length)
 
+    @cached_property
+    def waits(self) -> Flags:
+        """The nodes that are a wait in a queue, whatever their action."""
+        waits = self.flag("has_depth") | (self.nodes["step"] == "queue").to_numpy()
+        waits[self.parent[self.parent >= 0]] = False
+        return waits & (self.parent >= 0)
+
+    @cached_property
+    def began_ns(self) -> Floats:
+        """When each request began, counted from the first."""
+        began = self.nodes["start_ns"].head(len(self.requests)).to_numpy()
+        return np.asarray(began - began.min(), np.float64)
+
+    @cached_property
+    def nodes_by_step(self) -> dict[str, Ints]:
+        own = self.nodes.select("step").with_row_index("node").filter(self.of_action)
+        groups = own.group_by("step", maintain_order=True)
+        return {step: group["node"].cast(pl.Int64).to_numpy() for (step,), group in groups}
+
     def is_step(self, *steps: str) -> Flags:
-        return np.asarray(self.nodes["step"].is_in(steps).to_numpy() & self.of_action)
+        marked = np.zeros(self.size, np.bool_)
+        for step in self.nodes_by_step.keys() & steps:
+            marked[self.nodes_by_step[step]] = True
+        return marked
 
     def checked(self, step: str) -> str:
         if step not in self.steps:

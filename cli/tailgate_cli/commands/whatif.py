@@ -1,0 +1,85 @@
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from tailgate_cli.options import Format, Output, Reading, reads_store
+from tailgate_cli.output.document import Block, Heading, show
+from tailgate_cli.output.terminal import deliver, warn
+
+
+def _lever(meaning: str, metavar: str | None = None) -> Any:
+    return Option(help=meaning, metavar=metavar, rich_help_panel="Levers")
+
+
+def _switch(name: str, meaning: str) -> Any:
+    return Option(name, help=meaning, rich_help_panel="Levers")
+
+
+Several = list[str] | None
+
+
+@reads_store
+def whatif(
+    reading: Reading,
+    scale: Annotated[Several, _lever("A step takes this times as long.", "STEP=0.5")] = None,
+    remove: Annotated[Several, _lever("A step is left out.", "STEP")] = None,
+    parallel: Annotated[
+        Several, _lever("Two steps, or the calls of one, start together.", "STEP,STEP")
+    ] = None,
+    shorten_output: Annotated[str | None, _lever("Answers shrink to this share.", "0.5")] = None,
+    max_tokens: Annotated[str | None, _lever("Answers stop at this many tokens.", "N")] = None,
+    no_reasoning: Annotated[bool, _switch("--no-reasoning", "Models answer at once.")] = False,
+    cache_hit_rate: Annotated[str | None, _lever("This share of requests hit.", "80%")] = None,
+    prefix_hit_rate: Annotated[
+        str | None, _lever("This share of prompt tokens is cached.", "80%")
+    ] = None,
+    stream: Annotated[bool, _switch("--stream", "Users see tokens as they come.")] = False,
+    no_cold_starts: Annotated[bool, _switch("--no-cold-starts", "All is warm.")] = False,
+    slots: Annotated[Several, _lever("A queue has N slots, or +N more.", "QUEUE=N")] = None,
+    load: Annotated[str | None, _lever("Requests arrive this times as fast.", "1.5")] = None,
+    metric: Annotated[
+        Literal["duration", "ttft"] | None,
+        Option(help="What to predict.", show_default="duration; with --stream, ttft"),
+    ] = None,
+    percentile: Annotated[
+        float | None, Option(help="Such as 99.", metavar="P", show_default="the budget's, or 95")
+    ] = None,
+    format: Format = "table",
+    output: Output = None,
+) -> None:
+    """Predict an action's percentile after a change. With no lever, rank the levers."""
+    from tailgate_analysis.whatif.levers import from_options
+    from tailgate_analysis.whatif.prediction import Study, only_action
+    from tailgate_analysis.whatif.ranking import rank
+    from tailgate_cli.output.predictions import prediction_blocks, ranking_blocks
+    from tailgate_cli.output.tables import as_json
+    from tailgate_cli.output.verdicts import window_fields
+
+    levers = from_options(
+        scale=scale,
+        remove=remove,
+        parallel=parallel,
+        shorten_output=shorten_output,
+        max_tokens=max_tokens,
+        no_reasoning=no_reasoning,
+        cache_hit_rate=cache_hit_rate,
+        prefix_hit_rate=prefix_hit_rate,
+        stream=stream,
+        no_cold_starts=no_cold_starts,
+        slots=slots,
+        load=load,
+    )
+    traffic = reading.traffic()
+    study = Study(traffic, only_action(traffic))
+    blocks: list[Block] = [traffic.scope.describe(), Heading(study.action)]
+    if levers:
+        prediction = study.predict(levers, metric, percentile)
+        row, blocks = prediction.as_row(), blocks + prediction_blocks(prediction)
+    else:
+        ranking = rank(study, metric, percentile)
+        row, blocks = ranking.as_row(), blocks + ranking_blocks(ranking)
+    warn(*traffic.notes)
+    if format == "json":
+        deliver(as_json(window_fields(traffic) | row), output)
+    else:
+        show([*blocks, study.basis], markdown=format == "markdown", output=output)
