@@ -17,6 +17,10 @@ from tailgate_analysis.computed_views import with_computed_views
 from tailgate_analysis.frontier.model import Preference
 from tailgate_analysis.frontier.pareto import pareto
 from tailgate_analysis.frontier.typed import read_question
+from tailgate_analysis.hedging.advice import typed_delay, weigh
+from tailgate_analysis.hedging.calls import Hedgeable
+from tailgate_analysis.hedging.model import Point
+from tailgate_analysis.hedging.sentences import answers
 from tailgate_analysis.load_results import run_result
 from tailgate_analysis.load_runs import load_runs
 from tailgate_analysis.moments import Moment
@@ -28,7 +32,7 @@ from tailgate_analysis.waterfall import Waterfall, waterfall
 from tailgate_analysis.whatif.levers import from_options
 from tailgate_analysis.whatif.prediction import Study
 from tailgate_analysis.whatif.ranking import rank
-from tailgate_budgets import Budgets, BudgetsFile
+from tailgate_budgets import Budgets, BudgetsFile, TailgateError
 from tailgate_budgets.prices import Prices, load_prices
 from tailgate_sql.client import Client, FileClient
 from tailgate_sql.opening import store_path
@@ -173,6 +177,26 @@ class Connection:
         if chosen:
             return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
         return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
+
+    def hedging(
+        self,
+        action: str,
+        step: str,
+        after: str | None = None,
+        *,
+        metric: str = "duration",
+        percentile: float | None = None,
+        prices: Path | str | None = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """A row for each delay of a hedge, from at once to never, the delay `after` included."""
+        study = Study(self.traffic(action, **filters), action)
+        budget, delay_ms = study.budget(metric, percentile), typed_delay(after) if after else None
+        found = weigh(Hedgeable(study.replay), step, budget, delay_ms, load_prices(prices))
+        if not found.curve:
+            raise TailgateError(" ".join(answers(found)))
+        recommended = [point == found.recommended for point in found.curve]
+        return _frame(found.curve, Point).with_columns(recommended=pl.Series(recommended))
 
     def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
         return waterfall(self.source, trace_id, span_id)

@@ -24,6 +24,7 @@ PAGES = (
 VIEWS = (
     *(f"action?tab={tab}" for tab in ("distribution", "model", "load", "split")),
     *(f"setup?view={view}" for view in ("health", "budgets")),
+    "whatif?view=hedging",
 )
 _GO = """async ([href, patience]) => {
   const app = document.querySelector("[data-test-script-state]");

@@ -1,7 +1,9 @@
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from tailgate_budgets import TailgateError
 from tailgate_cli.options import Format, Output, Reading, reads_store
 from tailgate_cli.output.document import Block, Heading, show
 from tailgate_cli.output.terminal import deliver, warn
@@ -37,6 +39,13 @@ def whatif(
     no_cold_starts: Annotated[bool, _switch("--no-cold-starts", "All is warm.")] = False,
     slots: Annotated[Several, _lever("A queue has N slots, or +N more.", "QUEUE=N")] = None,
     load: Annotated[str | None, _lever("Requests arrive this times as fast.", "1.5")] = None,
+    hedge: Annotated[
+        str | None,
+        _lever("A slow call is sent twice. With no delay, recommend one.", "STEP=300ms"),
+    ] = None,
+    prices: Annotated[
+        Path | None, Option(help="For a hedge's cost.", metavar="FILE", show_default="prices.toml")
+    ] = None,
     metric: Annotated[
         Literal["duration", "ttft"] | None,
         Option(help="What to predict.", show_default="duration; with --stream, ttft"),
@@ -48,9 +57,13 @@ def whatif(
     output: Output = None,
 ) -> None:
     """Predict an action's percentile after a change. With no lever, rank the levers."""
+    from tailgate_analysis.hedging import advice, sentences
+    from tailgate_analysis.hedging.calls import Hedgeable
     from tailgate_analysis.whatif.levers import from_options
     from tailgate_analysis.whatif.prediction import Study, only_action
     from tailgate_analysis.whatif.ranking import rank
+    from tailgate_budgets.prices import load_prices
+    from tailgate_cli.output.hedging import hedging_blocks
     from tailgate_cli.output.predictions import prediction_blocks, ranking_blocks
     from tailgate_cli.output.tables import as_json
     from tailgate_cli.output.verdicts import window_fields
@@ -69,10 +82,20 @@ def whatif(
         slots=slots,
         load=load,
     )
+    if hedge is not None and levers:
+        raise TailgateError(
+            f"--hedge does not combine with {levers[0].option}; ask about each alone"
+        )
     traffic = reading.traffic()
     study = Study(traffic, only_action(traffic))
     blocks: list[Block] = [traffic.scope.describe(), Heading(study.action)]
-    if levers:
+    if hedge is not None:
+        step, delay_ms = advice.typed(hedge, study.replay.steps)
+        budget = study.budget(metric or "duration", percentile)
+        priced = load_prices(prices, beside=reading.budgets)
+        found = advice.weigh(Hedgeable(study.replay), step, budget, delay_ms, priced)
+        row, blocks = sentences.as_row(found), blocks + hedging_blocks(found)
+    elif levers:
         prediction = study.predict(levers, metric, percentile)
         row, blocks = prediction.as_row(), blocks + prediction_blocks(prediction)
     else:

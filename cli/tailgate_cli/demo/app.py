@@ -72,7 +72,8 @@ class Application:
     @tailgate.action("autocomplete")
     async def autocomplete(self, token: str, typed: str) -> list[str]:
         await self._authenticate(token)
-        async with self._step("prefix_lookup"):
+        stalls = self._rng.random() < scenario.LOOKUP_STALL_RATE
+        async with self._step("prefix_lookup", stalls * scenario.LOOKUP_STALL.one(self._rng)):
             return [word for word in WORDS if word.startswith(typed[:3])]
 
     async def _authenticate(self, token: str) -> str:

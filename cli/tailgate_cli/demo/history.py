@@ -179,7 +179,8 @@ def _summarize(day: _Day) -> Attributes:
 
 def _autocomplete(day: _Day) -> Attributes:
     day.run("auth")
-    day.run("prefix_lookup")
+    stall_ms = day.chance(scenario.LOOKUP_STALL_RATE) * day.draw(scenario.LOOKUP_STALL)
+    day.run("prefix_lookup", extra_ms=stall_ms)
     return {}
 
 

@@ -71,6 +71,8 @@ QUALITY_SIGMA = 0.06
 CACHE_HIT_RATE = 0.25
 MODEL_ERROR_RATE = 0.003
 CANCEL_RATE = 0.005
+LOOKUP_STALL_RATE = 0.08  # one call at a time, which is what hedging cures
+LOOKUP_STALL = Spread(60, 0.25)
 
 STEPS = {
     "auth": Spread(8, 0.3),

@@ -51,7 +51,7 @@ def show(visit: Visit) -> None:
     if place["action"] not in (None, action):
         draw(notice("No request in this selection has the action that was asked for."))
     recorded = snapshot.keep(("frontier", action), lambda: Recorded(traffic, action))
-    prices = _prices(visit)
+    prices = prices_of(visit)
     key = ("frontier", place.but(), repr(prices))
     try:
         found = snapshot.keep(key, lambda: _frontier(visit, recorded, prices))
@@ -70,7 +70,7 @@ def show(visit: Visit) -> None:
     draw(drawing.chart_key() if panels else None, table)
 
 
-def _prices(visit: Visit) -> Prices:
+def prices_of(visit: Visit) -> Prices:
     try:
         return load_prices(beside=visit.context.budgets_file.path)
     except TailgateError as error:

@@ -1,0 +1,33 @@
+"""A weighed hedge as blocks of a document."""
+
+from tailgate_analysis.hedging import sentences
+from tailgate_analysis.hedging.model import Hedging, Point
+from tailgate_cli.output.document import Block, Styled, Table
+from tailgate_cli.output.verdicts import VERDICTS
+
+
+def hedging_blocks(found: Hedging) -> list[Block]:
+    first, *others = sentences.answers(found)
+    blocks: list[Block] = [Styled(first, "bold"), *others]
+    if point := found.asked or found.recommended:
+        blocks.append(sentences.snippet(found, point))
+    if found.curve:
+        blocks.append(_table(found))
+    blocks += [Styled(warning, "yellow") for warning in found.warnings]
+    if found.assumptions:
+        blocks += ["Assumed:", *(f"- {words}" for words in found.assumptions)]
+    return blocks
+
+
+def _table(found: Hedging) -> Table:
+    headers, rows = sentences.curve_table(found)
+
+    def ending(point: Point) -> list[str | Styled]:
+        mark = "recommended" if point == found.recommended else "asked" * (point == found.asked)
+        return [VERDICTS[point.verdict], mark] if point.verdict else [mark]
+
+    return Table(
+        [*headers, *(["Budget"] if found.budget_ms is not None else []), ""],
+        [[*row, *ending(point)] for row, point in zip(rows, found.curve, strict=True)],
+        headers,
+    )
