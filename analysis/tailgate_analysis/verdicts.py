@@ -19,7 +19,6 @@ from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.sample import Flags, Floats, Sample
 from tailgate_analysis.shifts import Shift, Signal, find_shifts
 from tailgate_analysis.steadiness import unsteady
-from tailgate_analysis.wording import counted
 from tailgate_budgets import Budget
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
@@ -72,7 +71,7 @@ def judge(budget: Budget, sample: Sample) -> Status:
             unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
         )
     if budget.is_floor and 0 < status.requests < len(sample):
-        status = status.noting(f"Scored: {status.requests:,} of {counted(len(sample), 'request')}.")
+        status = status.noting(f"Given for {status.requests:,} of {len(sample):,} requests.")
     if budget.metric == "escalation_rate" and status.observed == 0:
         status = status.noting("No request was marked as escalated.")
     if budget.step == "prefill":

@@ -30,6 +30,8 @@ def observed(facts, line, releases):
     )
     if line.metric == "error_rate":
         return (requests["status"] == "error").mean()
+    if line.score:
+        return requests["scores"].str.json_path_match(f"$.{line.score}").cast(float).mean()
     if line.step:
         steps = facts.steps.filter(pl.col("request").is_in(requests["request"].to_list()))
         ms = steps.filter(step=line.step)["wall_ns"] / 1e6
@@ -62,7 +64,7 @@ def test_the_newest_release_breaks_chat_and_nothing_else(facts):
         return [
             (line.action, line.step, line.label)
             for line in budgets.lines()
-            if observed(facts, line, releases) > share * line.target
+            if line.room(observed(facts, line, releases)) < (1 - share) * line.target
         ]
 
     assert above(0.98, RELEASES[:1]) == above(0.98, RELEASES[1:2]) == []

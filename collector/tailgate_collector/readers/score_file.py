@@ -25,6 +25,7 @@ _BLANKS = ("", "null", "none", "nan", "na", "n/a", "#n/a")
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NEXT_DOCUMENT = re.compile(r"\S")
+_CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 _Record = tuple[str, list[object]]  # where it stands, and its three values
 
@@ -141,7 +142,7 @@ def _trace_id(written: object) -> int:
 
 def _name(written: object) -> str:
     name = written.strip() if isinstance(written, str) else ""
-    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+    if not 0 < len(name) <= _LONGEST_NAME or _CONTROL.search(name):
         raise _BadRecord(f"the name must be 1 to {_LONGEST_NAME} printable characters; mend it")
     return name
 

@@ -94,9 +94,10 @@ def _row(traffic: Traffic, standing: Standing, palette: Palette, href: str | Non
 
 
 def _line(status: Status) -> Html:
+    label = status.budget.label
     return tag(
         "div.line",
-        tag("span", verdicts.verdict_mark(status), status.budget.label),
+        tag("span", verdicts.verdict_mark(status), label, title=label),
         verdicts.budget_bar(status),
         tag("span", verdicts.against_ceiling(status)),
         tag("span", verdicts.headroom_text(status)),

@@ -27,7 +27,7 @@ _COLUMNS = {
     "Stretches, oldest first": "plain",
     "Breached": "number",
 }
-_KEY = "✓ within budget, ✕ over, ? unclear, – no data. A short stretch is often unclear."
+_KEY = "✓ within budget, ✕ breached, ? unclear, – no data. A short stretch is often unclear."
 
 
 def trial_report(

@@ -92,7 +92,7 @@ def between(low: float | None, high: float | None, unit: str = "ms") -> str:
 def against_ceiling(status: Status) -> Html:
     unit = status.budget.unit
     observed = ("≈" if status.estimate else "") + show_value(status.observed, unit)
-    joint = ", floor" if status.budget.is_floor else " of"
+    joint = " · floor" if status.budget.is_floor else " of"
     return join(tag("b", observed), muted(f"{joint} {show_value(status.budget.target, unit)}"))
 
 
