@@ -11,6 +11,8 @@ from tailgate_budgets import TailgateError
 
 _AXES: tuple[Preference, ...] = ("latency", "quality", "cost")
 _FEWEST_TO_BEAT_OTHERS = 20
+# Being 1% behind on one axis does not outweigh being over 3% ahead on another.
+_SAME, _WORTH_HAVING = 0.01, 0.03
 _ORDER = ("recommended", "meets", "unclear", "fails")
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _BEST = {"cost": "the cheapest", "quality": "the best-scoring", "latency": "the fastest"}
@@ -38,18 +40,21 @@ def show_cost(cost: float | None, currency: str | None) -> str:
 def choose(
     variants: Sequence[Variant], terms: Terms, prefer: Preference | None, currency: str | None
 ) -> Choice:
-    marked = [replace(each, on_frontier=_is_on_frontier(each, variants)) for each in variants]
+    marked = _with_frontier(variants)
     prefer = _preference(marked, terms, prefer)
     order = (prefer, *(axis for axis in ("quality", "cost", "latency") if axis != prefer))
     ranked = sorted(
-        marked, key=lambda v: (_ORDER.index(v.outcome), *(_loss(v, a) for a in order), v.label)
+        marked,
+        key=lambda v: (_ORDER.index(v.outcome), not v.is_sound, *(_loss(v, a) for a in order)),
     )
-    best, *others = ranked
-    if best.outcome != "meets":
+    if not (meeting := [each for each in ranked if each.outcome == "meets"]):
         return _without_winner(ranked, terms, prefer)
+    best = (_unbeaten(meeting) or meeting)[0]
+    others = [each for each in ranked if each is not best]
+    nearly = "" if best is meeting[0] else f", to within {_SAME:.0%},"
     rivals = [each for each in others if each.outcome == "meets"]
     won = (
-        f"{_BEST[prefer]} of the {len(rivals) + 1} that meet"
+        f"{_BEST[prefer]}{nearly} of the {len(rivals) + 1} that meet"
         if rivals
         else "the only one that is sure to meet"
     )
@@ -73,21 +78,24 @@ def _loss(variant: Variant, axis: str) -> float:
     return math.inf if figure is None else -figure.value if axis == "quality" else figure.value
 
 
-def _is_on_frontier(variant: Variant, variants: Sequence[Variant]) -> bool:
-    """No other is as good on every axis and better on one. An unknown figure is not beaten."""
+def _beats(other: Variant, variant: Variant, axes: Sequence[str]) -> bool:
+    """It is as good on every axis and better on one. An unknown figure is never beaten."""
+    pairs = [(_loss(other, axis), _loss(variant, axis)) for axis in axes]
+    if any(math.isinf(theirs) or math.isinf(own) for theirs, own in pairs):
+        return False
+    gains = [(own - theirs) / (max(abs(own), abs(theirs)) or 1) for theirs, own in pairs]
+    return min(gains) >= 0 < max(gains) or (min(gains) >= -_SAME and max(gains) > _WORTH_HAVING)
+
+
+def _unbeaten(variants: Sequence[Variant]) -> list[Variant]:
     axes = [axis for axis in _AXES if any(getattr(each, axis) for each in variants)]
-    own = [_loss(variant, axis) for axis in axes]
+    return [v for v in variants if not any(_beats(other, v, axes) for other in variants)]
 
-    def beats(other: Variant) -> bool:
-        theirs = [_loss(other, axis) for axis in axes]
-        no_worse = all(a <= b < math.inf for a, b in zip(theirs, own, strict=True))
-        return no_worse and theirs != own
 
-    def counts(each: Variant) -> bool:
-        fewest = min(_FEWEST_TO_BEAT_OTHERS, max(v.requests for v in variants))
-        return each.is_sound and each.latency is not None and each.requests >= fewest
-
-    return counts(variant) and not any(counts(other) and beats(other) for other in variants)
+def _with_frontier(variants: Sequence[Variant]) -> list[Variant]:
+    fewest = min(_FEWEST_TO_BEAT_OTHERS, max(each.requests for each in variants))
+    best = _unbeaten([v for v in variants if v.is_sound and v.latency and v.requests >= fewest])
+    return [replace(each, on_frontier=each in best) for each in variants]
 
 
 def _preference(variants: Sequence[Variant], terms: Terms, asked: Preference | None) -> Preference:
@@ -124,7 +132,13 @@ def _why_lost(variant: Variant, best: Variant, order: Sequence[str]) -> str:
 def _without_winner(ranked: list[Variant], terms: Terms, prefer: Preference) -> Choice:
     unsettled = [each for each in ranked if each.outcome == "unclear"]
     if not unsettled:
-        return Choice(ranked, "none", prefer, f"No variant meets {_wanted(terms)}.")
+        words = f"No variant meets {_wanted(terms)}."
+        sound = [(v.latency.value, v.label) for v in ranked if v.is_sound and v.latency]
+        if sound and min(sound)[0] > terms.latency.target:
+            ms, label = min(sound)
+            over = show_value(ms - terms.latency.target)
+            words += f" The fastest, {label}, would have to lose {over}."
+        return Choice(ranked, "none", prefer, words)
     words = f"Cannot tell yet whether any variant meets {_wanted(terms)}."
     counted_ones = [each for each in unsettled if each.more_requests]
     hopeful = [each for each in counted_ones if each.looks_good] or counted_ones
@@ -145,7 +159,7 @@ def _wanted(terms: Terms) -> str:
     if terms.floor:
         lines.append(f"the {terms.score} floor of {show_value(terms.floor.target, 'score')}")
     errors = f"the limit of {show_value(terms.errors.target, 'rate')} errors"
-    *first, last = [*lines, "the other lines" if lines and terms.others else errors]
+    *first, last = [*lines, "the action's other lines" if lines and terms.others else errors]
     return f"{', '.join(first)} and {last}" if first else last
 
 
@@ -156,7 +170,7 @@ def _figures(variant: Variant, terms: Terms, currency: str | None) -> str:
         quality and f"its {terms.score} score {show_value(quality.value, 'score')}",
         cost and f"its cost {show_cost(cost.value, currency)} per {COST_PER:,} requests",
     )
-    return ", ".join(filter(None, parts)) + "."
+    return ", ".join(part for part in parts if isinstance(part, str)) + "."
 
 
 def _names(labels: Sequence[str]) -> str:

@@ -142,11 +142,18 @@ def _by_model(request: Usage, calls: list[Usage]) -> list[Usage]:
     if len(calls) >= request.calls and {call.model for call in calls} == {request.model}:
         return [request]
     # Two instrumentations may each have recorded a call, side by side.
-    for each in (calls, list({call[1::2]: call for call in calls}.values())):
-        sums = [sum(call[place] or 0 for call in each) for place in (1, 2, 3)]
-        if len(each) == request.calls and sums == [total or 0 for total in request[1:4]]:
+    for each in (
+        calls,
+        list({(call.input_tokens, call.output_tokens): call for call in calls}.values()),
+    ):
+        if len(each) == request.calls and _tokens(each) == _tokens([request]):
             return each
     raise _Uncounted("had calls whose tokens cannot be told apart by model")
+
+
+def _tokens(calls: list[Usage]) -> list[int]:
+    counts = ((call.input_tokens, call.cached_tokens, call.output_tokens) for call in calls)
+    return [sum(filter(None, kind)) for kind in zip(*counts, strict=True)]
 
 
 def _cost_of(usage: Usage, price: Price | None, times: int) -> float:

@@ -17,11 +17,13 @@ from tailgate_analysis.scope import all_of
 from tailgate_analysis.traffic import Traffic
 from tailgate_analysis.wording import listed, nearest_name
 from tailgate_budgets import TailgateError
+from tailgate_sql.text import literal
 
 LOAD_RUN = "load_run"
 MOST_KEYS = 8
 MOST_VARIANTS = 64
 
+_SELF_EVIDENT = ("model", "release", "variant", LOAD_RUN)
 _NOT_SET = "(not set)"
 _MOST_VALUES_TO_OFFER = 24
 
@@ -39,7 +41,16 @@ class Recorded:
 
     @cached_property
     def attributes(self) -> Attributes:
-        return load_attributes(self.traffic, self.action)
+        """What a matrix set outranks a column of that name, which outranks any other attribute."""
+        found = load_attributes(self.traffic, self.action)
+        key, origin = pl.col("key"), pl.col("origin")
+        is_column = key.is_in(found.pairs.filter(origin="column")["key"].unique().to_list())
+        believed = (
+            pl.when(key.is_in(list(self.matrix_keys)))
+            .then(origin == "own")
+            .otherwise(~is_column | (origin == "column"))
+        )
+        return replace(found, pairs=found.pairs.filter(believed))
 
     @cached_property
     def scores(self) -> list[str]:
@@ -50,8 +61,11 @@ class Recorded:
         """What the matrix varied, if this is one."""
         if not self.traffic.scope.load_run:
             return ()
-        varied = self.attributes.pairs.filter(key=names.MATRIX_KEYS)["value"]
-        return tuple(varied[0].split(",")) if len(varied) else ()
+        varied = self.traffic.source.frame(f"""
+            SELECT attributes ->> {literal(names.MATRIX_KEYS)} FROM _request_rows
+            WHERE {self.traffic.condition(self.action)} LIMIT 1
+        """).to_series()
+        return tuple(varied[0].split(",")) if varied.count() else ()
 
     def usual_keys(self) -> tuple[str, ...]:
         """The model, unless releases tell more apart, as those of imported benchmarks do."""
@@ -100,7 +114,7 @@ def sort_requests(
 ) -> tuple[list[Members], list[str]]:
     """The commonest variants, whose samples hold the `quality` metrics; and what is left out."""
     own = [key for key in keys if key != LOAD_RUN]
-    needs_spans = not set(own) <= {*LABELS, *LENGTHS}
+    needs_spans = not set(own) <= {*LABELS, *LENGTHS} or any(part.matrix_keys for part in parts)
     loaded = [part.attributes if needs_spans else part.columns for part in parts]
     if needs_spans:
         _check_keys(own, [key for attributes in loaded for key in attributes.keys()])  # noqa: SIM118
@@ -192,5 +206,5 @@ def _where(attributes: Attributes, key: str, having: list[str] | None, every: pl
 def _named(key: str, value: str | None, keys: int) -> str:
     """A name such as a model's speaks for itself; a number or a flag needs its key."""
     shown = _NOT_SET if value is None else value or "(empty)"
-    is_name = value and re.search(r"[^\W\d]{2}", value) and value not in ("true", "false")
-    return shown if is_name and (keys == 1 or key in ("model", LOAD_RUN)) else f"{key}={shown}"
+    is_name = value and re.search(r"[^\W\d]", value) and value not in ("true", "false")
+    return shown if is_name and (keys == 1 or key in _SELF_EVIDENT) else f"{key}={shown}"

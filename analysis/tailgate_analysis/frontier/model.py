@@ -1,10 +1,12 @@
 """What is asked of the frontier, and what it answers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tailgate_budgets import Budget
+from tailgate_budgets import Budget, TailgateError
+from tailgate_budgets.model import MAX
 
 Preference = Literal["cost", "quality", "latency"]
 Outcome = Literal["recommended", "meets", "unclear", "fails"]
@@ -26,6 +28,22 @@ class Question:
     max_errors: float | None = None
     headroom: float = HEADROOM
     prefer: Preference | None = None
+
+    def __post_init__(self) -> None:
+        if self.metric not in ("duration", "ttft"):
+            raise TailgateError(f"the metric {self.metric!r} is unknown; use duration or ttft")
+        if self.prefer not in (None, "cost", "quality", "latency"):
+            raise TailgateError(f"cannot prefer {self.prefer!r}; use cost, quality or latency")
+        if self.percentile is not None and not 1 <= self.percentile <= MAX:
+            raise TailgateError("a percentile lies between 1 and 100; write one like 95")
+        if self.budget_ms is not None and not 0 < self.budget_ms < math.inf:
+            raise TailgateError("a budget is a positive duration; write one like 1.2s")
+        if not 0 <= self.headroom < 1:
+            raise TailgateError("headroom is a share below 100%; write one like 20%")
+        if self.max_errors is not None and not 0 < self.max_errors <= 1:
+            raise TailgateError("the errors allowed are a share above zero; write one like 1%")
+        if self.floor is not None and not math.isfinite(self.floor):
+            raise TailgateError("a floor is a number; write one like 0.8")
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,10 @@ class Figure:
     low: float | None  # None while too few requests leave this side unbounded
     high: float | None
     requests: int
+
+    def rests_on_fewer(self, requests: int) -> bool:
+        """Than its variant has, by enough to be worth showing."""
+        return self.requests < 0.98 * requests
 
 
 @dataclass(frozen=True, kw_only=True)

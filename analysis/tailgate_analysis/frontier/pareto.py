@@ -108,7 +108,10 @@ def _notes(
     if len(members) == 1:
         yield f"Every request has the same {listed(keys)}, so there is nothing to compare."
     elif is_matrix:
-        yield "This is a matrix: its variants took turns, on the same questions."
+        yield (
+            "This is a matrix: its variants took turns on the same questions, and its figures "
+            "hold for those questions, at its rate."
+        )
     else:
         yield (
             "These groups were recorded, so their questions, load and times may differ too. "
@@ -123,7 +126,8 @@ def _notes(
     elif terms.floor is None:
         yield f"There is no floor on {terms.score}, so no variant scores too low."
     if terms.errors_assumed:
-        yield f"There is no `max_errors`, so {show_value(terms.errors.target, 'rate')} is assumed."
+        most = show_value(terms.errors.target, "rate")
+        yield f"There is no `max_errors`, so a variant passes if at most {most} were seen to fail."
     if not prices:
         yield "There are no prices, so cost is not compared; give yours in `prices.toml`."
     elif prices.note:

@@ -16,7 +16,6 @@ ASSUMED_MAX_ERRORS = 0.05
 def terms_for(
     action: str, lines: Sequence[Budget], scores: Sequence[str], question: Question
 ) -> Terms:
-    _check(question)
     own = [line for line in lines if line.step is None]
     timed = [line for line in own if line.metric == question.metric]
     usual = next((line.percentile for line in timed if line.percentile != MAX), None)
@@ -45,23 +44,6 @@ def terms_for(
         not (stated_errors or question.max_errors),
         tuple(line for line in own if line not in (plotted, stated_floor, stated_errors)),
     )
-
-
-def _check(question: Question) -> None:
-    if question.metric not in ("duration", "ttft"):
-        raise TailgateError(f"the metric {question.metric!r} is unknown; use duration or ttft")
-    if question.prefer not in (None, "cost", "quality", "latency"):
-        raise TailgateError(f"cannot prefer {question.prefer!r}; use cost, quality or latency")
-    if question.percentile is not None and not 1 <= question.percentile <= MAX:
-        raise TailgateError("a percentile lies between 1 and 100; write one like 95")
-    if question.budget_ms is not None and not 0 < question.budget_ms < math.inf:
-        raise TailgateError("a budget is a positive duration; write one like 1.2s")
-    if not 0 <= question.headroom < 1:
-        raise TailgateError("headroom is a share below 100%; write one like 20%")
-    if question.max_errors is not None and not 0 < question.max_errors <= 1:
-        raise TailgateError("the errors allowed are a share above zero; write one like 1%")
-    if question.floor is not None and not math.isfinite(question.floor):
-        raise TailgateError("a floor is a number; write one like 0.8")
 
 
 def _score(own: Sequence[Budget], scores: Sequence[str], question: Question) -> str | None:

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tailgate_analysis.frontier.members import MOST_KEYS, MOST_VARIANTS
+from tailgate_analysis.frontier.members import LOAD_RUN, MOST_KEYS, MOST_VARIANTS
 from tailgate_budgets import TailgateError
 from tailgate_budgets.syntax import read_file
 from tailgate_budgets.values import BadEntry, Entry, shorten
@@ -25,6 +25,11 @@ class Setting:
 
     labels: Mapping[str, Any]  # the attributes that its requests get
     changes: Mapping[str, Any]  # what it sets in the URL, body or keyword arguments
+    target: str | None = None  # in place of the command's
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.labels.items())
 
 
 def matrix_of(varied: Sequence[str], file: Path | None) -> list[Setting]:
@@ -49,6 +54,7 @@ def matrix_of(varied: Sequence[str], file: Path | None) -> list[Setting]:
         Setting(
             {key: value for step in steps for key, value in step.labels.items()},
             {key: value for step in steps for key, value in step.changes.items()},
+            next((step.target for step in steps if step.target), None),
         )
         for steps in product(*axes.values())
     ]
@@ -85,6 +91,8 @@ def _json(text: str) -> Any:
 def _axis(key: str, values: Sequence[Any]) -> list[Setting]:
     if not _KEY.fullmatch(key) or not values:
         raise BadEntry("write a name and its values, as in k=1,2,4")
+    if key == LOAD_RUN or key.startswith("tailgate."):
+        raise BadEntry("that name is Tailgate's own; set it under [variants.NAME] in a matrix file")
     labels = [_label(value) for value in values]
     if len(set(labels)) < len(labels):
         raise BadEntry("a value is listed twice; keep one")
@@ -149,10 +157,12 @@ def _named(table: Entry) -> list[Setting]:
         raise table.error(f"is empty; write {example}")
     variants = []
     for entry in entries:
-        changes = {key: _sendable(each.value) for key, each in _leaves(entry, example)}
+        fields = dict(_leaves(entry, example))
+        target = fields.pop("target").text() if "target" in fields else None
+        changes = {key: _sendable(each.value) for key, each in fields.items()}
         if odd := [key for key in changes if not _KEY.fullmatch(key)]:
             raise entry.error(
                 f"{odd[0]!r} is no name of a field; if the variant's has a dot, quote it"
             )
-        variants.append(Setting({_NAMED: _label(entry.key)}, changes))
+        variants.append(Setting({_NAMED: _label(entry.key)}, changes, target))
     return variants

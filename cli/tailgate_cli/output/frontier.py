@@ -19,7 +19,7 @@ _OUTCOMES = {
 
 def frontier_blocks(found: Frontier) -> list[Block]:
     columns: dict[str, Callable[[Variant], str]] = {
-        found.terms.latency.label: lambda v: _cell(v.latency, show_value)
+        found.terms.latency.label: lambda v: _cell(v.latency, show_value, v.requests)
     }
     if found.terms.score:
         score = partial(show_value, unit="score")
@@ -29,7 +29,7 @@ def frontier_blocks(found: Frontier) -> list[Block]:
         columns[f"Cost per {COST_PER:,}"] = lambda v: _cell(v.cost, cost, v.requests)
     columns["Errors"] = lambda v: _cell(v.errors, lambda rate: show_value(round(rate, 3), "rate"))
     columns["Requests"] = lambda v: f"{v.requests:,}"
-    rows = [
+    rows: list[list[str | Styled]] = [
         [v.label + " *" * v.on_frontier, _OUTCOMES[v.outcome], *(c(v) for c in columns.values())]
         for v in found.variants
     ]
@@ -69,10 +69,9 @@ def frontier_fields(found: Frontier) -> dict[str, Any]:
     }
 
 
-def _cell(figure: Figure | None, show: Callable[[float], str], requests: int | None = None) -> str:
-    """With its own count, where that is not the variant's `requests`."""
+def _cell(figure: Figure | None, show: Callable[[float], str], requests: int = 0) -> str:
     if figure is None:
         return "–"
     ends = " to ".join("?" if end is None else show(end) for end in (figure.low, figure.high))
-    count = f", n={figure.requests:,}" if requests not in (None, figure.requests) else ""
+    count = f", n={figure.requests:,}" if figure.rests_on_fewer(requests) else ""
     return f"{show(figure.value)} ({ends}{count})"

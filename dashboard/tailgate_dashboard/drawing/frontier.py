@@ -1,6 +1,6 @@
 """The frontier's answer, and its table of variants."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from tailgate_analysis.frontier.choice import show_cost
@@ -8,7 +8,16 @@ from tailgate_analysis.frontier.model import COST_PER, Figure, Frontier, Outcome
 from tailgate_analysis.verdicts import Verdict
 from tailgate_analysis.wording import counted, show_value
 from tailgate_dashboard.drawing.frontier_chart import legend_entries
-from tailgate_dashboard.drawing.markup import Html, join, link, muted, table, tag, with_code
+from tailgate_dashboard.drawing.markup import (
+    Content,
+    Html,
+    join,
+    link,
+    muted,
+    table,
+    tag,
+    with_code,
+)
 from tailgate_dashboard.drawing.verdicts import verdict_chip
 
 _CHIPS: dict[Outcome, tuple[Verdict, str]] = {
@@ -62,7 +71,7 @@ def variant_table(found: Frontier, href: Callable[[Variant], str]) -> Html:
     titles, shows = headings(found), _shows(found)
     columns = {", ".join(found.by) + " ": "name", "Outcome": "wide"}
     columns |= dict.fromkeys([*titles.values(), "Requests"], "number")
-    rows = (
+    rows: Iterable[list[Content]] = (
         [
             [
                 tag("a", variant.label, href=href(variant), title=variant.label),
@@ -97,5 +106,5 @@ def _cell(figure: Figure | None, show: Show, requests: int) -> Html:
     if figure is None:
         return muted("–")
     ends = " to ".join("?" if end is None else show(end) for end in (figure.low, figure.high))
-    count = tag("small", f"n = {figure.requests:,}") if figure.requests != requests else None
+    count = tag("small", f"n = {figure.requests:,}") if figure.rests_on_fewer(requests) else None
     return join(tag("b", show(figure.value)), tag("small", ends), count)

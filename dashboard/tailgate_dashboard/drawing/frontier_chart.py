@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tailgate_analysis.frontier.model import Figure, Frontier, Variant
+from tailgate_analysis.frontier.model import Figure, Frontier, Terms, Variant
 from tailgate_analysis.wording import show_value
 from tailgate_dashboard.drawing.axes import NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
-from tailgate_dashboard.drawing.point_labels import LINE_HEIGHT, Box, place_labels
+from tailgate_dashboard.drawing.point_labels import LETTER_WIDTH, LINE_HEIGHT, Box, place_labels
 
 Upright = Literal["quality", "cost", "errors"]
 
@@ -18,6 +18,7 @@ _WIDTH, _HEIGHT = 470, 330
 _AXES_HEIGHT = 70
 _LONGEST_LABEL = 30
 _LOGARITHMIC_FROM = 12
+_DASHED: Spec = {"strokeDash": [6, 4]}
 _LOOKS = {
     "recommended": ("#1f9d63", "diamond"),
     "meets": (BLUE, "circle"),
@@ -52,10 +53,12 @@ class _Scale:
             return float(self.low * (self.high / self.low) ** share)
         return self.low + share * (self.high - self.low)
 
-    def ends(self, figure: Figure) -> tuple[float, float]:
+    def ends(self, field: str, figure: Figure) -> dict[str, float]:
         """An unbounded side runs off the plot."""
-        low, high = figure.low, figure.high
-        return self.low if low is None else low, self.high if high is None else high
+        return {
+            f"{field}1": self.low if figure.low is None else figure.low,
+            f"{field}2": self.high if figure.high is None else figure.high,
+        }
 
     def axis(self, axis: Spec, is_signed: bool) -> Spec:
         """The margin below zero gets no labels, unless values lie there."""
@@ -84,64 +87,63 @@ def frontier_chart(
     terms = found.terms
     line = {"quality": terms.floor, "errors": terms.errors}.get(upright)
     limits = list(dict.fromkeys(ms for ms in (terms.budget_ms, terms.limit_ms) if ms))
-    across = _Scale.around([point[1] for point in points], limits, 0.1)
-    up = _Scale.around([point[2] for point in points], [line.target] if line else [], 0.1)
+    across = _Scale.around([point[1] for point in points], limits, 0.16)
+    up = _Scale.around([point[2] for point in points], [line.target] if line else [], 0.14)
     numbers = "format(datum.value, '~%')" if upright == "errors" else NUMBER
     x = across.axis(value_axis("x", terms.latency.label), False)
     y = up.axis(value_axis("y", title, numbers), any(point[2].value < 0 for point in points))
 
     rows = [
-        {"x": latency.value, "y": figure.value, "outcome": variant.outcome}
-        | dict(
-            zip(("x1", "x2", "y1", "y2"), (*across.ends(latency), *up.ends(figure)), strict=True)
-        )
-        | {"label": _shortened(variant.label), "solid": variant.on_frontier}
-        | {"tip": tip(variant), "href": href(variant)}
+        {"x": latency.value, "y": figure.value, **across.ends("x", latency), **up.ends("y", figure)}
+        | {"label": _shortened(variant.label), "outcome": variant.outcome}
+        | {"solid": variant.on_frontier, "tip": tip(variant), "href": href(variant)}
         for variant, latency, figure in points
     ]
+    layers, taken = _budget_rules(terms, across, x), []
+    lines = [Box(at - 1, 0, at + 1, _HEIGHT) for at in (across.share(ms) * _WIDTH for ms in limits)]
+    if line:
+        kind = "floor" if line.is_floor else "assumed limit" if terms.errors_assumed else "limit"
+        named = f"{kind} {show_value(line.target, line.unit)}"
+        ruled, inside = [{"y": line.target, "words": named}], {"x": 4, "align": "left", "dy": -8}
+        layers += labelled_rules(ruled, {"color": RED} | _DASHED, inside, y=y)
+        level = (1 - up.share(line.target)) * _HEIGHT
+        taken.append(Box(0, level - LINE_HEIGHT - 2, LETTER_WIDTH * len(named), level))
+        lines.append(Box(0, level - 1, _WIDTH, level + 1))
+    layers += [*_labels(rows, across, up, taken, lines, x=x, y=y), *_marks(rows, x, y)]
+    return chart(layers, _HEIGHT + _AXES_HEIGHT, f"{title} against {terms.latency.label}")
+
+
+def _budget_rules(terms: Terms, across: _Scale, x: Spec) -> list[Spec]:
+    """Their words lead away from each other, above the plot."""
+    if terms.budget_ms is None:
+        return []
+    budget = [{"x": terms.budget_ms, "words": f"budget {show_value(terms.budget_ms)}"}]
+    words = f"{terms.headroom * 100:g}% headroom {show_value(terms.limit_ms)}"
+    headroom = [{"x": terms.limit_ms, "words": words}] if terms.headroom else []
+    before, after = ({"y": 0, "dy": -8, "align": side} for side in ("right", "left"))
+    if across.share(terms.budget_ms) > 0.85:
+        after |= {"align": "center", "dy": -21}
+    return [
+        *labelled_rules(budget, {"color": RED} | _DASHED, after, x=x),
+        *labelled_rules(headroom, {"color": GREY} | _DASHED, before | {"dx": -3}, x=x),
+    ]
+
+
+def _marks(rows: list[dict[str, Any]], x: Spec, y: Spec) -> list[Spec]:
     colours, shapes = zip(*_LOOKS.values(), strict=True)
     colour, shape = (
         {"field": "outcome", "scale": {"domain": list(_LOOKS), "range": looks}, "legend": None}
         for looks in (colours, shapes)
     )
     whisker = {"strokeWidth": 1.5, "opacity": 0.55}
+    point = {"size": 95, "opacity": 1, "strokeWidth": 1.8}
     solid = {"condition": {"test": "datum.solid", "value": 1}, "value": 0.1}
-    layers = []
-    for ms, words, ink, align in (
-        (terms.budget_ms, "budget", RED, "left"),
-        (terms.headroom and terms.limit_ms, f"{terms.headroom * 100:g}% headroom", GREY, "right"),
-    ):
-        ruled = [{"x": ms, "words": f"{words} {show_value(ms)}"}] if ms else []
-        if align == "left" and ms and across.share(ms) > 0.85:
-            align = "center"
-        above = {"y": 0, "dy": -8, "align": align, "dx": 2 if align == "left" else -2}
-        above["dy"] = -21 if align == "center" else -8
-        layers += labelled_rules(ruled, {"color": ink, "strokeDash": [6, 4]}, above, x=x)
-    taken, lines = (
-        [],
-        [Box(at - 1, 0, at + 1, _HEIGHT) for at in (across.share(ms) * _WIDTH for ms in limits)],
-    )
-    if line:
-        kind = "floor" if line.is_floor else "assumed limit" if terms.errors_assumed else "limit"
-        ruled = [{"y": line.target, "words": f"{kind} {show_value(line.target, line.unit)}"}]
-        inside = {"x": "width", "align": "right", "dy": -8}
-        layers += labelled_rules(ruled, {"color": RED, "strokeDash": [6, 4]}, inside, y=y)
-        level = (1 - up.share(line.target)) * _HEIGHT
-        taken.append(Box(_WIDTH - 110, level - LINE_HEIGHT - 2, _WIDTH, level))
-        lines.append(Box(0, level - 1, _WIDTH, level + 1))
-    layers += [
+    looks = {"shape": shape, "fill": colour, "stroke": colour, "fillOpacity": solid}
+    return [
         layer(rows, "rule", whisker, x=x | {"field": "x1"}, x2={"field": "x2"}, y=y, color=colour),
         layer(rows, "rule", whisker, x=x, y=y | {"field": "y1"}, y2={"field": "y2"}, color=colour),
-        *_labels(rows, across, up, taken, lines, x=x, y=y),
-        layer(
-            rows,
-            "point",
-            {"size": 95, "opacity": 1, "strokeWidth": 1.8},
-            **{"x": x, "y": y, "shape": shape, "fillOpacity": solid},
-            **dict.fromkeys(("fill", "stroke"), colour),
-        ),
+        layer(rows, "point", point, x=x, y=y, **looks),
     ]
-    return chart(layers, _HEIGHT + _AXES_HEIGHT, f"{title} against {terms.latency.label}")
 
 
 def legend_entries() -> list[tuple[str, str, str]]:
@@ -178,7 +180,7 @@ def _labels(
         for row, spot in zip(rows, spots, strict=True)
         if spot
     ]
-    leader = {"color": GREY, "strokeWidth": 0.8, "strokeDash": [1, 2]}
+    leader = {"color": GREY, "strokeWidth": 0.6}
     ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
     words = {"fontSize": 12, "baseline": "middle", "align": {"expr": "datum.align"}}
     return [

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-LETTER_WIDTH = 6.6
+LETTER_WIDTH = 6.2
 LINE_HEIGHT = 14
 
 _POINT_RADIUS = 7
-_DISTANCES = (11, 22, 36, 52, 70, 92, 120)
+_DISTANCES = (13, 24, 36, 52, 70, 92, 120)
 _DIRECTIONS = (-45, 45, -135, 135, 0, 180, -80, 80, -100, 100, -20, 20, -160, 160)
-_FURTHER_TO_CLEAR_A_LINE = 30
+_FURTHER_FOR_EACH_FAULT = 35
 
 
 class Box(NamedTuple):
@@ -45,7 +45,10 @@ def place_labels(
     filled = [*taken, *(Box(x - r, y - r, x + r, y + r) for x, y, _ in points)]
 
     def awkwardness(spot: Spot) -> float:
-        return spot.distance + _FURTHER_TO_CLEAR_A_LINE * any(map(spot.box.meets, lines))
+        """It crosses a line, or could be taken for another point's."""
+        nearest = min(math.hypot(x - spot.x, y - spot.y) for x, y, _ in points)
+        faults = any(map(spot.box.meets, lines)) + (nearest < spot.distance - 1)
+        return spot.distance + _FURTHER_FOR_EACH_FAULT * faults
 
     placed = []
     for point in points:
@@ -60,7 +63,7 @@ def _spots(x: float, y: float, text: str, frame: Box) -> Iterator[Spot]:
     width = LETTER_WIDTH * len(text)
     for distance in _DISTANCES:
         for angle in map(math.radians, _DIRECTIONS):
-            at_x, at_y = x + distance * math.cos(angle), y + 1.25 * distance * math.sin(angle)
+            at_x, at_y = x + distance * math.cos(angle), y + distance * math.sin(angle)
             align, left = ("left", at_x) if at_x > x else ("right", at_x - width)
             box = Box(left, at_y - LINE_HEIGHT / 2, left + width, at_y + LINE_HEIGHT / 2)
             fits_across = frame.left <= box.left and box.right <= frame.right

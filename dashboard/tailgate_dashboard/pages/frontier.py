@@ -10,6 +10,7 @@ from tailgate_analysis.frontier.members import LOAD_RUN, Recorded
 from tailgate_analysis.frontier.model import Frontier, Preference, Variant
 from tailgate_analysis.frontier.pareto import frontier_of, matrix_runs, recorded_runs
 from tailgate_analysis.frontier.typed import read_question
+from tailgate_analysis.load_runs import load_runs
 from tailgate_analysis.scope import all_of
 from tailgate_analysis.wording import counted, show_value
 from tailgate_budgets.prices import Prices, load_prices
@@ -17,11 +18,12 @@ from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, show_panel
 from tailgate_dashboard.drawing import frontier as drawing
 from tailgate_dashboard.drawing.frontier_chart import Upright, frontier_chart
-from tailgate_dashboard.drawing.markup import Html, heading, join, link, notice
+from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, notice, tag
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit, draw, draw_title
 
 _MOST_KEYS = 200
+_MOST_RUNS = 8
 _ASKED = ("score", "metric", "percentile", "budget", "floor", "max_errors", "headroom")
 _PREFERENCES: dict[Preference, str] = {
     "cost": "The cheapest",
@@ -41,11 +43,12 @@ def show(visit: Visit) -> None:
     action = place["action"] if place["action"] in names else next(iter(names), None)
     with st.container(horizontal=True):
         draw_title(visit, "Frontier", action=action)
-        _offer_matrices(visit)
         if action:
             choices = {name: name for name in names}
             clears = ("by", *_ASKED)
             controls.choice("Action", "action", choices, width=200, current=action, clears=clears)
+    if runs := snapshot.keep(("frontier runs", place.but()), lambda: _runs(visit)):
+        draw(runs)
     if action is None:
         return
     if place["action"] not in (None, action):
@@ -92,11 +95,17 @@ def _frontier(visit: Visit, recorded: Recorded, prices: Prices) -> Frontier:
     return frontier_of(parts, question, prices)
 
 
-def _offer_matrices(visit: Visit) -> None:
-    runs = visit.snapshot.keep("matrices", lambda: matrix_runs(visit.snapshot.traffic.source))
-    if runs or visit.place["run"]:
-        options = {"": "Recorded traffic"} | {name: name for name in runs}
-        controls.choice("Requests", "run", options, width=250, clears=("action", "by", *_ASKED))
+def _runs(visit: Visit) -> Html:
+    """Links to the newest matrices, and to all load runs side by side."""
+    place, source = visit.place, visit.snapshot.traffic.source
+    links = [
+        link(place.to("frontier", run=name), name) for name in matrix_runs(source)[:_MOST_RUNS]
+    ]
+    links = [muted("Matrices:"), *links] if links else []
+    if len(load_runs(source)) > 1:
+        every = place.to("frontier", run=place["run"] or "latest", by=LOAD_RUN)
+        links.append(link(every, "Compare load runs"))
+    return tag("div.aside", links) if links else Html()
 
 
 def _offer_terms(recorded: Recorded, found: Frontier) -> None:
@@ -150,4 +159,5 @@ def _drawn(place: Place, found: Frontier) -> tuple[list[Panel], Html]:
         and (chart := frontier_chart(found, upright, titles[upright], requests, tip))
     ]
     how = "The best first, each figure with its 95% interval."
+    how += f" From {found.window}." if LOAD_RUN in found.by else ""
     return panels[:2], join(heading("Variants", how), drawing.variant_table(found, requests))
