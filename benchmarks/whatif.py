@@ -15,6 +15,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import tailgate
 from benchmarks.whatif_service import PREFIX, Variant, run
 from tailgate_analysis import connect
@@ -23,6 +25,7 @@ from tailgate_analysis.whatif.prediction import Study
 from tests.support.processes import eventually, serving
 
 TARGET, TARGET_WITH_A_QUEUE = 0.05, 0.15
+MOST_LAG_MS = 20
 
 BASELINES = {
     "chat": Variant(),
@@ -88,7 +91,11 @@ def record(folder: Path, count: int, seed: int) -> None:
         with tailgate.action("first"):  # the process's own cold start
             pass
         gc.freeze()
-        asyncio.run(run(variants, count, seed))
+        lag_ms = 1000 * np.quantile(asyncio.run(run(variants, count, seed)), 0.99)
+        busy = "; the machine was too busy for these figures to count" * bool(lag_ms > MOST_LAG_MS)
+        print(
+            f"{count:,} requests each. The service's timers ran {lag_ms:.1f} ms late at p99{busy}."
+        )
         assert tailgate.flush(60)
         expected = [(len(variants) * count + 1,)]
         eventually(lambda: server.sql("SELECT count(*) FROM requests") == expected, 60)

@@ -150,8 +150,9 @@ class Service:
             )
 
 
-async def run(variants: dict[str, Variant], count: int, seed: int) -> None:
-    """All at once in one loop, so that a busy machine slows them alike."""
+async def run(variants: dict[str, Variant], count: int, seed: int) -> list[float]:
+    """All at once in one loop. Returns how late each request was sent, in seconds."""
+    lags = []
     draws, loop = [Draws(number, seed) for number in range(count)], asyncio.get_running_loop()
 
     async def drive(service: Service) -> None:
@@ -159,6 +160,8 @@ async def run(variants: dict[str, Variant], count: int, seed: int) -> None:
         async with asyncio.TaskGroup() as requests:
             for moment, own in zip(service.variant.arrivals(count, seed), draws, strict=True):
                 await asyncio.sleep(began + moment - loop.time())
+                lags.append(loop.time() - began - moment)
                 requests.create_task(service.serve(own))
 
     await asyncio.gather(*(drive(Service(*pair)) for pair in variants.items()))
+    return lags

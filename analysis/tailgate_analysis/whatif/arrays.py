@@ -40,4 +40,4 @@ def outermost(parent: Ints, marked: Flags) -> Flags:
 def last_of_each(group: Ints, *order: np.ndarray) -> Ints:
     """The row that sorts last in each group, by the first of `order`, then by the next."""
     rows = np.lexsort((*reversed(order), group))
-    return rows[np.diff(group[rows], append=-2) != 0]
+    return rows.compress(np.diff(group[rows], append=-2) != 0)

@@ -86,7 +86,8 @@ def _described(
 ) -> QueueChange:
     return QueueChange(
         queue.step,
-        *(int(np.median(each[queue.pool])) for each in (queue.slots, slots)),
+        int(np.median(queue.slots[queue.pool])),
+        int(np.median(slots[queue.pool])),
         queue.utilisation(*recorded, queue.slots),
         queue.utilisation(arrival, hold, slots),
         float(queue.replay.length[queue.node].mean() / 1e6),

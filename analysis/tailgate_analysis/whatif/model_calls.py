@@ -37,7 +37,7 @@ class ModelCalls:
         self._row = np.append(np.cumsum(is_call) - 1, -1)[nearest(parent, is_call)]
         usage = replay.usage(self.node)
         self._model = usage["model"].fill_null("").rank("dense").to_numpy()
-        self.prompt, cached, output, reasoning = usage.drop("model").cast(float).to_numpy().T
+        self.prompt, cached, output, reasoning = usage.drop("model").cast(pl.Float64).to_numpy().T
         self.cached, self.reasoning = np.nan_to_num(cached), np.nan_to_num(reasoning)
         self.visible = np.maximum(output - self.reasoning, 1)
         self.uncached = np.maximum(self.prompt - self.cached, 0)
@@ -63,7 +63,8 @@ class ModelCalls:
     @cached_property
     def _hidden_ns(self) -> Floats:
         each = self.decode_ns / np.maximum(self.visible - 1, 1)
-        return np.minimum(np.nan_to_num(each * self.reasoning) * self._hidden, self.prefill_ns)
+        hidden: Floats = np.nan_to_num(each * self.reasoning) * self._hidden
+        return hidden.clip(max=self.prefill_ns)
 
     @cached_property
     def _prompt_costs(self) -> Floats:

@@ -77,7 +77,7 @@ class Replay:
         """The nodes that are a wait in a queue, whatever their action."""
         waits = self.flag("has_depth") | (self.nodes["step"] == "queue").to_numpy()
         waits[self.parent[self.parent >= 0]] = False
-        return waits & (self.parent >= 0)
+        return np.asarray(waits & (self.parent >= 0))
 
     @cached_property
     def began_ns(self) -> Floats:

@@ -89,8 +89,9 @@ def ranked(ranking: Ranking, toggle: Callable[[Lever], Content], streaming: str)
         ]
         if rows
         else None,
-        ranking.streaming
-        and notice(f"With streaming, {ranking.streaming.summary}", link(streaming, "Try")),
+        notice(f"With streaming, {ranking.streaming.summary}", link(streaming, "Try"))
+        if ranking.streaming
+        else None,
         map(notice, ranking.now.notes),
         [heading("Calls in a row"), (tag("p.answer", each.words) for each in ranking.patterns)]
         if ranking.patterns
