@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 import aiohttp
-import httpx
 import numpy as np
 
 from tailgate_analysis import connect
@@ -52,10 +51,6 @@ def stored(folder, run):
     return connect(Path(folder, "tailgate.duckdb")).sql(query, [run["name"]])
 
 
-def arrivals(server):
-    return httpx.get(f"{server.url}/arrivals", trust_env=False).json()
-
-
 def ranked(values):
     return np.percentile(values, RANKS, method="inverted_cdf")
 
@@ -83,20 +78,19 @@ async def closed_loop(server, seconds):
 def freeze(seconds):
     with tempfile.TemporaryDirectory() as folder, bare_server(SERVICE_MS) as server:
         load = start_load(folder, server, FREEZE_RATE, seconds)
-        eventually(lambda: arrivals(server))
+        eventually(server.log)
         time.sleep(seconds / 2)
         began, ended = server.freeze(FREEZE_S)
         run = json.loads(load.communicate()[0])
-        requests = stored(folder, run)
+        requests, log = stored(folder, run), server.log()
         closed = ranked(asyncio.run(closed_loop(server, seconds)))
-    # Whoever is being served in the freeze, or comes during it, cannot be answered before its end.
     due = requests["due"].to_numpy()
-    waits = np.where((due > began) & (due < ended), ended - due, 0) * 1000 + SERVICE_MS
-    caught = (due <= began) & (due > began - SERVICE_MS / 1000)
-    truth = ranked(np.where(caught, (ended - due) * 1000, waits))
+    truth = ranked((np.array([log[trace][1] for trace in requests["trace_id"]]) - due) * 1000)
+    # Were the server to catch up in no time, only those who came in the freeze would wait.
+    least = ranked(np.where((due > began) & (due < ended), ended - due, 0) * 1000 + SERVICE_MS)
     print(f"\nA freeze of {FREEZE_S} s in {seconds} s, at {FREEZE_RATE} requests a second")
     print(f"{'':22}" + "".join(f"{f'p{rank}':>20}" for rank in RANKS))
-    rows = {"Users would have had": truth, "A closed loop": closed}
+    rows = {"By the server's log": truth, "The least possible": least, "A closed loop": closed}
     if run["distortion"]:
         print(f"tailgate load refused the run: {run['distortion']}")
     else:
@@ -110,9 +104,9 @@ def freeze(seconds):
 def pace(seconds):
     with tempfile.TemporaryDirectory() as folder, bare_server(SERVICE_MS) as server:
         run = json.loads(start_load(folder, server, FAST_RATE, seconds).communicate()[0])
-        requests, came = stored(folder, run), arrivals(server)
+        requests, came = stored(folder, run), server.log()
     pairs = requests.select("trace_id", "due").rows()
-    late = [(came[trace] - due) * 1000 for trace, due in pairs if trace in came]
+    late = [(came[trace][0] - due) * 1000 for trace, due in pairs if trace in came]
     print(f"\n{FAST_RATE:,} requests a second for {seconds} s, Poisson, on one core")
     print(f"Requests due {len(pairs):,}, received {len(late):,}")
     print(f"The generator's own lag at p99: {run['lag_p99_ms']:.2f} ms (target {MOST_LAG_MS} ms)")

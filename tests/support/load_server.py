@@ -2,10 +2,11 @@
 
     python -m tests.support.load_server SERVICE_MS
 
-It answers every request after SERVICE_MS. `GET /arrivals` tells when each trace's request came.
+It answers every request after SERVICE_MS. `GET /log` tells when it read and answered each trace.
 """
 
 import asyncio
+import gc
 import json
 import signal
 import subprocess
@@ -18,8 +19,8 @@ _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b"
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, service_s, arrivals):
-        self.service_s, self.arrivals, self.unread = service_s, arrivals, b""
+    def __init__(self, service_s, log):
+        self.service_s, self.log, self.unread = service_s, log, b""
 
     def connection_made(self, transport):
         self.transport = transport
@@ -27,19 +28,23 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data):
         *heads, self.unread = (self.unread + data).split(b"\r\n\r\n")
         for head in heads:
-            body = b"ok"
-            if head.startswith(b"GET /arrivals"):
-                body = json.dumps(self.arrivals).encode()
-            elif trace_id := head.partition(b"traceparent: 00-")[2][:32]:
-                self.arrivals[trace_id.decode()] = time.time()
-            answer = _ANSWER % (len(body), body)
-            asyncio.get_running_loop().call_later(self.service_s, self.transport.write, answer)
+            if head.startswith(b"GET /log"):
+                self.answer(json.dumps(self.log).encode(), [])
+                continue
+            trace_id = head.partition(b"traceparent: 00-")[2][:32].decode()
+            times = self.log[trace_id] = [time.time()]
+            asyncio.get_running_loop().call_later(self.service_s, self.answer, b"ok", times)
+
+    def answer(self, body, times):
+        times.append(time.time())
+        self.transport.write(_ANSWER % (len(body), body))
 
 
 async def _serve(service_s):
-    arrivals = {}
+    gc.disable()  # its pauses would be taken for the generator's
+    log = {}
     server = await asyncio.get_running_loop().create_server(
-        lambda: _Connection(service_s, arrivals), "127.0.0.1", 0, backlog=4096
+        lambda: _Connection(service_s, log), "127.0.0.1", 0, backlog=4096
     )
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
@@ -49,6 +54,11 @@ async def _serve(service_s):
 class BareServer:
     process: subprocess.Popen
     url: str
+
+    def log(self):
+        import httpx
+
+        return httpx.get(f"{self.url}/log", trust_env=False, timeout=60).json()
 
     def freeze(self, seconds):
         """Returns when the freeze began and ended, in seconds of the wall clock."""
