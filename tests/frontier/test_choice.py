@@ -103,6 +103,13 @@ def test_with_no_budgets_one_that_often_fails_still_does_not_win(read):
     assert "assumed 5%" in by["flaky"].reason
 
 
+def test_cache_hits_are_no_model_to_choose(read):
+    hits = variant(None, 5, 0.9, calls=[span("cache", 0, 1)])
+    found, by = ask(read(stored(hits, variant("only", 500)), budgets=BUDGETS))
+    assert list(by) == [found.recommended.label] == ["only"]
+    assert any("200 requests without a model" in note for note in found.notes)
+
+
 def test_a_cascade_over_its_escalation_line_loses(read):
     eager = variant("eager", 100, 0.9, **{names.ESCALATED: True})
     budgets = BUDGETS + '\nmax_escalations = "20%"'

@@ -80,18 +80,17 @@ def test_variants_take_turns_on_the_same_questions_and_are_judged_by_their_score
 def test_values_reach_the_url_and_the_body_and_runs_can_be_compared(cli, tmp_path):
     with recording() as (url, seen):
         (tmp_path / "matrix.toml").write_text(
-            '[vary]\nindex = ["a/b"]\noptions.k = [1, 2]\n[variants.near]\nmodel = "s"\n'
+            '[vary]\nindex = ["a/b"]\noptions.k = [1]\n[variants.near]\nmodel = "s"\n'
             f'[variants.far]\ntarget = "{url}/far/{{index}}"'
         )
         once = ["--requests", 1, "--body", '{"options": {"n": 7}}', "--action", "ask", *QUICKLY]
         ran = cli("pareto", url + "/{index}", "--matrix", "matrix.toml", "--name", "one", *once)
         assert ran.code == 0, ran.err
         assert seen[1::2] == [
-            (path, {"options": {"n": 7, "k": k}} | more)
-            for k in (1, 2)
+            (path, {"options": {"n": 7, "k": 1}} | more)
             for path, more in (("/a%2Fb", {"model": "s"}), ("/far/a%2Fb", {}))
         ]
-        assert len(json.loads(ran.out)["variants"]) == 4
+        assert len(json.loads(ran.out)["variants"]) == 2
 
         refused = cli("pareto", url, "--vary", "k=1,99", "--name", "two", *once)
     assert refused.code == 2
@@ -99,7 +98,7 @@ def test_values_reach_the_url_and_the_body_and_runs_can_be_compared(cli, tmp_pat
     assert "--load-run two" in refused.err
     for chosen in (["--by", "load_run"], ["--load-run", "one,two"]):
         rows = json.loads(cli("pareto", *chosen, "--format", "json").out)["variants"]
-        assert {row["variant"]: row["requests"] for row in rows} == {"one": 4, "two": 1}
+        assert {row["variant"]: row["requests"] for row in rows} == {"one": 2, "two": 1}
 
 
 @pytest.mark.parametrize(

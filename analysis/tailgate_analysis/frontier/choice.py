@@ -3,9 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from tailgate_analysis.frontier.model import COST_PER, Figure, Preference, Terms, Variant
+from tailgate_analysis.frontier.model import (
+    COST_PER,
+    Conclusion,
+    Figure,
+    Preference,
+    Terms,
+    Variant,
+)
 from tailgate_analysis.wording import counted, listed, show_value
 from tailgate_budgets import TailgateError
 
@@ -23,7 +29,7 @@ _BETTER = {"cost": "cheaper", "quality": "better", "latency": "faster"}
 @dataclass(frozen=True)
 class Choice:
     variants: list[Variant]
-    verdict: Literal["recommended", "unclear", "none"]
+    verdict: Conclusion
     prefer: Preference
     summary: str
     more_requests: int | None = None
@@ -47,6 +53,8 @@ def choose(
         marked,
         key=lambda v: (_ORDER.index(v.outcome), not v.is_sound, *(_loss(v, a) for a in order)),
     )
+    if len(ranked) == 1:
+        return _alone(ranked[0], terms, prefer)
     if not (meeting := [each for each in ranked if each.outcome == "meets"]):
         return _without_winner(ranked, terms, prefer)
     best = (_unbeaten(meeting) or meeting)[0]
@@ -127,6 +135,15 @@ def _why_lost(variant: Variant, best: Variant, order: Sequence[str]) -> str:
             doubt = ", though not clearly" if _overlap(variant, best, axis) else ""
             return f"It meets every line too, but {_WORSE[axis]}{doubt}."
     return "It meets every line too, with the same figures."
+
+
+def _alone(only: Variant, terms: Terms, prefer: Preference) -> Choice:
+    words = f"There is only one variant, {only.label}."
+    if only.outcome == "meets":
+        chosen = replace(only, outcome="recommended", reason="It meets every line.")
+        return Choice([chosen], "recommended", prefer, f"{words} It meets {_wanted(terms)}.")
+    verdict: Conclusion = "unclear" if only.outcome == "unclear" else "none"
+    return Choice([only], verdict, prefer, f"{words} {only.reason}", only.more_requests)
 
 
 def _without_winner(ranked: list[Variant], terms: Terms, prefer: Preference) -> Choice:

@@ -9,13 +9,20 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.attributes import LABELS, LENGTHS, Attributes, load_attributes, load_columns
+from tailgate_analysis.attributes import (
+    LABELS,
+    LENGTHS,
+    MOST_REQUESTS,
+    Attributes,
+    load_attributes,
+    load_columns,
+)
 from tailgate_analysis.frontier.costs import USAGE, CallsByTrace, calls_by_trace
 from tailgate_analysis.quality import quality_sql, score_names
 from tailgate_analysis.sample import Sample
 from tailgate_analysis.scope import all_of
-from tailgate_analysis.traffic import Traffic
-from tailgate_analysis.wording import listed, nearest_name
+from tailgate_analysis.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.wording import counted, listed, nearest_name
 from tailgate_budgets import TailgateError
 from tailgate_sql.text import literal
 
@@ -125,12 +132,17 @@ def sort_requests(
         found += _members(part, attributes, keys, groups.head(MOST_VARIANTS), quality)
     found.sort(key=lambda members: -len(members.sample))
     notes = []
+    # Cache hits would win on speed and cost, but they are nothing that one can choose.
+    modelless = [each for each in found if each.values.get("model", "") is None]
+    if 0 < len(modelless) < len(found):
+        found = [each for each in found if each.values["model"] is not None]
+        left_out = counted(sum(len(each.sample) for each in modelless), "request")
+        notes.append(f"Left out: {left_out} without a model, such as cache hits.")
     if distinct > MOST_VARIANTS:
         notes.append(f"These are the {MOST_VARIANTS} commonest of {distinct:,} variants.")
     looked_at = sum(len(attributes.sample) for attributes in loaded)
-    if any(
-        len(a.sample) < len(p.traffic.sample(p.action)) for p, a in zip(parts, loaded, strict=True)
-    ):
+    most = MOST_REQUESTS if needs_spans else MOST_IN_DETAIL
+    if any(part.traffic.count(part.action) > most for part in parts):
         notes.append(f"The figures come from a sample of {looked_at:,} requests.")
     return found[:MOST_VARIANTS], notes
 

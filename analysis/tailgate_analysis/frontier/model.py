@@ -10,6 +10,7 @@ from tailgate_budgets.model import MAX
 
 Preference = Literal["cost", "quality", "latency"]
 Outcome = Literal["recommended", "meets", "unclear", "fails"]
+Conclusion = Literal["recommended", "unclear", "none"]
 
 HEADROOM = 0.2
 COST_PER = 1000  # requests
@@ -120,7 +121,7 @@ class Frontier:
     by: tuple[str, ...]
     terms: Terms
     variants: list[Variant]  # the best first
-    verdict: Literal["recommended", "unclear", "none"]
+    verdict: Conclusion
     prefer: Preference
     summary: str
     more_requests: int | None

@@ -12,6 +12,8 @@ from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX, SCORE_METRIC
 # Without a line of its own, a variant that fails a third of its requests could win on speed.
 ASSUMED_MAX_ERRORS = 0.05
 
+_SET_ONE = "set one with tailgate.score, in a service that sends its spans to this store"
+
 
 def terms_for(
     action: str, lines: Sequence[Budget], scores: Sequence[str], question: Question
@@ -49,11 +51,9 @@ def terms_for(
 def _score(own: Sequence[Budget], scores: Sequence[str], question: Question) -> str | None:
     floored = [line.score for line in own if line.score]
     if question.score and question.score not in (*scores, *floored):
-        known = f"they have {listed(scores)}" if scores else "set one with tailgate.score"
+        known = f"they have {listed(scores)}" if scores else _SET_ONE
         raise TailgateError(f"no request has the score {question.score!r}; {known}")
     score = question.score or next(iter([*floored, *scores]), None)
-    if question.floor is not None and not (question.score or floored) and len(scores) != 1:
-        if not scores:
-            raise TailgateError("no request has a score to hold to a floor; see tailgate.score")
-        raise TailgateError(f"say which score the floor is on, as in {score}={question.floor:g}")
+    if question.floor is not None and score is None:
+        raise TailgateError(f"no request has a score to hold to a floor; {_SET_ONE}")
     return score

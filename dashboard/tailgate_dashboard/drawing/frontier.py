@@ -35,7 +35,7 @@ def headings(found: Frontier) -> dict[str, str]:
     """By the name of each figure that some variant has, or has a reason to lack."""
     shown = {"latency": found.terms.latency.label}
     if found.terms.score:
-        shown["quality"] = f"Mean {found.terms.score}"
+        shown["quality"] = f"Mean {found.terms.score} score"
     if any(variant.cost or variant.cost_note for variant in found.variants):
         shown["cost"] = f"Cost per {COST_PER:,} requests" + (
             f", {found.currency}" if found.currency else ""
