@@ -54,6 +54,7 @@ def test_arrivals_as_people_save_them(content, tmp_path):
     [
         ("time\n1\n1,5\n", "line 3: '1,5' is no time"),
         ("time,n\n01/02/2024 10:00:00,1\n", "line 2"),
+        ("time\n1\n#N/A\n2\n", "line 3"),
         ("0,5\n1,5\n", "no column of times"),
         ("time\n3\n3\n", "two different times"),
     ],

@@ -21,6 +21,7 @@ _HEADER = re.compile(
 _SECONDS_IN = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4})[-/.](\d\d)[-/.](\d\d)(?=[ T]\d\d:\d\d:\d\d)")
+_COMMENT = re.compile(r"#(?![A-Z/0]*[!?]?$)")  # but not a spreadsheet's #N/A
 _MOST_TITLE_LINES = 20
 _FORMS = "write times like 2026-01-31 14:05:00.250, or seconds like 12.5"
 
@@ -69,7 +70,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip(" \t\xa0\u200b\x1a'") for cell in row]
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells) and not _COMMENT.match(cells[0]):
             yield reader.line_num, cells
 
 

@@ -31,19 +31,22 @@ def run_blocks(result: RunResult, traffic: Traffic) -> list[Block]:
 
 
 def sweep_blocks(sweep: Sweep) -> list[Block]:
-    first = sweep.results[0].run
+    first, steps = sweep.results[0].run, _largest_steps(sweep.results)
+    rank = percentile_key(sweep.results[0].percentile)
     return [
         Styled(sweep.headline(), "bold"),
         *filter(None, [sweep.takeover_sentence(), *sweep.remarks()]),
         f"Sweep {sweep.name} of {first.action}, to {first.target}. Its runs are named NAME@RATE.",
         "",
-        _rates_table(sweep.results, _growing_steps(sweep.results)),
+        _rates_table(sweep.results, steps),
         "",
+        *[f"The last columns are the largest steps of the critical path near {rank}."]
+        * bool(steps),
         *(f"{show_rate(each.run.rate)}: {each.why}." for each in sweep.results if each.why),
     ]
 
 
-def _growing_steps(results: Sequence[RunResult]) -> list[str]:
+def _largest_steps(results: Sequence[RunResult]) -> list[str]:
     most: dict[str, float] = {}
     for result in results:
         most |= {step: max(ms, most.get(step, 0)) for step, ms in result.steps.items()}
