@@ -73,7 +73,7 @@ CASES = [
     Case("queue at 0.7", {"slots": "+1"}, {"slots": 4}),
     Case("queue at 0.5", {"load": 1.4}, {"utilisation": 0.7}),
     Case("queue at 0.7", {"scale": "decode=0.5"}, {"decode": 0.5}),
-    Case("queue at 0.5", {"scale": "decode=2.3"}, {"decode": 2.3}),
+    Case("queue at 0.5", {"scale": "decode=2.2"}, {"decode": 2.2}),
     Case("queue at 0.7", {"cache_hit_rate": 0.5}, {"hit_rate": 0.5}),
     Case("queue at 0.7", {"load": 1.33, "slots": 4}, {"utilisation": 0.7 * 1.33, "slots": 4}),
 ]

@@ -10,7 +10,7 @@ from random import Random
 
 import tailgate
 
-HOLD_MS = 170  # about the mean time for which a request holds a slot
+HOLD_MS = 160  # about the mean time for which a request holds a slot
 SLOTS = 3
 
 

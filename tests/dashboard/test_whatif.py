@@ -1,6 +1,6 @@
 def test_a_ranked_lever_is_tried_and_joined_by_another(tab):
     tab.open("whatif", action="chat")
-    tab.shows("Halve ann_search to recover the most")
+    tab.shows("Halve ann_search: that recovers most")
     tab.follow("Try")
     tab.shows("p95 would go from", "Every call of ann_search")
     tab.page.get_by_role("button", name="Predict").click()

@@ -1,3 +1,4 @@
+import heapq
 import time
 
 import numpy as np
@@ -66,3 +67,30 @@ def test_waits_that_slots_do_not_explain_are_left_out(read):
     assert found.notes[0].startswith("The knock-on in queue is left out")
     with pytest.raises(TailgateError, match="cannot tell what --load 2 does"):
         recorded.predict(from_options(load=2))
+
+
+def agents(slots):
+    """Each takes a slot for a model call, runs a tool without one, and does both again."""
+    random = np.random.default_rng(2)
+    arrivals = random.exponential(150, COUNT).cumsum()
+    due, free = [(at, n, 0) for n, at in enumerate(arrivals)], [0.0] * slots
+    steps, work = [[] for _ in arrivals], random.uniform(50, 150, (COUNT, 2))
+    while due:
+        at, n, turn = heapq.heappop(due)
+        granted = max(free[0], at)
+        heapq.heapreplace(free, done := granted + work[n, turn])
+        asked, given, ended = (moment - arrivals[n] for moment in (at, granted, done))
+        waiting = span("acquire", asked, given, span("queue", asked, given))
+        steps[n] += [waiting, span("model", given, ended), span("tool", ended, ended + 40)]
+        if not turn:
+            heapq.heappush(due, (done + 40, n, 1))
+    return arrivals, [span("agent", 0, own[-1].end, *own) for own in steps]
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 2)])
+def test_a_request_may_queue_twice(read, before, after):
+    began = time.time() * 1000 - 600_000
+    traces = (rows(root, at_ms=began + at) for at, root in zip(*agents(before), strict=True))
+    found = read(table(*traces)).whatif("agent", {"slots": after})
+    real = np.quantile([root.end for root in agents(after)[1]], 0.95, method="inverted_cdf")
+    assert found["predicted_ms"].item() == pytest.approx(real, rel=0.02)

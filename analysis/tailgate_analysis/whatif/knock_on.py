@@ -32,7 +32,7 @@ class QueueChange:
     @property
     def words(self) -> str:
         return (
-            f"{self.step} is run again with {counted(self.slots_after, 'slot')}"
+            f"The wait in {self.step} is run again with {counted(self.slots_after, 'slot')}"
             f"{f' in place of {self.slots}' * (self.slots != self.slots_after)}, first come first "
             f"served: {self.utilisation:.0%} busy now, {self.utilisation_after:.0%} after. That "
             f"model gives back {1 - self.misfit:.0%} of the recorded waiting. A slot is held "

@@ -104,7 +104,8 @@ class ModelCalls:
             words.append("Answers stay as long without reasoning; their quality is not predicted.")
         before = self.visible + self.reasoning * self._in_decode - 1
         after = visible + reasoning * self._in_decode - 1
-        self._scale(edit, "decode", np.nan_to_num(after / np.maximum(before, 1), nan=share))
+        left = np.where(before == 0, 1, after / np.maximum(before, 1))
+        self._scale(edit, "decode", np.nan_to_num(left, nan=share))
 
         fewer = np.nan_to_num(self.visible - visible) + self.reasoning - reasoning
         prefill_saved = self._hidden_ns * ("no-reasoning" in levers)

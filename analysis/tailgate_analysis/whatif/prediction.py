@@ -89,8 +89,8 @@ class Prediction:
         if line.change_ms is None:
             full = max(self.queues, key=lambda queue: queue.utilisation_after)
             return (
-                f"{full.step} would get {full.utilisation_after:.0%} of the work that its slots "
-                f"can do, so waits would grow without limit and {budget.label} has no value."
+                f"The slots of {full.step} would get {full.utilisation_after:.0%} of the work "
+                f"that they can do, so waits would grow without limit."
             )
         moves = (
             f"go from {show_value(line.observed_ms)} to {show_value(after.observed)} "
@@ -235,7 +235,11 @@ class Study:
                 f"{after.budget.label} may be; widen the window or send more."
             )
         if after.note and after.observed is not None:
-            notes.append("With the change: " * changed + after.note)
+            notes.append(
+                f"With the change: {after.note[0].lower()}{after.note[1:]}"
+                if changed
+                else after.note
+            )
         return notes
 
     @property

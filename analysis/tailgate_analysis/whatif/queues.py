@@ -158,13 +158,15 @@ def _fit(replay: Replay, step: str, node: Ints, pool: Ints) -> Queue:
 
 def _holds(replay: Replay, node: Ints, zero: Floats, grants: Floats) -> tuple[Ints, Ints]:
     """Pairs of a visit and the end of something that ran while it held its slot."""
-    parent, holds = replay.parent[node], replay.structure.holds
+    node = _with_wrappers(replay, node)
+    parent, holds = replay.parent[node], replay.structure.holds & ~replay.waits
     visit, other = Lookup(replay.parent, replay.size).rows(parent)
     later = holds[other] & (other != node[visit]) & (replay.start[other] >= replay.end[node][visit])
     visit = np.concatenate([visit[later], np.arange(len(node))])
     other = np.concatenate([other[later], parent])
     ended = zero[visit] + replay.end[other]
     following = np.append(grants, np.inf)[np.searchsorted(grants, ended - _AT_ONCE_NS)]
+    following[replay.end[other] - replay.end[node][visit] <= _AT_ONCE_NS] = np.inf  # its own
     candidates = pl.DataFrame(
         {
             "visit": visit,
@@ -189,3 +191,13 @@ def _holds(replay: Replay, node: Ints, zero: Floats, grants: Floats) -> tuple[In
     )
     within = end <= end[last_of_each(visit, votes.round(6), -end)][visit]
     return visit[within], replay.size + other[within]
+
+
+def _with_wrappers(replay: Replay, node: Ints) -> Ints:
+    """A span that ends with the wait in it only took the slot; what follows that span uses it."""
+    while True:
+        parent = replay.parent[node]
+        wraps = (replay.parent[parent] >= 0) & (replay.end[parent] - replay.end[node] < _AT_ONCE_NS)
+        if not wraps.any():
+            return node
+        node = np.where(wraps, parent, node)

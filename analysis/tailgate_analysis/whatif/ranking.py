@@ -39,7 +39,7 @@ class Ranking:
         if not self.levers:
             return f"{opening} No single lever recovers a noticeable part of it."
         best = self.levers[0]
-        gain = f"{best.levers[0].words} to recover the most, {show_value(recoverable(best.line))}."
+        gain = f"{best.levers[0].words}: that recovers most, {show_value(recoverable(best.line))}."
         if line.verdict in (None, "ok"):
             return f"{opening} {gain}"
         enough = sum(each.line.verdict == "ok" for each in self.levers)

@@ -15,8 +15,8 @@ from tailgate_analysis.wording import listed
 from tailgate_budgets import TailgateError
 from tailgate_sql.text import literal, literals
 
-MOST_REQUESTS = 12_000
-MOST_SPANS = 150_000
+MOST_REQUESTS = 7_200
+MOST_SPANS = 90_000
 MOST_SPANS_OF_A_REQUEST = 5_000
 STRETCHES = 24
 _MOST_COMPANIONS_EACH = 20
@@ -34,10 +34,8 @@ TOKENS = {
 _MODEL = (names.REQUEST_MODEL, names.RESPONSE_MODEL, "llm.model_name")
 _OPERATION = (names.OPERATION, "openinference.span.kind")
 _SERVER, _PRODUCER, _CONSUMER = 2, 4, 5
-_QUEUES = (
-    "queue_depth IS NOT NULL "
-    "OR list_contains(_step_ids, (SELECT step_id FROM _steps WHERE step = 'queue'))"
-)
+_HAS_DEPTH = f"contains(attributes, '\"{names.QUEUE_DEPTH}\"')"
+_ENOUGH_TO_NAME_QUEUES = 200
 
 
 @dataclass(frozen=True)
@@ -82,22 +80,40 @@ def of_traces(requests: pl.DataFrame) -> str:
 
 
 def _with_companions(traffic: Traffic, action: str, judged: str, most: int) -> tuple[str, int]:
-    """SQL for the judged requests and all others that queued meanwhile, and how many they are."""
-    count, queues, first, last = traffic.source.frame(f"""
-        SELECT count(*), bool_or({_QUEUES}), min(started_at), max(started_at)
+    """SQL for the judged requests and all others in their queues, and how many they are."""
+    count, has_depth, first, last = traffic.source.frame(f"""
+        SELECT count(*), count(queue_depth), min(started_at), max(started_at)
         FROM _request_rows WHERE {judged}
     """).row(0)
     if not count:
         known = traffic.action_names
         hint = f"there are: {listed(known)}" if known else " ".join(traffic.scope.caveats)
         raise TailgateError(f"there are no requests of {action!r} to replay; {hint}")
-    if queues:
+    if steps := _queue_steps(traffic.source, judged, bool(has_depth)):
         during = f"started_at BETWEEN {literal(first)} AND {literal(last)}"
-        both = all_of(during, f"({judged}) OR {_QUEUES}")
+        both = all_of(during, f"({judged}) OR list_has_any(_step_ids, {steps})")
         total = traffic.source.frame(f"SELECT count(*) FROM _request_rows WHERE {both}").item()
         if total <= max(most, _MOST_COMPANIONS_EACH * count):
             return both, total
     return judged, count
+
+
+def _queue_steps(source: Source, judged: str, has_depth: bool) -> list[int]:
+    """The ids of the steps in which the judged requests wait."""
+    named = "false"
+    if has_depth:
+        some = source.frame(f"""
+            SELECT _batch AS batch, _trace_lo AS trace, 0 AS stretch FROM _request_rows
+            WHERE {judged} AND queue_depth IS NOT NULL
+            ORDER BY started_at DESC LIMIT {_ENOUGH_TO_NAME_QUEUES}
+        """)
+        named = f"step IN (SELECT step FROM _spans WHERE {of_traces(some)} AND {_HAS_DEPTH})"
+    return source.frame(f"""
+        SELECT step_id FROM _steps WHERE {named} OR step = 'queue' AND EXISTS (
+            FROM _request_rows WHERE {judged}
+            AND list_contains(_step_ids, (SELECT step_id FROM _steps WHERE step = 'queue'))
+        )
+    """)["step_id"].to_list()
 
 
 def _requests(source: Source, judged: str, wanted: str, count: int, most: int) -> pl.DataFrame:
@@ -137,7 +153,7 @@ def _nodes(source: Source, requests: pl.DataFrame) -> pl.DataFrame:
             {start} + shift_ns AS start_ns, duration_ns, kind, follows, cancelled,
             status = 2 AS failed, request_id != span_id AS is_inner, false AS is_phase,
             contains(attributes, '"{names.RACE_LOSER}":true') AS lost,
-            contains(attributes, '"{names.QUEUE_DEPTH}"') AS has_depth,
+            {_HAS_DEPTH} AS has_depth,
             {", ".join(counts)}, {first_of(_MODEL)} AS model,
             lower({first_of(_OPERATION)}) AS operation
         FROM (

@@ -62,7 +62,7 @@ class Replay:
     def steps(self) -> list[str]:
         """The action's steps, in the order in which they usually begin."""
         own = self.nodes.filter(self.of_action).group_by("step").agg(pl.col("start").median())
-        return own.sort("start", "step")["step"].to_list()
+        return own.sort(pl.col("step") == "other", "start", "step")["step"].to_list()
 
     @cached_property
     def own_ns(self) -> Floats:

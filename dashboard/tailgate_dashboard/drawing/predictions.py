@@ -56,7 +56,9 @@ def grounds(found: Prediction) -> Html:
     )
     columns = {"": "plain", "Now": "number", "Predicted": "number", "Budget": "number"}
     action = shlex.quote(found.line.after.budget.action)
+    budget = found.line.after.budget
     options = " ".join(each.option for each in found.levers)
+    options += f" --percentile {budget.percentile:g}" + " --metric ttft" * (budget.metric == "ttft")
     return join(
         table(columns | {"Verdict": "plain"}, rows),
         map(notice, found.notes),
