@@ -157,13 +157,15 @@ def _without_winner(ranked: list[Variant], terms: Terms, prefer: Preference) -> 
             words += f" The fastest, {label}, would have to lose {over}."
         return Choice(ranked, "none", prefer, words)
     words = f"Cannot tell yet whether any variant meets {_wanted(terms)}."
+    if terms.budget_ms is None and terms.floor is None:
+        words = "Cannot tell yet which variant to choose."
     counted_ones = [each for each in unsettled if each.more_requests]
     hopeful = [each for each in counted_ones if each.looks_good] or counted_ones
     if not hopeful:
         return Choice(ranked, "unclear", prefer, f"{words} {ranked[0].label}: {ranked[0].reason}")
     soonest = min(hopeful, key=lambda each: each.more_requests or 0)
     more = counted(soonest.more_requests or 0, "more request")
-    outlook = "looks as if it does" if soonest.looks_good else "probably does not"
+    outlook = "looks good enough" if soonest.looks_good else "probably falls short"
     words += f" {soonest.label} {outlook}; about {more} of it would settle it."
     return Choice(ranked, "unclear", prefer, words, soonest.more_requests)
 

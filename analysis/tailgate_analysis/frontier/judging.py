@@ -124,7 +124,7 @@ def _doubt(status: Status, terms: Terms) -> str:
     if status.observed is None:
         return f"It has no {line.label}."
     if line.unit == "ms" and status.high is None and status.looks_within:
-        return f"Too few requests bound its {line.label}."
+        return f"It has too few requests to bound its {line.label}."
     side = "below" if line.is_floor else "over"
     likely = "may yet be" if status.looks_within else "is probably"
     return f"{_subject(status)} {likely} {side} {_limit(line, terms)}."

@@ -151,9 +151,10 @@ def _check_keys(keys: Sequence[str], known: Sequence[str]) -> None:
     for key in keys:
         if key not in (*known, *LABELS, *LENGTHS):
             nearest = nearest_name(key, [*known, LOAD_RUN])
+            own = (name for name in dict.fromkeys(known) if not name.startswith("tailgate."))
             raise TailgateError(
                 f"no request has the attribute {key!r}; did you mean {nearest}? "
-                f"They have {listed(dict.fromkeys(known))}"
+                f"They have {listed(own)}"
             )
 
 

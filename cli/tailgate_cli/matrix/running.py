@@ -60,7 +60,7 @@ def run_matrix(
     seconds = total / plan.mean_rate + sum(turn.warm_up for _, turn in turns)
     warn(
         f"Matrix {plan.name}: {counted(len(variants), 'variant')} of "
-        f"{counted(plan.requests or 0, 'request')}, in at least {show_value(seconds * 1e3)}."
+        f"{counted(plan.requests or 0, 'request')}; it takes at least {show_value(seconds * 1e3)}."
     )
     action, answered, is_whole = plan.action, 0, True
     for number, (place, turn) in enumerate(turns):

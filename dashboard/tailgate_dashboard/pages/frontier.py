@@ -25,6 +25,10 @@ from tailgate_dashboard.visit import Visit, draw, draw_title
 _MOST_KEYS = 200
 _MOST_RUNS = 8
 _ASKED = ("score", "metric", "percentile", "budget", "floor", "max_errors", "headroom")
+_NOTHING_VARIES = (
+    "No request here has a value for that, so there is nothing to compare. Choose another key, "
+    "label variants with `tailgate.tag(k=4)`, or run some with `tailgate pareto TARGET --vary`."
+)
 _PREFERENCES: dict[Preference, str] = {
     "cost": "The cheapest",
     "quality": "The best score",
@@ -64,6 +68,9 @@ def show(visit: Visit) -> None:
         draw(notice(f"{cause[:1].upper()}{cause[1:]}.", plain, kind="error"))
         return
     _offer_terms(recorded, found)
+    if not any(value for variant in found.variants for value in variant.values.values()):
+        draw(notice(_NOTHING_VARIES))
+        return
     draw(drawing.answer(found), drawing.notes(found))
     panels, table = snapshot.keep((key, "drawn"), lambda: _drawn(place, found))
     if panels:
