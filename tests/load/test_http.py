@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+from tailgate_cli.load.plan import Plan
+from tailgate_cli.load.running import run
 from tests.support.load_server import bare_server
 from tests.support.processes import COMMAND, environment, eventually
 
@@ -25,10 +27,10 @@ def test_errors_and_timeouts_count_and_secrets_are_not_stored(
     (tmp_path / "b.jsonl").write_text('{"status": 503}\n{"sleep": 60}\n{}\n{}\n')
     options = ("-H", "Authorization: Bearer ${KEY}", "--bodies", "b.jsonl", "--timeout", "1s")
     result = load(f"{site.url}/echo?key=s3cret-query", *FEW, *options, "--format", "json")
-    run = json.loads(result.out)
-    assert (result.code, run["action"], run["requests"]) == (0, "POST /echo", 4)
-    assert (run["errors"], run["error_rate"]) == ({"503": 1, "timeout": 1}, 0.5)
-    assert run["p99_ms"] >= 1000
+    found = json.loads(result.out)
+    assert (result.code, found["action"], found["requests"]) == (0, "POST /echo", 4)
+    assert (found["errors"], found["error_rate"]) == ({"503": 1, "timeout": 1}, 0.5)
+    assert found["p99_ms"] >= 1000
     assert {headers["authorization"] for headers, _ in site.seen} == {"Bearer s3cret-key"}
     sent = {headers["traceparent"] for headers, _ in site.seen[1:]}
     assert sent == {f"00-{t}-{s}-01" for t, s in rows(f"SELECT trace_id, span_id {MEASURED}")}
@@ -52,7 +54,7 @@ def test_an_openai_stream_gives_its_first_token_tokens_and_score(load, rows, sit
 
 
 def test_streamed_text_has_a_first_token_and_a_stream_may_fail_inside(load, rows, site):
-    load(f"{site.url}/text", *FEW)
+    run(Plan(target=f"{site.url}/text", name="r", rate=100, requests=2, warm_up_s=0))
     assert rows(f"SELECT DISTINCT ttft_ms >= 50, duration_ms >= 250 {MEASURED}") == [(True, True)]
     broken = load(f"{site.url}/broken", *FEW[:4])
     assert "stream_error × 4" in broken.out and "most requests failed" in broken.out
@@ -119,14 +121,14 @@ def test_a_freeze_shows_in_every_request_that_was_due_during_it(load, rows):
         freezer = threading.Thread(target=freeze)
         freezer.start()
         options = ("--rate", 50, "--duration", 2.5, "--arrivals", "constant", "--format", "json")
-        run = json.loads(load(server.url, *options, "--name", "r").out)
+        found = json.loads(load(server.url, *options, "--name", "r").out)
         freezer.join()
     began, ended = frozen
     requests = rows(f"SELECT epoch(started_at), duration_ms {MEASURED}")
     caught = [(due, ms) for due, ms in requests if began < due < ended]
     assert len(requests) == 125 and len(caught) > 25
     assert all(ms >= (ended - due) * 1000 - 5 for due, ms in caught)
-    assert run["observed_ms"] > 1500  # a closed loop would have had one slow request
+    assert found["observed_ms"] > 1500  # a closed loop would have had one slow request
 
 
 def test_ctrl_c_keeps_what_was_measured(site, rows, tmp_path):
@@ -135,6 +137,6 @@ def test_ctrl_c_keeps_what_was_measured(site, rows, tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE) as load:
         eventually(lambda: len(site.seen) > 5, 60)
         load.send_signal(signal.SIGINT)
-        run = json.loads(load.communicate(timeout=60)[0])
-    assert (load.returncode, run["ending"]) == (130, "interrupted")
+        found = json.loads(load.communicate(timeout=60)[0])
+    assert (load.returncode, found["ending"]) == (130, "interrupted")
     assert rows(f"SELECT count(*) {MEASURED}") == [(len(site.seen) - 1,)]
