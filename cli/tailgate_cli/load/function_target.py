@@ -26,6 +26,7 @@ from tailgate_cli.load.bodies import as_sent, bodies_of
 from tailgate_cli.load.exchange import OUT_OF_RESOURCES, Exchange
 from tailgate_cli.load.functions import name_of
 from tailgate_cli.load.plan import Function, Plan
+from tailgate_cli.load.spans import SPANS_PER_WRITE
 from tailgate_collector.decode import otlp_protobuf
 from tailgate_collector.span_table import Kind
 
@@ -67,7 +68,7 @@ class FunctionTarget:
     def _keep(self, span: Span) -> None:
         if names.LOAD_STATE_KEY in span.trace.state:  # no other would be told from real traffic
             self._count += 1
-            self._spans[self._count // 20_000][span.spec.scope].append(encode_span(span))
+            self._spans[self._count // SPANS_PER_WRITE][span.spec.scope].append(encode_span(span))
 
     async def send(self, exchange: Exchange) -> None:
         done: Future[Any] = Future()

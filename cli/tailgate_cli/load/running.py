@@ -2,9 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from tailgate import attributes as names
 from tailgate_analysis import connect
@@ -23,7 +26,7 @@ from tailgate_cli.load.http_target import HttpTarget
 from tailgate_cli.load.interrupts import Interrupts
 from tailgate_cli.load.plan import Plan
 from tailgate_cli.load.scoring import find_scorer, score_answers
-from tailgate_cli.load.spans import as_spans
+from tailgate_cli.load.spans import SPANS_PER_WRITE, as_spans
 from tailgate_cli.load.watcher import Watcher
 from tailgate_cli.writing import ServerWriter, open_writer
 from tailgate_sql.opening import store_path
@@ -124,9 +127,21 @@ def _store(generator: Generator, action: str, path: Path, budgets: Budgets | Non
         described = {names.ACTION: action, **_description(generator), **generator.plan.attributes}
         tables.append(as_spans(generator.measured, target.kind, described))
     with open_writer(path, budgets) as writer:
-        for spans in chain(*tables):
+        for spans in _gathered(chain(*tables)):
             writer.write(spans)
     return isinstance(writer, ServerWriter)
+
+
+def _gathered(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A write has a fixed cost, so small tables share one."""
+    waiting: list[pl.DataFrame] = []
+    for spans in tables:
+        waiting.append(spans)
+        if sum(map(len, waiting)) >= SPANS_PER_WRITE:
+            yield pl.concat(waiting)
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting)
 
 
 def _description(generator: Generator) -> dict[str, Any]:

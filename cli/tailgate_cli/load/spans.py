@@ -15,7 +15,7 @@ from tailgate_collector.span_table import Kind, Status
 
 SERVICE = "tailgate-load"
 
-_SPANS_PER_WRITE = 20_000
+SPANS_PER_WRITE = 20_000
 
 
 def as_spans(log: Log, kind: Kind, shared: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
@@ -42,5 +42,5 @@ def as_spans(log: Log, kind: Kind, shared: Mapping[str, Any]) -> Iterator[pl.Dat
             resource=resource,
             scope="tailgate.load",
         )
-        if len(rows) == _SPANS_PER_WRITE or row == len(log) - 1:
+        if len(rows) == SPANS_PER_WRITE or row == len(log) - 1:
             yield rows.take().spans

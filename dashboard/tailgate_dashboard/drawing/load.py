@@ -45,11 +45,18 @@ def latency_by_rate(sweep: Sweep, href: Href) -> Spec:
     budget = (
         [{"value": ceiling, "words": f"{rank} budget {show_value(ceiling)}"}] if ceiling else []
     )
+    unbounded = [
+        {"rate": each.run.rate, "value": each.latency.value, "high": 1.15 * most}
+        for each in sweep.results
+        if each.latency and each.latency.high is None
+    ]
+    faint = {"color": BLUE, "strokeDash": [2, 4], "opacity": 0.6}
     inside = {"align": "left", "x": 4, "dy": -8}
     layers = [
         *labelled_rules(budget, {"color": RED, "strokeDash": [6, 4]}, inside, y=y),
         *_highest_rate(sweep, x),
         layer(whiskers, "rule", {"color": BLUE}, x=x, y=y, y2={"field": "high"}),
+        layer(unbounded, "rule", faint, x=x, y=y, y2={"field": "high"}),
         *_lines(points, {rank: BLUE, "median": _TEAL}, x, y),
     ]
     return chart(layers, _HEIGHT, "Latency against rate")
@@ -75,7 +82,7 @@ def goodput_by_rate(sweep: Sweep, href: Href) -> Spec:
 def rates_table(sweep: Sweep, href: Href) -> Html:
     rank = percentile_key(sweep.results[0].percentile)
     columns = {"Rate": "number", "Verdict": "plain"}
-    columns |= dict.fromkeys(("Sent", "Goodput", "Failed", rank, "95% interval"), "number")
+    columns |= dict.fromkeys(("Requests", "Goodput", "Failed", rank, "95% interval"), "number")
     rows = (
         [
             link(href(result.run), show_rate(result.run.rate)),

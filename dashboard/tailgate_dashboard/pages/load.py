@@ -98,7 +98,7 @@ def _show_sweep(visit: Visit, sweep: Sweep) -> None:
     )
     if measured := [result for result in sweep.results if result.latency]:
         charts = (
-            ("Latency", "With its 95% interval. Click a point.", drawing.latency_by_rate),
+            ("Latency", "With its 95% interval, dotted if unbounded.", drawing.latency_by_rate),
             ("Goodput", "Requests that succeeded within the budget.", drawing.goodput_by_rate),
         )
         for (title, how, build), column in zip(charts, st.columns(2, gap="large"), strict=True):
