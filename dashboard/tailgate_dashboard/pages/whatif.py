@@ -43,8 +43,11 @@ def show(visit: Visit) -> None:
         return
     if pulled:
         _show_prediction(view)
-    draw(view.drawn(_ranking))
-    _offer_a_lever(view, study)
+        _offer_a_lever(view, study)
+        draw(view.drawn(_ranking))
+    else:
+        draw(view.drawn(_ranking))
+        _offer_a_lever(view, study)
 
 
 def _tabs(place: Place, action: str) -> Html:
@@ -139,7 +142,7 @@ def _ranking(view: View) -> Html:
 
 
 def _offer_a_lever(view: View, study: Study) -> None:
-    draw(heading("Another lever", "It joins those already chosen."))
+    draw(heading("Another lever", "Levers combine."))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.selectbox("Lever", list(KINDS), format_func=lambda n: KINDS[n].title, width=280)
         kind, steps = KINDS[name], study.replay.steps
