@@ -10,9 +10,9 @@ import random
 import time
 from contextlib import suppress
 
-START_MS, PER_TOKEN_MS = 60, 1.0
-STALL_SHARE, STALL_MS = 0.08, (500, 1000)
-SPELL_EVERY_S, SPELL_S, SPELL_FACTOR = 5, 0.75, 4
+START_MS, PER_TOKEN_MS = 200, 3.0
+STALL_SHARE, STALL_MS = 0.08, (1500, 3000)
+SPELL_EVERY_S, SPELL_S, SPELL_FACTOR = 15, 2.25, 4
 CHUNKS = 4
 
 luck = random.Random(1)

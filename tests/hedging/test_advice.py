@@ -166,7 +166,7 @@ def test_a_few_calls_tell_nothing(recorded):
 def test_the_command_predicts_recommends_and_refuses(read, store, cli):
     pace, stall = provider(1, stalls=0.1, count=400)
     curve = read(traffic(map(search, 100 * pace + stall))).hedging("ask", "search", "300ms")
-    assert curve["recommended"].sum() == 1 and 300 in curve["delay_ms"]
+    assert curve["recommended"].sum() == 1 and 300 in curve["delay_ms"].to_list()
     store.close()
     row = json.loads(cli("whatif", "--hedge", "search=300 ms", "--format", "json").out)
     assert row["low_ms"] <= row["predicted_ms"] <= row["high_ms"] < 500 < row["observed_ms"]

@@ -123,12 +123,14 @@ def test_copies_are_capped_even_if_the_decorator_is_applied_afresh(spans):
 
 def test_with_every_thread_busy_the_caller_runs_the_call_itself(spans, release):
     stuck = tailgate.hedge("s", after=SOON, max_threads=2)(by_turn(release.wait, release.wait))
-    threading.Thread(target=stuck).start()
+    (caller := threading.Thread(target=stuck)).start()
     workers = race._limits("s", 0.1, 2)[1]
     eventually(lambda: workers._unborn._value == 0)
     where = tailgate.hedge("s", after=SOON, max_threads=2)(threading.get_ident)
     assert where() == threading.get_ident()
     assert recorded(spans)[0][names.HEDGE_COPY] == "no_thread"
+    release.set()
+    caller.join()
 
 
 def test_the_first_token_wins_among_generators(spans, release):

@@ -200,13 +200,16 @@ def _warnings(found: Hedging, curve: Curve, step: str, point: Point | None) -> t
 
 def likeliest_step(hedgeable: Hedgeable, budget: Budget) -> str | None:
     """A step that is hedged already, or else the one whose slow calls cost the action most."""
-    sample, excess = hedgeable.replay.sample, {}
+    sample, excess, hedged = hedgeable.replay.sample, {}, {}
     for step in hedgeable.steps[:_MOST_STEPS_TRIED]:
         node = hedgeable.entries(step)
         if len(hedgeable.hedges(node)):
-            return step
-        if len(node) and not _is_queue(calls := Calls(hedgeable, node)):
+            # A hedge's own span may be a step that has no calls from before it to predict from.
+            hedged[step] = len(np.unique(hedgeable.replay.request[node]))
+        elif len(node) and not _is_queue(calls := Calls(hedgeable, node)):
             usual = np.minimum(calls.answer_ms, np.median(calls.answer_ms))
             times = calls.requests_with(usual).metric(budget.metric)
             excess[step] = percentile_of(times, budget.percentile or MAX, sample.weights) or 0
+    if hedged:
+        return max(hedged, key=hedged.__getitem__)
     return min(excess, key=excess.__getitem__, default=None)

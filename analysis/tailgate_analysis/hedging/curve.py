@@ -13,6 +13,7 @@ from tailgate_analysis.intervals import TAIL, Estimate, percentile_estimate
 from tailgate_analysis.percentiles import Distribution
 from tailgate_analysis.percentiles import percentile as percentile_of
 from tailgate_analysis.sample import Flags, Floats
+from tailgate_analysis.shifts import Signal, find_shifts
 from tailgate_analysis.verdicts import Verdict, mostly_failed
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
@@ -41,6 +42,7 @@ class Curve:
         )
         self._anchor = observed / replayed if rows.all() and observed and replayed else 1
         self._before = self.sample.metric(self.metric) * self._anchor
+        self._levels = levels_of(self._before, self.percentile)
         self._bill = bill(calls, prices)
         self._weight = calls.replay.sample.weight[calls.request]
         self._per_requests = PER_REQUESTS / calls.replay.sample.weight[rows].sum()
@@ -65,7 +67,9 @@ class Curve:
         pooled = self._pooled(runs)
         value = pooled.quantile(self.percentile / 100)
         each = [
-            percentile_estimate(Distribution(run, self.sample.weights), self.percentile)
+            percentile_estimate(
+                Distribution(run, self.sample.weights), self.percentile, self._levels
+            )
             for run in runs
         ]
         low, high = _mean_bounds(each, value)
@@ -143,6 +147,12 @@ class Curve:
             return "breach"
         holds = high is not None and high <= self._ceiling_ms and not mostly_failed(self.sample)
         return "ok" if holds else "unclear"
+
+
+def levels_of(times: Floats, percentile: float) -> list[int]:
+    """Where the level changed, which a verdict does not take for noise either."""
+    shifts = find_shifts([Signal(times, percentile)])
+    return [edge for shift in shifts for edge in (shift.first, shift.last)]
 
 
 def _mean_bounds(runs: list[Estimate], value: float) -> tuple[float | None, float | None]:

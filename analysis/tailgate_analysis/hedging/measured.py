@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.hedging.curve import Curve
+from tailgate_analysis.hedging.curve import Curve, levels_of
 from tailgate_analysis.hedging.model import Measured
 from tailgate_analysis.intervals import percentile_estimate
 from tailgate_analysis.percentiles import Distribution
@@ -25,7 +25,7 @@ def measure(
     ran = sample[np.unique(request)]
     if not len(times := Distribution(ran.metric(metric), ran.weights)):
         return None
-    estimate = percentile_estimate(times, percentile)
+    estimate = percentile_estimate(times, percentile, levels_of(times.values, percentile))
 
     def share(condition: pl.Expr) -> float:
         holds = hedges.select(condition.fill_null(False)).to_series().to_numpy()

@@ -14,7 +14,7 @@ from tailgate_analysis.wording import counted
 
 _WHY_NOT = {
     "long_answers": "its slow calls are the long ones, and a copy would be as long",
-    "slow_spells": "its slow calls come in spells, which would slow a copy too",
+    "slow_spells": "when it is slow, so are the calls around it, and a copy would be too",
     "elsewhere": "the slow requests do not lose their time to slow calls of it",
     "too_costly": "its calls vary too little for the time saved to be worth the calls added",
     "queue": "it is a queue, and a copy would join the back of it. Add slots instead",

@@ -32,8 +32,8 @@ def tail_chart(found: Hedging, href: Href) -> Spec:
     ]
     if found.budget_ms is not None:
         budget = [{"ms": found.budget_ms, "words": f"budget {show_value(found.budget_ms)}"}]
-        above = {"align": "left", "x": 0, "dx": 4, "dy": -8}
-        layers += labelled_rules(budget, {"color": RED, "strokeDash": [6, 4]}, above, y=y)
+        beside = {"align": "left", "x": "width", "dx": 6}
+        layers += labelled_rules(budget, {"color": RED, "strokeDash": [6, 4]}, beside, y=y)
     dot = {"color": BLUE, "size": 45, "filled": True, "opacity": 1}
     layers.append(
         layer(rows, "point", dot | {"stroke": "transparent", "strokeWidth": 12}, x=x, y=y)

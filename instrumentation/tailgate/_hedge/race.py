@@ -138,6 +138,13 @@ class Race:
                 if span:
                     span.finish(error, end_ns)
 
+    def withdraw(self) -> None:
+        """Nothing was sent, so nothing is recorded or earned."""
+        self.allowance.earn(-1)
+        for span in (*(attempt.span for attempt in self.attempts), self.span):
+            if span and span.watch and state.profiler and not span.end_ns:
+                state.profiler.end(span, span.watch)
+
     def result(self) -> Any:
         """End a race that gave no stream, with the winner's value or error."""
         assert self.winner is not None

@@ -29,6 +29,7 @@ def race_threads(policy: Policy, call: Call) -> Any:
     winner = race.winner
     assert winner is not None
     if type(winner.value) in (CoroutineType, AsyncGeneratorType):
+        race.withdraw()
         raise NotStarted(winner.value)
     if winner.items is None or winner.error is not None:
         return race.result()
@@ -89,6 +90,8 @@ class _ThreadRace:
 class _Stream(StandsIn):
     """The rest is read on the caller's thread, within the winner's context."""
 
+    _reading = False
+
     def __iter__(self) -> Self:
         return self
 
@@ -97,12 +100,15 @@ class _Stream(StandsIn):
         if winner.head:
             return winner.head.pop()
         winner.arrive()
+        self._reading = True
         try:
             item = winner.context.run(next, winner.items)
         except BaseException as error:
             self._race.finish(error)
             winner.items = _ended(None)
             raise
+        finally:
+            self._reading = False
         self._read_ns = perf_counter_ns()
         return item
 
@@ -123,8 +129,10 @@ class _Stream(StandsIn):
         winner = self._winner
         winner.head.clear()
         winner.items = _ended(None)
+        # Another thread may be reading, and a context admits only one.
+        context = winner.context.copy() if self._reading else winner.context
         try:
-            winner.context.run(_close, winner.value)
+            context.run(_close, winner.value)
         finally:
             self._race.finish(GeneratorExit(), end_ns)
 
