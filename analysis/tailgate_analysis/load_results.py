@@ -152,7 +152,7 @@ def _judge(own: list[Status], sample: Sample, grows: bool) -> tuple[RunVerdict, 
     failures = (
         mostly_failed(sample) and "most requests failed",
         grows and "the backlog kept growing",
-        labels("breach") and f"over budget: {listed(labels('breach'))}",
+        labels("breach") and f"breached: {listed(labels('breach'))}",
     )
     if any(failures):
         return "breach", "; ".join(str(failure) for failure in failures if failure), False
