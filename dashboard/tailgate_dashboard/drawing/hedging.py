@@ -38,14 +38,17 @@ def tail_chart(found: Hedging, href: Href) -> Spec:
     layers.append(
         layer(rows, "point", dot | {"stroke": "transparent", "strokeWidth": 12}, x=x, y=y)
     )
+    real = found.measured
+    # The measured point's label and its prediction's face away from each other.
+    dy = 20 if real and real.predicted and real.measured_ms > real.predicted.predicted_ms else -18
     for point, words in ((found.recommended, "recommended"), (found.asked, "asked")):
         if point and (words == "recommended" or point != found.recommended):
             colour = _GREEN if words == "recommended" else GREY
             row = [{"delay": sentences.show_delay(point.delay_ms), "ms": point.predicted_ms}]
-            layers += _marked(row, words, {"color": colour}, -18, x, y)
-    if (real := found.measured) and real.predicted:
+            layers += _marked(row, words, {"color": colour}, dy, x, y)
+    if real and real.predicted:
         row = [{"delay": sentences.show_delay(real.delay_ms), "ms": real.measured_ms}]
-        layers += _marked(row, "measured", {"color": ORANGE, "shape": "diamond"}, 20, x, y)
+        layers += _marked(row, "measured", {"color": ORANGE, "shape": "diamond"}, -dy, x, y)
     return chart(layers, 320, f"{found.label} against the delay")
 
 
