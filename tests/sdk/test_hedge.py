@@ -26,7 +26,7 @@ user = contextvars.ContextVar("user")
 
 @pytest.fixture(autouse=True)
 def fresh_limits():
-    race._limits.cache_clear()
+    race._known.clear()
 
 
 @pytest.fixture

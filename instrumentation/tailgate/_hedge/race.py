@@ -3,7 +3,6 @@
 import contextvars
 import os
 from dataclasses import dataclass
-from functools import lru_cache
 from time import perf_counter_ns
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
@@ -29,14 +28,23 @@ class Policy:
     attempt_specs: tuple[Spec, Spec]
 
 
-@lru_cache(maxsize=1024)
+_MAX_LIMITS = 1024
+_known: dict[tuple[str, float, int], tuple[Allowance, Workers]] = {}
+
+
 def _limits(identity: str, max_extra: float, max_threads: int) -> tuple[Allowance, Workers]:
     """Kept apart from the decorator, which an application may apply afresh in each request."""
-    return Allowance(max_extra), Workers(max_threads)
+    key = identity, max_extra, max_threads
+    if found := _known.get(key):
+        return found
+    if len(_known) >= _MAX_LIMITS:
+        _known.clear()
+    # Threads that come first together must end up with the same pair.
+    return _known.setdefault(key, (Allowance(max_extra), Workers(max_threads)))
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limits.cache_clear)
+    os.register_at_fork(after_in_child=_known.clear)
 
 
 class Attempt:
