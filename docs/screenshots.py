@@ -16,7 +16,9 @@ def save(tab, name, height):
     tab.page.mouse.move(0, 0)
     tab.page.wait_for_timeout(1000)
     tab.page.screenshot(path=(path := IMAGES / f"{name}.png"))
-    Image.open(path).quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        path, optimize=True
+    )
 
 
 with (
@@ -30,7 +32,7 @@ with (
     save(tab, "budgets", 790)
     tab.follow("A slow request")
     tab.shows("Waterfall")
-    save(tab, "waterfall", 640)
+    save(tab, "waterfall", 700)
     tab.go("regressions")
     save(tab, "regressions", 630)
     tab.go("action", action="chat")

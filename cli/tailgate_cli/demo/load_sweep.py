@@ -27,6 +27,7 @@ def simulate_sweep(now_ns: int) -> pl.DataFrame:
         for place, rate in enumerate(_RATES)
     )
     resource = scenario.resource(scenario.RELEASES[1], next(iter(scenario.REGIONS)))
+    resource[names.INSTANCE] = "load-test"  # a process of its own, with its own slots
     spans = pl.concat(runs).with_columns(
         resource=pl.lit(json.dumps(resource, separators=(",", ":")))
     )
