@@ -91,6 +91,7 @@ def find_queues(replay: Replay) -> Queues:
     visits = (
         replay.nodes.with_row_index("node")
         .with_columns(pl.col("node").cast(pl.Int64), ours=replay.of_action)
+        .with_columns(replay.requests["judged"].gather(replay.request))
         .filter(replay.waits, ~pl.col("cancelled"), ~pl.col("failed"))
         .filter(pl.col("ours").any().over("step", "is_phase"))
         .sort(~pl.col("ours"), "node")
@@ -100,7 +101,8 @@ def find_queues(replay: Replay) -> Queues:
     for number, ((step, _), own) in enumerate(
         visits.group_by("step", "is_phase", maintain_order=True)
     ):
-        node, process = own["node"].to_numpy(), own["process"].rank("dense").cast(pl.Int64) - 1
+        near = own.filter((pl.col("judged").any().over("process")) | ~pl.col("judged").any())
+        node, process = near["node"].to_numpy(), near["process"].rank("dense").cast(pl.Int64) - 1
         if np.count_nonzero(replay.length[node] > _WAITED_NS) < FEWEST_WAITERS:
             found.idle.append(step)
         elif is_sampled:
@@ -109,8 +111,9 @@ def find_queues(replay: Replay) -> Queues:
             found.left_out[step] = f"at most {_MOST_QUEUES} queues are modelled"
         else:
             best = _fit(replay, step, node, process.to_numpy())
-            if best.misfit > WORST_MISFIT / 3 and process.max():  # processes may share one queue
-                shared = _fit(replay, step, node, np.zeros(len(node), np.int64))
+            if best.misfit > WORST_MISFIT / 3 and own["process"].n_unique() > 1:
+                # Processes may share one queue.
+                shared = _fit(replay, step, own["node"].to_numpy(), np.zeros(len(own), np.int64))
                 best = min(best, shared, key=lambda queue: queue.misfit)
             if best.misfit <= WORST_MISFIT:
                 found.modelled.append(best)
