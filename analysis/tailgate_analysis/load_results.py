@@ -158,7 +158,8 @@ def _judge(own: list[Status], sample: Sample, grows: bool) -> tuple[RunVerdict, 
         return "breach", "; ".join(str(failure) for failure in failures if failure), False
     if unclear := [status for status in own if status.verdict == "unclear"]:
         why = f"too few requests to settle {listed(labels('unclear'))}"
-        return "unclear", why, all(status.looks_within for status in unclear)
+        over = [status.budget.label for status in unclear if not status.looks_within]
+        return "unclear", f"{listed(over)} as observed; {why}" if over else why, not over
     return "ok", "", True
 
 
