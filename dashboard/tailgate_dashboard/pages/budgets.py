@@ -1,6 +1,5 @@
 """The first screen: what broke, then every action against its budgets, worst first."""
 
-
 from tailgate_analysis.change.examples import example_of
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.standings import Standing, headline
