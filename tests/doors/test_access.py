@@ -118,6 +118,7 @@ def test_signing_in_returns_to_the_link(public):
             tab.page.get_by_role("button", name="Sign in").click()
             if token == INGEST:
                 assert "does not open" in tab.page.get_by_role("alert").inner_text()
+        tab.page.get_by_role("button", name="Run").click()
         tab.shows("1 row in")
         assert "answer" in tab.page.url
         (cookie,) = (one for one in tab.page.context.cookies() if "tailgate" in one["name"])
