@@ -20,3 +20,4 @@ if __name__ == "__main__":
     for _ in range(100):
         with tailgate.action("ask", p50="30s"):
             answer()
+    assert tailgate.flush(timeout=120)  # the flush at exit may give up on a busy machine
