@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailgate_analysis.sample import Sample, StepEntries
+from tailgate_analysis.selection.sample import Sample, StepEntries
 
 SLOTS = 4
 MEAN_SERVICE_MS = 615

@@ -8,9 +8,9 @@ import orjson
 import polars as pl
 
 from benchmarks.simulation import STEPS, durations, simulate
+from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.span_table import SCHEMA
-from tailgate_collector.writer import Writer
-from tailgate_sql.store import Store
+from tailgate_sql.store.writing import Store
 
 BUDGETS = """
 window = "30d"

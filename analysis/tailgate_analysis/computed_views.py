@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_analysis.change import findings
-from tailgate_analysis.scope import Selection
-from tailgate_analysis.source import Source
-from tailgate_analysis.traffic import BUDGET_SCHEMA, Traffic
-from tailgate_sql.sandbox import Query
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import BUDGET_SCHEMA, Traffic
+from tailgate_sql.query.sandbox import Query
 
 _VIEWS: dict[str, Callable[[Traffic], pl.DataFrame]] = {
     "budgets": lambda traffic: pl.DataFrame(map(vars, traffic.budgets.lines), BUDGET_SCHEMA),

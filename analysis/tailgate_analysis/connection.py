@@ -11,34 +11,34 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_analysis.change import findings
-from tailgate_analysis.change.compare import compare, sides
+from tailgate_analysis.change.comparing import compare, sides
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.computed_views import with_computed_views
+from tailgate_analysis.explain.traits import Trait, common_traits
+from tailgate_analysis.frontier.comparing import pareto
 from tailgate_analysis.frontier.model import Preference
-from tailgate_analysis.frontier.pareto import pareto
 from tailgate_analysis.frontier.typed import read_question
 from tailgate_analysis.hedging.advice import typed_delay, weigh
 from tailgate_analysis.hedging.calls import Hedgeable
 from tailgate_analysis.hedging.model import Point
 from tailgate_analysis.hedging.sentences import answers
-from tailgate_analysis.load_results import run_result
-from tailgate_analysis.load_runs import load_runs
-from tailgate_analysis.moments import Moment
-from tailgate_analysis.scope import Selection
-from tailgate_analysis.source import Source, as_frame
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES, Traffic
-from tailgate_analysis.traits import Trait, common_traits
-from tailgate_analysis.waterfall import Waterfall, waterfall
+from tailgate_analysis.load.results import run_result
+from tailgate_analysis.selection.load_runs import load_runs
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection.source import Source, as_frame
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, Traffic
+from tailgate_analysis.text.moments import Moment
+from tailgate_analysis.traces.waterfalls import Waterfall, waterfall
 from tailgate_analysis.whatif.levers import from_options
 from tailgate_analysis.whatif.prediction import Study
 from tailgate_analysis.whatif.ranking import rank
 from tailgate_budgets import Budgets, BudgetsFile, TailgateError
 from tailgate_budgets.prices import Prices, load_prices
-from tailgate_sql.client import Client, FileClient
-from tailgate_sql.opening import store_path
-from tailgate_sql.presence import Presence
-from tailgate_sql.remote import RemoteClient
-from tailgate_sql.sandbox import Parameters, Query
+from tailgate_sql.files.opening import store_path
+from tailgate_sql.files.presence import Presence
+from tailgate_sql.query.client import Client, FileClient
+from tailgate_sql.query.remote import RemoteClient
+from tailgate_sql.query.sandbox import Parameters, Query
 
 
 class Filters(TypedDict, total=False):

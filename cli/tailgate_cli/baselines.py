@@ -8,13 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
-from tailgate_analysis.source import Source
+from tailgate_analysis.selection.source import Source
 from tailgate_budgets import Rule, TailgateError
-from tailgate_collector import readers
-from tailgate_collector.writer import Writer
-from tailgate_sql import rules as stored_rules
-from tailgate_sql.client import Client
-from tailgate_sql.store import Store
+from tailgate_collector import files as readers
+from tailgate_collector.pipeline.writer import Writer
+from tailgate_sql.query.client import Client
+from tailgate_sql.schema import rules as stored_rules
+from tailgate_sql.store.writing import Store
 
 
 def file_of(baseline: str) -> Path | None:

@@ -9,15 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from tailgate import _config as config
-from tailgate._encode import encode_request, encode_span
-from tailgate._runtime import runtime
-from tailgate._span import Span
-from tailgate_analysis import Traffic, gate
-from tailgate_analysis.declared import BudgetsInForce
-from tailgate_analysis.scope import Selection
-from tailgate_analysis.source import Source
-from tailgate_analysis.wording import counted, listed, show_value
+from tailgate.internal import Span, config, encode_request, encode_span, runtime
+from tailgate_analysis import Traffic
+from tailgate_analysis.gate import outcome as gate
+from tailgate_analysis.selection.budgets import BudgetsInForce
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.text.wording import counted, listed, show_value
 from tailgate_budgets import Budget, Budgets, TailgateError, load
 from tailgate_budgets.files import DEFAULT_NAME
 from tailgate_budgets.tables import read_budgets

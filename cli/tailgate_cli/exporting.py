@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from tailgate_analysis.source import Source
+from tailgate_analysis.selection.source import Source
 from tailgate_budgets import TailgateError
-from tailgate_collector.readers import parquet_writer
+from tailgate_collector.files import parquet_writer
 
 _SPANS_PER_READ = 50_000
 _SPANS = """

@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
-from tailgate_analysis import gate, gate_sides
-from tailgate_analysis.change.compare import side
-from tailgate_analysis.gate import Outcome
-from tailgate_analysis.wording import counted
+from tailgate_analysis.change.comparing import side
+from tailgate_analysis.gate import outcome as gate
+from tailgate_analysis.gate import sides as gate_sides
+from tailgate_analysis.gate.outcome import Outcome
+from tailgate_analysis.text.wording import counted
 from tailgate_budgets import TailgateError
 from tailgate_cli import baselines, exporting
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.options import Reading
 from tailgate_cli.output.gate import Report, publish
 from tailgate_cli.output.terminal import warn
-from tailgate_sql.opening import store_path
+from tailgate_sql.files.opening import store_path
 
 
 def check_options(reading: Reading, gating: Gating) -> None:

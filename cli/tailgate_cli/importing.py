@@ -12,13 +12,13 @@ import polars as pl
 from rich.progress import Progress
 
 from tailgate import attributes
-from tailgate_analysis.wording import counted
+from tailgate_analysis.text.wording import counted
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.output.terminal import printable, progress_bar
 from tailgate_cli.writing import ServerWriter, finish_rebuild, open_writer
-from tailgate_collector import readers
+from tailgate_collector import files as readers
+from tailgate_collector.pipeline.writer import Landed, Writer
 from tailgate_collector.span_table import Decoded, Kind
-from tailgate_collector.writer import Landed, Writer
 
 _SPANS_PER_WRITE = 50_000
 _STDIN = Path("-")

@@ -11,7 +11,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from tailgate_analysis import Connection, Traffic
-    from tailgate_analysis.scope import Selection
+    from tailgate_analysis.selection.scope import Selection
 
 Db = Annotated[
     Path | None,
@@ -58,7 +58,7 @@ class Reading:
         return connect(self.db, url=self.url, budgets=self.budgets)
 
     def selection(self, *, ends_now: bool = False) -> "Selection":
-        from tailgate_analysis.scope import Selection
+        from tailgate_analysis.selection.scope import Selection
 
         chosen = {name: getattr(self, name) for name in _SELECTING}
         return Selection(**chosen, ends_now=ends_now)

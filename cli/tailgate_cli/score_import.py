@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from tailgate_analysis.wording import counted, listed
+from tailgate_analysis.text.wording import counted, listed
 from tailgate_budgets import TailgateError
 from tailgate_cli.writing import ServerWriter, open_writer
 from tailgate_collector.decode.rows import Rows
-from tailgate_collector.readers.late_scores import add_late_score
-from tailgate_collector.readers.score_file import MAX_BYTES, ScoreFile, read_scores
-from tailgate_collector.writer import Landed
-from tailgate_sql.client import Client
-from tailgate_sql.sandbox import Query
+from tailgate_collector.files.late_scores import add_late_score
+from tailgate_collector.files.score_file import MAX_BYTES, ScoreFile, read_scores
+from tailgate_collector.pipeline.writer import Landed
+from tailgate_sql.query.client import Client
+from tailgate_sql.query.sandbox import Query
 
 _SCORES_PER_WRITE = 5_000  # each brings its whole trace into memory
 _UNMATCHED = """

@@ -9,12 +9,12 @@ import polars as pl
 
 from tailgate_budgets import Budgets, Rule, TailgateError, load
 from tailgate_cli.output.terminal import progress_bar
-from tailgate_collector.dropping import without_attributes
-from tailgate_collector.ingest import Ingest
-from tailgate_collector.writer import Landed, Writer
-from tailgate_sql.presence import Presence
-from tailgate_sql.remote import RemoteClient
-from tailgate_sql.store import Store
+from tailgate_collector.pipeline.dropping import without_attributes
+from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_sql.files.presence import Presence
+from tailgate_sql.query.remote import RemoteClient
+from tailgate_sql.store.writing import Store
 
 
 class ServerWriter:

@@ -6,10 +6,10 @@ from typing import cast
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.proposal import HEADROOM, proposal_text, propose
-from tailgate_analysis.scope import Selection
-from tailgate_analysis.traffic import MOST_IN_DETAIL
-from tailgate_analysis.trial import Period, Trial
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL
+from tailgate_analysis.verdicts.dry_run import Period, Trial
+from tailgate_analysis.verdicts.proposal import HEADROOM, proposal_text, propose
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.markup import Content, link, notice, tag, with_code
 from tailgate_dashboard.drawing.trial import trial_report

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from tailgate_analysis import catalog
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.text.wording import show_value
 from tailgate_dashboard import controls
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.snapshots import Snapshot
+from tailgate_sql.read import catalog
 
 _WINDOWS = {
     "5m": "Last 5 min",

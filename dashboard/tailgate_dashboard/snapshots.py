@@ -8,13 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from tailgate_analysis import Traffic, catalog
+from tailgate_analysis import Traffic
 from tailgate_analysis.change.findings import regressions
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.scope import Selection
-from tailgate_analysis.standings import Standing, standings
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.verdicts.ranking import Standing, standings
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.colours import Palette
+from tailgate_sql.read import catalog
 
 T = TypeVar("T")
 

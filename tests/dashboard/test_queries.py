@@ -3,13 +3,14 @@ import random
 import numpy as np
 import pytest
 
-from tailgate_analysis import catalog, request_lists
-from tailgate_analysis.example_queries import EXAMPLE_QUERIES
-from tailgate_analysis.percentiles import percentile
-from tailgate_analysis.request_lists import Listing
-from tailgate_analysis.series import over_time, release_starts
-from tailgate_analysis.standings import standings
+from tailgate_analysis.explain.series import over_time, release_starts
+from tailgate_analysis.stats.percentiles import percentile
+from tailgate_analysis.traces import lists as request_lists
+from tailgate_analysis.traces.lists import Listing
+from tailgate_analysis.verdicts.ranking import standings
 from tailgate_dashboard.drawing.result_chart import result_chart
+from tailgate_sql.query.examples import EXAMPLE_QUERIES
+from tailgate_sql.read import catalog
 from tests.support.spans import span, traffic
 
 

@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pytest
 
-from tailgate_analysis.load_backlog import backlog_grows
-from tailgate_analysis.load_sweeps import stored_sweep
+from tailgate_analysis.load.sweeps import stored_sweep
+from tailgate_analysis.stats.backlog import backlog_grows
 from tailgate_cli.demo import BUDGETS_PATH
 from tailgate_cli.demo.load_sweep import simulate_sweep
 from tailgate_cli.load.sweeping import parse_rates

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tailgate_analysis.scope import all_of, between
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.scope import all_of, between
+from tailgate_analysis.selection.traffic import Traffic
 from tailgate_budgets import Budget
 from tailgate_budgets.model import BurnRule
 

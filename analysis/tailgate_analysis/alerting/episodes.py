@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from tailgate_analysis.alerting import troubles
-from tailgate_analysis.alerting.look import Look
+from tailgate_analysis.alerting import messages as troubles
+from tailgate_analysis.alerting.evaluation import Look
 from tailgate_analysis.alerting.model import Alert, Ledger, Outcome
 
 _WITHDRAWN_AFTER = timedelta(minutes=15)

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import special
 
 from tailgate_analysis.change.model import Cause, StepChange
-from tailgate_analysis.intervals import SECTIONS
-from tailgate_analysis.sample import Floats, Sample
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.selection.sample import Floats, Sample
+from tailgate_analysis.stats.intervals import SECTIONS
+from tailgate_analysis.text.wording import show_value
 
 _WAITS = re.compile(r"queue|(?<![a-z])wait(?!.*retry)|^outside_engine$")
 _MODEL_WORK = ("prefill", "reasoning", "decode")

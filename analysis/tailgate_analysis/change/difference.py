@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from tailgate_analysis.change.model import ChangeVerdict, Comparison
-from tailgate_analysis.intervals import TAIL, Estimate, fewest_for, percentile_estimate
-from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import Sample
-from tailgate_analysis.verdicts import judge, mostly_failed, round_request_count
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.stats.intervals import TAIL, Estimate, fewest_for, percentile_estimate
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.verdicts.judging import judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
 
 _FEWEST_EFFECTIVE = 8

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from tailgate_analysis.change.examples import conditions_of, example
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.moments import show_range
-from tailgate_analysis.request_lists import Request
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.text.moments import show_range
+from tailgate_analysis.traces.lists import Request
 
 
 @dataclass(frozen=True)

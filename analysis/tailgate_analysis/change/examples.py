@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from tailgate_analysis.catalog import step_names
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.request_lists import Request
-from tailgate_analysis.scope import all_of, between
-from tailgate_analysis.source import Source
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.scope import all_of, between
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.traces.lists import Request
+from tailgate_sql.read.catalog import step_names
 from tailgate_sql.text import literal
 
 _NEAREST = 15

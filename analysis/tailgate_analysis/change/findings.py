@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.change.compare import questions
+from tailgate_analysis.change.comparing import questions
 from tailgate_analysis.change.model import Finding
 from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.onsets import find_onsets
 from tailgate_analysis.change.sentences import describe_finding
-from tailgate_analysis.loading import EVERYTHING, load_sample, thinning
-from tailgate_analysis.sample import Sample
-from tailgate_analysis.scope import all_of, between, take_census
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.loading import EVERYTHING, load_sample, thinning
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.selection.scope import all_of, between, take_census
+from tailgate_analysis.selection.traffic import Traffic
 from tailgate_sql.text import literals
 
 MOST_ACTIONS = 50

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tailgate_analysis.change.model import Comparison, SpanChange
-from tailgate_analysis.loading import thinning
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.source import Source
+from tailgate_analysis.selection.loading import thinning
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.selection.source import Source
 from tailgate_sql.text import literals
 
 _REQUESTS = 3000

@@ -14,10 +14,10 @@ import numpy as np
 from tailgate_analysis.change.difference import Question, difference, with_budget
 from tailgate_analysis.change.explanation import explained
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.intervals import TAIL
-from tailgate_analysis.moments import moment_at
-from tailgate_analysis.sample import Sample
-from tailgate_analysis.shifts import Shift, Signal, find_shifts
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.stats.intervals import TAIL
+from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts
+from tailgate_analysis.text.moments import moment_at
 
 _FALSE_ALARMS = 0.05
 _LOOKS = 5  # a server looks every minute, at much the same data: about this many independent looks

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.selection.traffic import Traffic
 from tailgate_sql.text import literal
 
 _LEAST_AROUND_ONSET = timedelta(minutes=10)

@@ -2,8 +2,8 @@
 
 from tailgate.durations import format_ms
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.moments import show_moment
-from tailgate_analysis.wording import show_change, show_value
+from tailgate_analysis.text.moments import show_moment
+from tailgate_analysis.text.wording import show_change, show_value
 from tailgate_budgets.model import percentile_key
 
 _METRICS = {"duration": "", "ttft": "first-token "}

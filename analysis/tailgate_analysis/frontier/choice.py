@@ -12,7 +12,7 @@ from tailgate_analysis.frontier.model import (
     Terms,
     Variant,
 )
-from tailgate_analysis.wording import counted, listed, show_value
+from tailgate_analysis.text.wording import counted, listed, show_value
 from tailgate_budgets import TailgateError
 
 _AXES: tuple[Preference, ...] = ("latency", "quality", "cost")

@@ -9,10 +9,10 @@ import polars as pl
 
 from tailgate import attributes as names
 from tailgate_analysis.frontier.model import COST_PER, Figure
-from tailgate_analysis.intervals import mean_estimate
-from tailgate_analysis.sample import Floats
-from tailgate_analysis.source import Source
-from tailgate_analysis.wording import counted, listed
+from tailgate_analysis.selection.sample import Floats
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.stats.intervals import mean_estimate
+from tailgate_analysis.text.wording import counted, listed
 from tailgate_budgets.prices import Price, Prices
 from tailgate_sql.text import literal, literals
 

@@ -8,10 +8,10 @@ import numpy as np
 from tailgate_analysis.frontier.costs import mean_cost
 from tailgate_analysis.frontier.members import Members
 from tailgate_analysis.frontier.model import Figure, Outcome, Terms, Variant
-from tailgate_analysis.intervals import fewest_for
-from tailgate_analysis.sample import Sample
-from tailgate_analysis.verdicts import Status, judge, mostly_failed, round_request_count
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.stats.intervals import fewest_for
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.verdicts.judging import Status, judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
 from tailgate_budgets.model import SCORE_METRIC
 from tailgate_budgets.prices import Prices

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.attributes import (
+from tailgate_analysis.frontier.costs import USAGE, CallsByTrace, calls_by_trace
+from tailgate_analysis.selection.attributes import (
     LABELS,
     LENGTHS,
     MOST_REQUESTS,
@@ -17,12 +18,11 @@ from tailgate_analysis.attributes import (
     load_attributes,
     load_columns,
 )
-from tailgate_analysis.frontier.costs import USAGE, CallsByTrace, calls_by_trace
-from tailgate_analysis.quality import quality_sql, score_names
-from tailgate_analysis.sample import Sample
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_analysis.wording import counted, listed, nearest_name
+from tailgate_analysis.selection.quality import quality_sql, score_names
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.text.wording import counted, listed, nearest_name
 from tailgate_budgets import TailgateError
 from tailgate_sql.text import literal
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tailgate_analysis.frontier.model import Question, Terms
-from tailgate_analysis.wording import listed
+from tailgate_analysis.text.wording import listed
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX, SCORE_METRIC
 

@@ -12,10 +12,10 @@ from tailgate_analysis.hedging.copies import FEWEST_ALIKE
 from tailgate_analysis.hedging.curve import Curve
 from tailgate_analysis.hedging.measured import measure
 from tailgate_analysis.hedging.model import Hedging, Point, Reason
-from tailgate_analysis.intervals import fewest_for
-from tailgate_analysis.percentiles import percentile as percentile_of
-from tailgate_analysis.verdicts import mostly_failed
-from tailgate_analysis.wording import counted
+from tailgate_analysis.stats.intervals import fewest_for
+from tailgate_analysis.stats.percentiles import percentile as percentile_of
+from tailgate_analysis.text.wording import counted
+from tailgate_analysis.verdicts.judging import mostly_failed
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import MAX
 from tailgate_budgets.prices import Prices

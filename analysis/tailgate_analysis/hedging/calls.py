@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.sample import Flags, Floats, Ints, Sample
+from tailgate_analysis.selection.sample import Flags, Floats, Ints, Sample
 from tailgate_analysis.whatif.arrays import nearest, outermost
 from tailgate_analysis.whatif.recording import of_traces
 from tailgate_analysis.whatif.replay import REMAINDERS, Replay

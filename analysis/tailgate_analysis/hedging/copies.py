@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from tailgate_analysis.hedging.calls import Calls
-from tailgate_analysis.sample import Floats, Ints
+from tailgate_analysis.selection.sample import Floats, Ints
 
 FEWEST_ALIKE = 20
 

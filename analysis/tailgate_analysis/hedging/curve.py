@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from tailgate._hedge.allowance import Allowance
+from tailgate.internal import Allowance
 from tailgate_analysis.hedging.calls import Calls
 from tailgate_analysis.hedging.copies import Copies
 from tailgate_analysis.hedging.cost import bill
 from tailgate_analysis.hedging.model import PER_REQUESTS, Point
-from tailgate_analysis.intervals import TAIL, Estimate, percentile_estimate
-from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.percentiles import percentile as percentile_of
-from tailgate_analysis.sample import Flags, Floats
-from tailgate_analysis.shifts import Signal, find_shifts
-from tailgate_analysis.verdicts import Verdict, mostly_failed
+from tailgate_analysis.selection.sample import Flags, Floats
+from tailgate_analysis.stats.intervals import TAIL, Estimate, percentile_estimate
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.stats.percentiles import percentile as percentile_of
+from tailgate_analysis.stats.shifts import Signal, find_shifts
+from tailgate_analysis.verdicts.judging import Verdict, mostly_failed
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
 from tailgate_budgets.prices import Prices

@@ -5,9 +5,9 @@ import polars as pl
 
 from tailgate_analysis.hedging.curve import Curve, levels_of
 from tailgate_analysis.hedging.model import Measured
-from tailgate_analysis.intervals import percentile_estimate
-from tailgate_analysis.percentiles import Distribution
-from tailgate_analysis.sample import Sample
+from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.stats.intervals import percentile_estimate
+from tailgate_analysis.stats.percentiles import Distribution
 
 
 def measure(

@@ -10,7 +10,7 @@ from tailgate_analysis.frontier.choice import show_cost
 from tailgate_analysis.hedging.advice import LEAST_GAIN
 from tailgate_analysis.hedging.calls import MODEL_CALL
 from tailgate_analysis.hedging.model import PER_REQUESTS, Hedging, Point
-from tailgate_analysis.wording import counted
+from tailgate_analysis.text.wording import counted
 
 _WHY_NOT = {
     "long_answers": "its slow calls are the long ones, and a copy would be as long",

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tailgate_analysis.percentiles import percentile
-from tailgate_analysis.request_lists import Listing, Request, listed_condition
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.source import Source
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.stats.percentiles import percentile
+from tailgate_analysis.traces.lists import Listing, Request, listed_condition
 from tailgate_budgets import Budget
 from tailgate_sql.text import literal
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.catalog import step_names
 from tailgate_analysis.profiles.choice import Choice
 from tailgate_analysis.profiles.frames import Frame, Label
+from tailgate_sql.read.catalog import step_names
 
 MOST_SPANS = 100_000
 

@@ -12,7 +12,7 @@ from typing import Any
 from tailgate import attributes as names
 from tailgate_analysis.profiles.choice import Choice
 from tailgate_analysis.profiles.frames import Frame, Label
-from tailgate_analysis.waterfall import Waterfall
+from tailgate_analysis.traces.waterfalls import Waterfall
 
 MOST_SPANS_SEARCHED = 300_000
 MOST_PROFILES = 2000

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailgate_analysis.sample import Floats, Ints
+from tailgate_analysis.selection.sample import Floats, Ints
+from tailgate_analysis.text.wording import counted, listed
 from tailgate_analysis.whatif.levers import Lever
 from tailgate_analysis.whatif.queues import FEWEST_WAITERS, Queue, Queues
 from tailgate_analysis.whatif.replay import Edit, Replay
-from tailgate_analysis.wording import counted, listed
 from tailgate_budgets import TailgateError
 
 CHECKED_UP_TO = 0.7  # the utilisation

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.sample import Flags, Floats
+from tailgate_analysis.selection.sample import Flags, Floats
+from tailgate_analysis.text.wording import counted, listed
 from tailgate_analysis.whatif.replay import Edit, Replay
-from tailgate_analysis.wording import counted, listed
 from tailgate_budgets import TailgateError
 
 _FEWEST_EXAMPLES = 5

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.sample import Flags, Floats, Ints
+from tailgate_analysis.selection.sample import Flags, Floats, Ints
 from tailgate_analysis.whatif.arrays import last_of_each, nearest, outermost
 from tailgate_analysis.whatif.likeness import evenly
 from tailgate_analysis.whatif.replay import Edit, Replay

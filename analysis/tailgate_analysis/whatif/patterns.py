@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.sample import Ints
+from tailgate_analysis.selection.sample import Ints
+from tailgate_analysis.text.wording import show_value
 from tailgate_analysis.whatif.arrays import outermost
 from tailgate_analysis.whatif.prediction import Study
 from tailgate_analysis.whatif.replay import REMAINDERS
-from tailgate_analysis.wording import show_value
 
 _FEWEST_REPEATS = 3
 _LEAST_SHARE = 0.02  # of the requests

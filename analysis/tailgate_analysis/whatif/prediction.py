@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tailgate_analysis.percentiles import percentile as percentile_of
-from tailgate_analysis.sample import Floats, Sample
-from tailgate_analysis.traffic import Traffic
-from tailgate_analysis.verdicts import Status, Verdict, judge
+from tailgate_analysis.selection.sample import Floats, Sample
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.stats.percentiles import percentile as percentile_of
+from tailgate_analysis.text.wording import counted, listed, show_change, show_value
+from tailgate_analysis.verdicts.judging import Status, Verdict, judge
 from tailgate_analysis.whatif import likeness, step_changes
 from tailgate_analysis.whatif.knock_on import QueueChange, Settled, caveats, settle
 from tailgate_analysis.whatif.levers import Lever
 from tailgate_analysis.whatif.model_calls import TOKEN_LEVERS, ModelCalls
 from tailgate_analysis.whatif.queues import Queues, find_queues
 from tailgate_analysis.whatif.replay import Edit, Replay
-from tailgate_analysis.wording import counted, listed, show_change, show_value
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
 

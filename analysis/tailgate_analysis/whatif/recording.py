@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.sample import Ints
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.source import Source
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.sample import Ints
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.text.wording import listed
 from tailgate_analysis.whatif.arrays import Lookup
-from tailgate_analysis.wording import listed
 from tailgate_budgets import TailgateError
 from tailgate_sql.text import literal, literals
 

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.sample import Flags, Floats, Ints, Sample
-from tailgate_analysis.traffic import Traffic
+from tailgate_analysis.selection.sample import Flags, Floats, Ints, Sample
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.text.wording import listed, nearest_name
 from tailgate_analysis.whatif.arrays import nearest, outermost
 from tailgate_analysis.whatif.recording import MOST_REQUESTS, TOKENS, of_traces, record
 from tailgate_analysis.whatif.schedule import Schedule
 from tailgate_analysis.whatif.structure import infer
-from tailgate_analysis.wording import listed, nearest_name
 from tailgate_budgets import TailgateError
 
 # These steps are only the time that their spans spend around other work.

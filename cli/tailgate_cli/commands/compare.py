@@ -27,9 +27,9 @@ def compare(
     output: Output = None,
 ) -> None:
     """Say whether a release or a range is slower than another, in which step, and why."""
-    from tailgate_analysis import gate_sides
-    from tailgate_analysis.change import compare as comparing
-    from tailgate_analysis.status_notes import store_notes
+    from tailgate_analysis.change import comparing
+    from tailgate_analysis.gate import sides as gate_sides
+    from tailgate_analysis.verdicts.notes import store_notes
     from tailgate_cli import baselines
     from tailgate_cli.output.changes import comparison_blocks
     from tailgate_cli.output.tables import as_json

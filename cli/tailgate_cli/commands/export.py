@@ -18,10 +18,10 @@ def export(
     ] = None,
 ) -> None:
     """Write the selected requests' whole traces, or else every span, as Parquet for `import`."""
-    from tailgate_analysis.scope import Selection
-    from tailgate_analysis.wording import counted
+    from tailgate_analysis.selection.scope import Selection
+    from tailgate_analysis.text.wording import counted
     from tailgate_cli import exporting
-    from tailgate_sql.opening import store_path
+    from tailgate_sql.files.opening import store_path
 
     if (path := file or output) is None or (file and output):
         raise TailgateError("name one file to write, as in `tailgate export traces.parquet`")

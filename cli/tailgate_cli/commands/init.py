@@ -16,8 +16,8 @@ def init(
 ) -> None:
     """Propose a budgets file from observed traffic, with 20% headroom."""
     from tailgate_analysis import Traffic, connect
-    from tailgate_analysis.proposal import proposal_text, propose
-    from tailgate_analysis.wording import counted
+    from tailgate_analysis.text.wording import counted
+    from tailgate_analysis.verdicts.proposal import proposal_text, propose
 
     path = reading.budgets or Path("budgets.toml")
     if path.exists() and not (force or stdout):

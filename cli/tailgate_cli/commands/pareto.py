@@ -71,7 +71,7 @@ def pareto(
     output: Output = None,
 ) -> None:
     """Compare variants on latency, quality and cost, and recommend one."""
-    from tailgate_analysis.frontier.pareto import pareto as find_frontier
+    from tailgate_analysis.frontier.comparing import pareto as find_frontier
     from tailgate_analysis.frontier.typed import read_question
     from tailgate_budgets.prices import load_prices
     from tailgate_cli.load.functions import is_reference

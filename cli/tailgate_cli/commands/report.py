@@ -20,8 +20,8 @@ def report(
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
     from tailgate_analysis.change.findings import live, regressions
-    from tailgate_analysis.standings import conclusion
-    from tailgate_analysis.traits import common_traits
+    from tailgate_analysis.explain.traits import common_traits
+    from tailgate_analysis.verdicts.ranking import conclusion
     from tailgate_cli.output import verdicts
     from tailgate_cli.output.tables import as_json
 

@@ -5,9 +5,7 @@ from typing import Any
 import orjson
 
 from tailgate import attributes as names
-from tailgate._chunks import fields
-from tailgate._tokens import TokenClock
-from tailgate._usage import reported_or_nothing
+from tailgate.internal import TokenClock, fields, reported_or_nothing
 from tailgate_cli.load.exchange import Exchange
 
 MAX_KEPT_BYTES = 2**20

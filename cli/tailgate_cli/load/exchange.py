@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate._chunks import carries_content
+from tailgate.internal import carries_content
 from tailgate_collector.span_table import Kind
 
 TIMEOUT = "timeout"

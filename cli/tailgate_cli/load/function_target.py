@@ -17,10 +17,7 @@ from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tailgate import attributes as names
-from tailgate._encode import encode_request, encode_span
-from tailgate._llm import close_async
-from tailgate._runtime import runtime
-from tailgate._span import Span
+from tailgate.internal import Span, close_async, encode_request, encode_span, runtime
 from tailgate_budgets import TailgateError
 from tailgate_cli.load.bodies import as_sent, bodies_of
 from tailgate_cli.load.exchange import OUT_OF_RESOURCES, Exchange

@@ -16,7 +16,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from tailgate import attributes as names
-from tailgate._clients.target import EMBEDDINGS, operation_of
+from tailgate.internal import EMBEDDINGS, operation_of
 from tailgate_budgets import TailgateError
 from tailgate_cli.load import answers
 from tailgate_cli.load.bodies import as_sent, bodies_of

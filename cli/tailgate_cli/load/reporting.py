@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailgate_analysis import connect
-from tailgate_analysis.gate import Outcome
-from tailgate_analysis.load_results import RunResult, run_result
-from tailgate_analysis.load_sweeps import as_sweep
+from tailgate_analysis.gate.outcome import Outcome
+from tailgate_analysis.load.results import RunResult, run_result
+from tailgate_analysis.load.sweeps import as_sweep
 from tailgate_budgets import Budgets
 from tailgate_cli.load.plan import Plan
 from tailgate_cli.load.running import run

@@ -11,9 +11,9 @@ import polars as pl
 
 from tailgate import attributes as names
 from tailgate_analysis import connect
-from tailgate_analysis.declared import budgets_in_force
-from tailgate_analysis.load_runs import LoadRun, find_run, joined_requests, load_runs
-from tailgate_analysis.source import Source
+from tailgate_analysis.selection.budgets import budgets_in_force
+from tailgate_analysis.selection.load_runs import LoadRun, find_run, joined_requests, load_runs
+from tailgate_analysis.selection.source import Source
 from tailgate_budgets import Budget, Budgets, TailgateError
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
 from tailgate_cli.load.bodies import bodies_of
@@ -29,7 +29,7 @@ from tailgate_cli.load.scoring import find_scorer, score_answers
 from tailgate_cli.load.spans import SPANS_PER_WRITE, as_spans
 from tailgate_cli.load.watcher import Watcher
 from tailgate_cli.writing import ServerWriter, open_writer
-from tailgate_sql.opening import store_path
+from tailgate_sql.files.opening import store_path
 from tailgate_sql.text import literal
 
 # How long a server's spans may take: for the first, and for the last of a stock exporter's batches.

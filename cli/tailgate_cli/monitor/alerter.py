@@ -5,9 +5,9 @@ from itertools import count
 from urllib.parse import urlencode
 
 from tailgate_analysis.alerting.episodes import advance
-from tailgate_analysis.alerting.look import Look
+from tailgate_analysis.alerting.evaluation import Look
 from tailgate_analysis.alerting.model import Ledger, Message
-from tailgate_analysis.alerting.news import news_for
+from tailgate_analysis.alerting.notifications import news_for
 from tailgate_budgets.model import Destination
 from tailgate_cli.monitor.courier import Courier
 from tailgate_cli.monitor.records import Letter, Records

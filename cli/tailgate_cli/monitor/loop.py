@@ -6,13 +6,13 @@ import time
 
 import polars as pl
 
-from tailgate_analysis.alerting.look import FAULTS, Look, describe_fault, take_look
+from tailgate_analysis.alerting.evaluation import FAULTS, Look, describe_fault, take_look
 from tailgate_analysis.change.findings import identities
-from tailgate_analysis.source import Source
+from tailgate_analysis.selection.source import Source
 from tailgate_cli import memory
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.records import Records
-from tailgate_collector.ingest import Ingest
+from tailgate_collector.pipeline.ingest import Ingest
 
 _POLL_S = 0.25
 _REST_PER_WORK = 10

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tailgate_analysis.alerting.look import Look
-from tailgate_analysis.verdicts import WORST_FIRST
+from tailgate_analysis.alerting.evaluation import Look
+from tailgate_analysis.verdicts.judging import WORST_FIRST
 from tailgate_budgets import Budget
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.loop import Monitor

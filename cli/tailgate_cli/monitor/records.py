@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from tailgate_analysis.alerting.model import Ledger, Message
-from tailgate_collector.writer import Writer
-from tailgate_sql.store import Store
+from tailgate_collector.pipeline.writer import Writer
+from tailgate_sql.store.writing import Store
 
 _LEDGER = "alerts"
 _WIDEN_FINDINGS = """

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tailgate_analysis.change.model import Comparison, StepChange
 from tailgate_analysis.change.sentences import change_interval, subject
-from tailgate_analysis.traits import Traits
-from tailgate_analysis.wording import show_change, show_value
+from tailgate_analysis.explain.traits import Traits
+from tailgate_analysis.text.wording import show_change, show_value
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
 _VERDICTS = {

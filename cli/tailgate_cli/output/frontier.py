@@ -6,7 +6,7 @@ from typing import Any
 
 from tailgate_analysis.frontier.choice import show_cost
 from tailgate_analysis.frontier.model import COST_PER, Figure, Frontier, Variant
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.text.wording import show_value
 from tailgate_cli.output.document import Block, Styled, Table
 
 _OUTCOMES = {

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.gate import Gate, Outcome
-from tailgate_analysis.gate_sides import Sides
+from tailgate_analysis.gate.outcome import Gate, Outcome
+from tailgate_analysis.gate.sides import Sides
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.output import junit, verdicts
 from tailgate_cli.output.changes import comparison_blocks

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tailgate_analysis.change.sentences import subject
-from tailgate_analysis.gate import Gate
-from tailgate_analysis.wording import show_change
+from tailgate_analysis.gate.outcome import Gate
+from tailgate_analysis.text.wording import show_change
 from tailgate_cli.output.reasons import describe_status
 from tailgate_cli.output.terminal import printable
 from tailgate_cli.output.verdicts import budget_name

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.load_results import ENDINGS, RunResult, describe_run, show_rate
-from tailgate_analysis.load_sweeps import Sweep
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.load.results import ENDINGS, RunResult, describe_run, show_rate
+from tailgate_analysis.load.sweeps import Sweep
+from tailgate_analysis.text.wording import show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_cli.output.document import Block, Styled, Table
 from tailgate_cli.output.verdicts import VERDICTS, action_blocks

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.traits import common_traits
-from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, show_value, would_settle
+from tailgate_analysis.explain.traits import common_traits
+from tailgate_analysis.text.wording import counted, show_value, would_settle
+from tailgate_analysis.verdicts.judging import Status
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tailgate_analysis.gate import Gate
+from tailgate_analysis.gate.outcome import Gate
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.gating import check_options, run_gate

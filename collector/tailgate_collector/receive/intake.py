@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
-from tailgate_collector.deliveries import Delivery
-from tailgate_collector.inbox import Inbox, Unavailable
+from tailgate_collector.pipeline.deliveries import Delivery
+from tailgate_collector.pipeline.inbox import Inbox, Unavailable
 from tailgate_collector.receive import bodies
 
 LARGE_BYTES = 2**20

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
-from tailgate_collector import deliveries
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
-from tailgate_collector.inbox import Unavailable
-from tailgate_collector.ingest import Ingest
+from tailgate_collector.pipeline import deliveries
+from tailgate_collector.pipeline.inbox import Unavailable
+from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.receive import intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 

@@ -9,11 +9,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from tailgate_collector import deliveries
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
-from tailgate_collector.inbox import Unavailable
-from tailgate_collector.ingest import Ingest
+from tailgate_collector.pipeline import deliveries
+from tailgate_collector.pipeline.inbox import Unavailable
+from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.receive import bodies, intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 

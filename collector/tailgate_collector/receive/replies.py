@@ -2,7 +2,7 @@
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from tailgate_collector.deliveries import Delivery
+from tailgate_collector.pipeline.deliveries import Delivery
 
 # Stock exporters drop a batch at once when asked to wait longer than their deadline.
 RETRY_AFTER_S = 1

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.series import Series, over_time
-from tailgate_analysis.standings import Standing
-from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.series import Series, over_time
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.verdicts.ranking import Standing
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.breakdown import leading, parts_at, stack

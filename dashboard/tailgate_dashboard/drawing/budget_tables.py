@@ -4,9 +4,9 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.overrun import Overrun
-from tailgate_analysis.verdicts import WORST_FIRST, Status
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.explain.overruns import Overrun
+from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.verdicts.judging import WORST_FIRST, Status
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.groups import share_bar, show_share

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from tailgate_analysis.arrivals import Arrivals, Sender
-from tailgate_analysis.checkup import Trouble, show_bytes
-from tailgate_analysis.moments import show_age, show_moment
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.health.problems import Trouble, show_bytes
+from tailgate_analysis.health.senders import Arrivals, Sender
+from tailgate_analysis.text.moments import show_age, show_moment
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_dashboard.drawing.markup import (
     Content,
     Html,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tailgate_analysis.profiles.frames import Frame
-from tailgate_analysis.wording import counted
+from tailgate_analysis.text.wording import counted
 
 MOST_LEVELS = 24
 

@@ -5,8 +5,8 @@ from functools import partial
 
 from tailgate_analysis.frontier.choice import show_cost
 from tailgate_analysis.frontier.model import COST_PER, Figure, Frontier, Outcome, Variant
-from tailgate_analysis.verdicts import Verdict
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.verdicts.judging import Verdict
 from tailgate_dashboard.drawing.frontier_chart import legend_entries
 from tailgate_dashboard.drawing.markup import (
     Content,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tailgate_analysis.frontier.model import Figure, Frontier, Terms, Variant
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.text.wording import show_value
 from tailgate_dashboard.drawing.axes import NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
 from tailgate_dashboard.drawing.point_labels import LETTER_WIDTH, LINE_HEIGHT, Box, place_labels

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.groups import Group, Groups
-from tailgate_analysis.traits import Trait, Traits
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.groups import Group, Groups
+from tailgate_analysis.explain.traits import Trait, Traits
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.markup import (

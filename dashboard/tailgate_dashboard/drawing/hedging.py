@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tailgate_analysis.hedging import sentences
 from tailgate_analysis.hedging.model import Hedging, Point
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_dashboard.drawing.axes import Spec, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
 from tailgate_dashboard.drawing.markup import Content, Html, link, muted, table, tag

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from tailgate_analysis.load_results import RunResult, show_rate
-from tailgate_analysis.load_runs import LoadRun
-from tailgate_analysis.load_sweeps import Sweep
-from tailgate_analysis.moments import show_moment
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.load.results import RunResult, show_rate
+from tailgate_analysis.load.sweeps import Sweep
+from tailgate_analysis.selection.load_runs import LoadRun
+from tailgate_analysis.text.moments import show_moment
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.axes import NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, RED, chart, labelled_rules, layer

@@ -3,7 +3,7 @@
 from tailgate_analysis.profiles.choice import Choice
 from tailgate_analysis.profiles.frames import Difference
 from tailgate_analysis.profiles.paths import Profile
-from tailgate_analysis.wording import counted, show_change, show_value
+from tailgate_analysis.text.wording import counted, show_change, show_value
 from tailgate_dashboard.drawing.flame import named
 from tailgate_dashboard.drawing.markup import Content, tag
 

@@ -1,10 +1,10 @@
 """What a budgets file would say of stored traffic."""
 
-from tailgate_analysis.moments import show_range
-from tailgate_analysis.traffic import MOST_IN_DETAIL
-from tailgate_analysis.trial import Period, Trial, Tried
-from tailgate_analysis.verdicts import Status
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL
+from tailgate_analysis.text.moments import show_range
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.verdicts.dry_run import Period, Trial, Tried
+from tailgate_analysis.verdicts.judging import Status
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import (

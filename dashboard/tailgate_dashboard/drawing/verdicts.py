@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from tailgate_analysis.standings import Standing, headroom
-from tailgate_analysis.verdicts import Status, Verdict
-from tailgate_analysis.wording import counted, judged_noun, show_value, would_settle
+from tailgate_analysis.text.wording import counted, judged_noun, show_value, would_settle
+from tailgate_analysis.verdicts.judging import Status, Verdict
+from tailgate_analysis.verdicts.ranking import Standing, headroom
 from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag
 
 BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the limit."

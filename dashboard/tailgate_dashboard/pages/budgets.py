@@ -2,7 +2,7 @@
 
 from tailgate_analysis.change.examples import example_of
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.standings import Standing, headline
+from tailgate_analysis.verdicts.ranking import Standing, headline
 from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.findings import finding_cards
 from tailgate_dashboard.drawing.markup import Html, heading, link, notice, table, tag

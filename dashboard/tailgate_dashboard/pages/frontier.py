@@ -6,13 +6,13 @@ from functools import partial
 import streamlit as st
 
 from tailgate_analysis import TailgateError
+from tailgate_analysis.frontier.comparing import frontier_of, matrix_runs, recorded_runs
 from tailgate_analysis.frontier.members import LOAD_RUN, Recorded
 from tailgate_analysis.frontier.model import Frontier, Preference, Variant
-from tailgate_analysis.frontier.pareto import frontier_of, matrix_runs, recorded_runs
 from tailgate_analysis.frontier.typed import read_question
-from tailgate_analysis.load_runs import load_runs
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.selection.load_runs import load_runs
+from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_budgets.prices import Prices, load_prices
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, show_panel

@@ -5,20 +5,20 @@ from functools import partial
 import streamlit as st
 
 from tailgate_analysis import TailgateError, Traffic
-from tailgate_analysis.histograms import own_ceilings
-from tailgate_analysis.load_results import (
+from tailgate_analysis.explain.histograms import own_ceilings
+from tailgate_analysis.explain.series import over_time
+from tailgate_analysis.load.results import (
     RunResult,
     describe_run,
     run_result,
     run_traffic,
     show_rate,
 )
-from tailgate_analysis.load_runs import LoadRun, load_runs
-from tailgate_analysis.load_sweeps import Sweep, stored_sweep
-from tailgate_analysis.series import over_time
-from tailgate_analysis.standings import standing
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.wording import show_value
+from tailgate_analysis.load.sweeps import Sweep, stored_sweep
+from tailgate_analysis.selection.load_runs import LoadRun, load_runs
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
+from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.verdicts.ranking import standing
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead, show_panel
 from tailgate_dashboard.drawing import load as drawing

@@ -8,14 +8,14 @@ from functools import partial
 import streamlit as st
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.change.compare import sides
+from tailgate_analysis.change.comparing import sides
 from tailgate_analysis.profiles import exports
 from tailgate_analysis.profiles.choice import Choice, all_requests, one_request, slow_requests
 from tailgate_analysis.profiles.frames import Frame, difference
 from tailgate_analysis.profiles.paths import Profile, profile
 from tailgate_analysis.profiles.stacks import Stacks, stacks, stacks_of
-from tailgate_analysis.waterfall import Waterfall
-from tailgate_analysis.wording import counted, nearest_name
+from tailgate_analysis.text.wording import counted, nearest_name
+from tailgate_analysis.traces.waterfalls import Waterfall
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.flame import change_table, flame_graph, path_table
 from tailgate_dashboard.drawing.markup import Content, Html, heading, join, link, muted, notice, tag

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import streamlit as st
 
-from tailgate_analysis import TailgateError, Traffic, catalog
-from tailgate_analysis.change import compare as comparing
-from tailgate_analysis.change import pairs
+from tailgate_analysis import TailgateError, Traffic
+from tailgate_analysis.change import comparing, pairs
 from tailgate_analysis.change.evidence import Evidence, evidence_of_comparison, evidence_of_finding
 from tailgate_analysis.change.findings import live, why_none
 from tailgate_analysis.change.model import Comparison, Finding
 from tailgate_analysis.change.sentences import subject
-from tailgate_analysis.request_lists import Request
-from tailgate_analysis.wording import counted
+from tailgate_analysis.text.wording import counted
+from tailgate_analysis.traces.lists import Request
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.comparisons import comparison_table, proof
 from tailgate_dashboard.drawing.findings import card, finding_tabs
@@ -20,6 +19,7 @@ from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, 
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.report_download import offer_report
 from tailgate_dashboard.visit import Visit, draw, draw_title, reworded, simulated_chip
+from tailgate_sql.read import catalog
 
 _MOST_ACTIONS = 20
 _MOST_REQUESTS_UNASKED = 200_000

@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from tailgate_analysis import request_lists
 from tailgate_analysis.profiles.stacks import stacks_of
-from tailgate_analysis.request_lists import Listing, Request
-from tailgate_analysis.waterfall import Waterfall
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.traces import lists as request_lists
+from tailgate_analysis.traces.lists import Listing, Request
+from tailgate_analysis.traces.waterfalls import Waterfall
 from tailgate_budgets import Budget
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.markup import Html, figures, heading, join, link, muted, notice, tag

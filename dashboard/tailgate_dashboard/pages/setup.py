@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
-from tailgate_analysis.arrivals import arrivals
-from tailgate_analysis.checkup import Trouble, troubles
+from tailgate_analysis.health.problems import Trouble, troubles
+from tailgate_analysis.health.senders import arrivals
 from tailgate_dashboard import controls
 from tailgate_dashboard.budgets_editor import show_editor
 from tailgate_dashboard.drawing import collector

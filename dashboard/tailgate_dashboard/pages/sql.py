@@ -6,11 +6,10 @@ from functools import cache, partial
 import polars as pl
 import streamlit as st
 
-from tailgate_analysis import TailgateError, catalog
-from tailgate_analysis.csv_export import spreadsheet_csv
-from tailgate_analysis.example_queries import EXAMPLE_QUERIES
-from tailgate_analysis.source import Source, as_frame
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis import TailgateError
+from tailgate_analysis.selection.source import Source, as_frame
+from tailgate_analysis.text.exports import spreadsheet_csv
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_dashboard import controls
 from tailgate_dashboard.arrival import came_from_within
 from tailgate_dashboard.drawing.markup import Html, heading, link, muted, notice, tag, with_code
@@ -18,7 +17,9 @@ from tailgate_dashboard.drawing.result_chart import result_chart
 from tailgate_dashboard.drawing.result_table import result_table
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit, draw, simulated_chip
-from tailgate_sql.sandbox import Query
+from tailgate_sql.query.examples import EXAMPLE_QUERIES
+from tailgate_sql.query.sandbox import Query
+from tailgate_sql.read import catalog
 
 MOST_ROWS = 10_000
 MOST_BYTES = 32 * 2**20

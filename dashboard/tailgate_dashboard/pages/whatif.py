@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
 from tailgate_analysis.whatif.levers import KINDS, Lever, lever, together
 from tailgate_analysis.whatif.prediction import Study
 from tailgate_analysis.whatif.ranking import rank

@@ -6,14 +6,14 @@ from dataclasses import replace
 from tailgate_analysis import TailgateError, Traffic
 from tailgate_analysis.change.evidence import Evidence
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.histograms import own_ceilings
-from tailgate_analysis.request_lists import example_near
-from tailgate_analysis.series import over_time, release_starts
-from tailgate_analysis.standings import Standing
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES, MOST_IN_DETAIL
-from tailgate_analysis.traits import common_traits
-from tailgate_analysis.waterfall import Bar, waterfall
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.histograms import own_ceilings
+from tailgate_analysis.explain.series import over_time, release_starts
+from tailgate_analysis.explain.traits import common_traits
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, MOST_IN_DETAIL
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.traces.lists import example_near
+from tailgate_analysis.traces.waterfalls import Bar, waterfall
+from tailgate_analysis.verdicts.ranking import Standing
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.breakdown import stacked_breakdown
 from tailgate_dashboard.drawing.budget_tables import own_budgets, ranked_steps, step_budgets

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from tailgate_analysis import Traffic, catalog
+from tailgate_analysis import Traffic
 from tailgate_analysis.change.evidence import Evidence, evidence_of_finding
 from tailgate_analysis.change.findings import live, why_none
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.moments import show_moment
-from tailgate_analysis.standings import conclusion, standings
-from tailgate_analysis.wording import counted
+from tailgate_analysis.text.moments import show_moment
+from tailgate_analysis.text.wording import counted
+from tailgate_analysis.verdicts.ranking import conclusion, standings
 from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.comparisons import proof
@@ -18,6 +18,7 @@ from tailgate_dashboard.drawing.findings import card
 from tailgate_dashboard.drawing.markup import STYLE, Content, Html, heading, muted, notice, tag
 from tailgate_dashboard.drawing.verdicts import BAR_KEY
 from tailgate_dashboard.report.action import action_section
+from tailgate_sql.read import catalog
 
 MOST_ON_BOARD = 50
 MOST_SECTIONS = 20

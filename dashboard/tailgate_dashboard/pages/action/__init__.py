@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from tailgate_analysis.standings import standing
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.wording import nearest_name, show_value
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
+from tailgate_analysis.text.wording import nearest_name, show_value
+from tailgate_analysis.verdicts.ranking import standing
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.budget_tables import own_budgets
 from tailgate_dashboard.drawing.findings import finding_cards

@@ -1,8 +1,8 @@
 """Queue time against concurrency, and cold against warm."""
 
-from tailgate_analysis.cold_starts import cold_starts
-from tailgate_analysis.concurrency import crowding
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.cold_starts import cold_starts
+from tailgate_analysis.explain.concurrency import crowding
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing.breakdown import stacked_means
 from tailgate_dashboard.drawing.distributions import against, slope_sentence

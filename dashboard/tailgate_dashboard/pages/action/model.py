@@ -1,9 +1,9 @@
 """Tokens against time, reasoning, and caches."""
 
-from tailgate_analysis.groups import Groups
-from tailgate_analysis.histograms import histogram
-from tailgate_analysis.model_work import ModelWork, model_work
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.groups import Groups
+from tailgate_analysis.explain.histograms import histogram
+from tailgate_analysis.explain.model_calls import ModelWork, model_work
+from tailgate_analysis.text.wording import counted, show_value
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing.colours import estimate_mark
 from tailgate_dashboard.drawing.distributions import against, bars, show_rate, slope_sentence

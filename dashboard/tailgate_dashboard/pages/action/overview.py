@@ -3,13 +3,13 @@
 import polars as pl
 import streamlit as st
 
-from tailgate_analysis.histograms import own_ceilings
-from tailgate_analysis.overrun import overrun
-from tailgate_analysis.request_lists import example_near
-from tailgate_analysis.series import over_time, series_query
-from tailgate_analysis.standings import standing
-from tailgate_analysis.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.wording import counted, show_value
+from tailgate_analysis.explain.histograms import own_ceilings
+from tailgate_analysis.explain.overruns import overrun
+from tailgate_analysis.explain.series import over_time, series_query
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
+from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.traces.lists import example_near
+from tailgate_analysis.verdicts.ranking import standing
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing import budget_tables

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from tailgate_analysis.attributes import Attributes, load_attributes, load_columns
-from tailgate_analysis.groups import split
-from tailgate_analysis.traits import Traits, common_traits
-from tailgate_analysis.wording import counted
+from tailgate_analysis.explain.groups import split
+from tailgate_analysis.explain.traits import Traits, common_traits
+from tailgate_analysis.selection.attributes import Attributes, load_attributes, load_columns
+from tailgate_analysis.text.wording import counted
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, lead, query_link
 from tailgate_dashboard.drawing.groups import contrast, group_table, traits_sentence, traits_table

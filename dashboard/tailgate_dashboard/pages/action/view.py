@@ -9,9 +9,9 @@ import numpy as np
 import streamlit as st
 
 from tailgate_analysis import Traffic
-from tailgate_analysis.histograms import own_ceilings
-from tailgate_analysis.scope import all_of
-from tailgate_analysis.series import release_starts
+from tailgate_analysis.explain.histograms import own_ceilings
+from tailgate_analysis.explain.series import release_starts
+from tailgate_analysis.selection.scope import all_of
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, lead, show_panel, window
 from tailgate_dashboard.drawing.charts import Landmarks, Onset

@@ -1,0 +1,87 @@
+"""One look at the window that ends now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import polars as pl
+
+from tailgate_analysis.alerting.burn import Burn, burn_rates
+from tailgate_analysis.change.findings import regressions
+from tailgate_analysis.change.model import Finding
+from tailgate_analysis.explain.breakdowns import STEP_VALUE
+from tailgate_analysis.selection.scope import Scope, Selection
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.verdicts.judging import Status
+from tailgate_budgets import Budget, Budgets
+
+MOST_REQUESTS = 100_000  # of an action, so that a server's memory does not grow with its traffic
+FAULTS = (Exception, pl.exceptions.PanicException)
+
+
+@dataclass
+class Look:
+    time: datetime
+    declarations: Budgets
+    scope: Scope
+    statuses: list[Status] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    burns: list[Burn] = field(default_factory=list)
+    slow_steps: dict[Budget, str] = field(default_factory=dict)  # of breached and burning budgets
+    # Why an action could not be judged or, under None, why regressions could not be sought.
+    problems: dict[str | None, str] = field(default_factory=dict)
+
+    def is_simulated(self, action: str) -> bool:
+        return bool(self.scope.census.filter(pl.col("action") == action)["simulated"].any())
+
+
+def take_look(source: Source) -> Look:
+    """A fault in one action, such as a bad `where`, leaves the others watched."""
+    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_REQUESTS))
+    look = Look(datetime.now(UTC), traffic.declarations, traffic.scope)
+    for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
+        with _noting_fault(look, action):
+            _judge(look, traffic, action)
+        if traffic.count(action) > MOST_IN_DETAIL:
+            traffic.forget_samples()
+    with _noting_fault(look, None):
+        look.findings = regressions(traffic)
+    return look
+
+
+def describe_fault(error: BaseException) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def _noting_fault(look: Look, action: str | None) -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        look.problems[action] = describe_fault(error)
+
+
+def _judge(look: Look, traffic: Traffic, action: str) -> None:
+    statuses, burns = traffic.statuses(action), burn_rates(traffic, action, look.time)
+    look.statuses += statuses
+    look.burns += burns
+    troubled = {status.budget for status in statuses if status.verdict == "breach"}
+    for budget in troubled | {burn.budget for burn in burns if burn.is_firing}:
+        if step := budget.step or _slow_step(traffic, budget):
+            look.slow_steps[budget] = step
+
+
+def _slow_step(traffic: Traffic, budget: Budget) -> str | None:
+    """The step in which requests over the ceiling lose most against the others."""
+    value = STEP_VALUE.get(budget.metric)
+    if value is None:
+        return None
+    sample = traffic.detail(budget.action)
+    times = sample.metric(budget.metric)
+    slow, quick = (
+        sample[rows].step_means(value) if rows.any() else {}
+        for rows in (times > budget.target, times <= budget.target)
+    )
+    return max(slow, key=lambda step: slow[step] - quick.get(step, 0), default=None)

@@ -1,0 +1,79 @@
+"""What other requests under way cost a request."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailgate_analysis.explain.relations import Bin, Measure, Relation, relate, step_time
+from tailgate_analysis.selection.sample import Floats, Ints, Sample
+from tailgate_analysis.selection.traffic import Traffic
+
+# A request has not begun to wait while its queue takes less than this share of the usual duration.
+_NEGLIGIBLE = 0.02
+_FEWEST_IN_A_BIN = 5
+
+
+@dataclass(frozen=True)
+class Crowding:
+    relation: Relation  # of the time in `queue`, or else the duration, to requests in flight
+    has_queue: bool
+    waits_from: float | None  # from so many in flight on, most requests wait
+
+    @property
+    def busiest(self) -> Bin:
+        """The last bin that holds enough requests to speak of."""
+        bins = self.relation.bins
+        return ([each for each in bins if each.requests >= _FEWEST_IN_A_BIN] or bins)[-1]
+
+
+def in_flight(sample: Sample, moments_us: Ints) -> Floats:
+    """The requests that had begun by each moment and not yet ended."""
+    ends = sample.started_us + np.maximum(np.rint(sample.duration * 1000), 1).astype(np.int64)
+    order = np.argsort(ends, kind="stable")  # they are nearly in order, which this sort exploits
+    begun, ended = (
+        np.append(0, np.cumsum(weights))[np.searchsorted(times, moments_us, "right")]
+        for times, weights in (
+            (sample.started_us, sample.weight),
+            (ends[order], sample.weight[order]),
+        )
+    )
+    return np.asarray(np.rint(begun - ended), np.float64)
+
+
+def crowding(traffic: Traffic, action: str) -> Crowding | None:
+    sample, query = traffic.detail(action), _in_flight_query(traffic.condition(action))
+    count = Measure(
+        in_flight(traffic.sample(action), sample.started_us),
+        "in_flight",
+        f"\nJOIN (\n    {query}\n) USING (trace_id, span_id)",
+    )
+    has_queue = "queue" in sample.steps
+    time = (
+        step_time(sample, ["queue"], zero_if_absent=True)
+        if has_queue
+        else Measure(sample.duration, "duration_ms")
+    )
+
+    def selecting(condition: str) -> str:
+        return f"(trace_id, span_id) IN (SELECT trace_id, span_id FROM ({query}) WHERE {condition})"
+
+    if (relation := relate(traffic, action, count, time, selecting)) is None:
+        return None
+    negligible, waits_from = _NEGLIGIBLE * np.median(sample.duration), None
+    for each in reversed(relation.bins if has_queue else []):
+        if each.requests < _FEWEST_IN_A_BIN:
+            continue
+        if each.median_ms <= negligible:
+            break
+        waits_from = each.least
+    return Crowding(relation, has_queue, waits_from)
+
+
+def _in_flight_query(condition: str) -> str:
+    length = "greatest(round(duration_ms * 1000), 1)::BIGINT"
+    return (
+        "SELECT trace_id, span_id, round(sum(change) OVER (ORDER BY moment)) AS in_flight FROM ("
+        "SELECT trace_id, span_id, unnest([weight, -weight]) AS change, "
+        f"epoch_us(started_at) + unnest([0, {length}]) AS moment "
+        f"FROM requests WHERE {condition}) QUALIFY change > 0"
+    )

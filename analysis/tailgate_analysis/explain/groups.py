@@ -1,0 +1,157 @@
+"""Groups of an action's requests side by side, each judged as if it were the whole."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tailgate_analysis.selection.attributes import Attributes, quantities
+from tailgate_analysis.selection.sample import Flags, Sample
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.stats.intervals import percentile_estimate
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.verdicts.judging import Verdict, judge
+from tailgate_budgets import Budget
+from tailgate_sql.read.chart_queries import METRIC_SQL, offered, percentile_columns
+from tailgate_sql.text import literal
+
+MOST_GROUPS = 20
+
+_MOST_SINGLE_NUMBERS = 6
+
+Members = tuple[str, str, Flags]  # a label, SQL over `requests`, and the rows of a sample
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    where: str
+    requests: int
+    share: float
+    error_rate: float
+    median_ms: float
+    observed: float  # the percentile that is judged
+    low: float | None
+    high: float | None
+    verdict: Verdict | None  # None without a budget
+
+
+@dataclass(frozen=True)
+class Groups:
+    metric: str
+    percentile: float
+    target: float | None
+    groups: list[Group]
+    requests: int  # looked at
+    query: str
+    left_out: int = 0  # rarer values
+
+    @property
+    def extremes(self) -> tuple[Group, Group] | None:
+        """The slowest and the fastest of two whose intervals do not overlap."""
+        apart = [
+            (slow, fast)
+            for slow in self.groups
+            for fast in self.groups
+            if slow.low is not None and fast.high is not None and slow.low > fast.high
+        ]
+        return max(apart, key=lambda pair: pair[0].observed - pair[1].observed, default=None)
+
+
+def side_by_side(
+    traffic: Traffic,
+    action: str,
+    sample: Sample,
+    members: Iterable[Members],
+    metric: str = "duration",
+    left_out: int = 0,
+) -> Groups:
+    """At the percentile of the action's first budget on `metric`, or else p95."""
+    own = (b for b in traffic.budgets.of(action) if b.step is None and b.metric == metric)
+    budget = next(own, None)
+    percent = (budget and budget.percentile) or 95.0
+    known = ~np.isnan(sample.metric(metric))
+    total = sample.weight[known].sum()
+    groups = [
+        _group(label, where, sample[rows], total, metric, percent, budget)
+        for label, where, has in members
+        if len(rows := np.flatnonzero(has & known))
+    ]
+    value = METRIC_SQL[metric]
+    labelled = "\n    UNION ALL ".join(
+        f"SELECT {literal(g.label)} AS value, {value} FROM chosen WHERE {g.where}" for g in groups
+    )
+    query = (
+        f"SELECT value,\n    {percentile_columns(value, [percent, 50])},\n"
+        f"    count({value}) AS requests\nFROM (\n    {labelled}\n) GROUP BY 1 ORDER BY 2 DESC"
+    )
+    target = budget.target if budget else None
+    return Groups(
+        metric, percent, target, groups, len(sample), offered(traffic, action, query), left_out
+    )
+
+
+def split(
+    traffic: Traffic, action: str, attributes: Attributes, key: str, metric: str = "duration"
+) -> Groups:
+    """By a key's commonest values, or by quarters of a quantity."""
+    pairs = attributes.pairs.filter(key=key)
+    numbers, left_out = quantities(key, pairs["value"]), 0
+    if numbers is not None and numbers.n_unique() > _MOST_SINGLE_NUMBERS:
+        members = list(_quarters(attributes, key, pairs["row"], numbers))
+    else:
+        rows = pairs.group_by("value").agg(pl.col("row").unique())
+        common = rows.sort(pl.col("row").list.len(), "value", descending=[True, False])
+        left_out = max(len(common) - MOST_GROUPS, 0)
+        members = [
+            (value or "(empty)", attributes.equal(key, value), attributes.marked(having))
+            for value, having in zip(*common.head(MOST_GROUPS), strict=True)
+        ]
+    if len(pairs):
+        members.append(("(not set)", attributes.lacking(key), ~attributes.marked(pairs["row"])))
+    return side_by_side(traffic, action, attributes.sample, members, metric, left_out)
+
+
+def _quarters(
+    attributes: Attributes, key: str, rows: pl.Series, numbers: pl.Series
+) -> Iterator[Members]:
+    values = numbers.to_numpy()
+    cuts = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="higher"))
+    cuts = cuts[cuts > values.min()] if cuts[-1] > values.min() else np.unique(values)[1:2]
+    edges = [None, *(float(f"{cut:.12g}") for cut in cuts), None]
+    quarter = np.searchsorted(np.array(edges[1:-1]), values, "right")
+    for place in range(len(cuts) + 1):
+        inside = quarter == place
+        if inside.any():
+            ends = dict.fromkeys(
+                f"{end:,.7g}" for end in (values[inside].min(), values[inside].max())
+            )
+            where = attributes.between(key, edges[place], edges[place + 1])
+            yield " to ".join(ends), where, attributes.marked(rows.filter(inside))
+
+
+def _group(
+    label: str,
+    where: str,
+    sample: Sample,
+    total_weight: float,
+    metric: str,
+    percent: float,
+    budget: Budget | None,
+) -> Group:
+    distribution = Distribution(sample.metric(metric), sample.weights)
+    status = judge(budget, sample) if budget else None
+    interval = status or percentile_estimate(distribution, percent)
+    return Group(
+        label,
+        where,
+        len(sample),
+        float(sample.weight.sum() / total_weight),
+        float(np.average(sample.failed, weights=sample.weights)),
+        distribution.quantile(0.5),
+        distribution.quantile(percent / 100),
+        interval.low,
+        interval.high,
+        status.verdict if status else None,
+    )

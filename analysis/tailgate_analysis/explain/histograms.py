@@ -1,0 +1,141 @@
+"""How an action's requests spread over a metric: as a whole, and over time."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from tailgate_analysis.explain.series import bucket_width
+from tailgate_analysis.selection.sample import Floats, Ints, Sample
+from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, Traffic
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.text.moments import moment_at
+from tailgate_sql.read.chart_queries import METRIC_SQL, bin_start, in_range, offered, time_bucket
+
+_LOGARITHMIC_FROM = 6  # the ratio of the largest value to the smallest
+_FOLDED_SHARE = 0.01  # at most so many of the lowest values join the first band
+_FEWEST_BANDS = 8
+_SMALLEST = 1e-3
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Ranges of a metric. The first also takes the few values that lie far below the rest."""
+
+    metric: str
+    edges: list[float]
+    logarithmic: bool
+    least: float
+
+    def start(self, band: int) -> float:
+        return self.edges[band] if band else self.least
+
+    def of(self, values: Floats) -> Ints:
+        return np.searchsorted(self.edges[1:-1], values, "right")
+
+    def where(self, band: int) -> str:
+        low = self.edges[band] if band else None
+        return in_range(METRIC_SQL[self.metric], low, self.edges[band + 1])
+
+    @property
+    def start_sql(self) -> str:
+        return bin_start(METRIC_SQL[self.metric], self.edges[:-1])
+
+
+@dataclass(frozen=True)
+class Histogram:
+    bands: Bands
+    counts: list[float]  # weighted
+    requests: int
+    percentiles: dict[float, float]
+    ceilings: dict[float, float]  # the budgets, by percentile
+    over: dict[float, float]  # the share of requests beyond each
+    query: str
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    bands: Bands
+    width: timedelta
+    cells: list[tuple[datetime, int, float]]  # a start, a band and a weighted count; none empty
+    query: str
+
+
+def own_ceilings(traffic: Traffic, action: str, metric: str) -> dict[float, float]:
+    return {
+        line.percentile: line.target
+        for line in traffic.budgets.of(action)
+        if line.step is None and line.metric == metric and line.percentile
+    }
+
+
+def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Histogram | None:
+    """Of a rate of tokens, a percentile is the rate that so many requests reach."""
+    sample = traffic.sample(action)
+    is_rate = metric == "tokens_per_second"
+    timed = "time_per_token" if is_rate else metric
+    times = Distribution(_times(sample, timed), sample.weights)
+    if not len(times):
+        return None
+    ceilings = own_ceilings(traffic, action, timed)
+    over = {rank: times.share_above(ms) for rank, ms in ceilings.items()}
+    percentiles = {rank: times.quantile(rank / 100) for rank in HEADLINE_PERCENTILES}
+    values = times.values
+    if is_rate:
+        values = 1000 / values
+        ceilings, percentiles = (
+            {rank: 1000 / ms for rank, ms in each.items() if ms} for each in (ceilings, percentiles)
+        )
+    banded = _bands(metric, values, bands)
+    counts = np.bincount(banded.of(values), times.weights, len(banded.edges) - 1)
+    if times.weights is None:
+        counts = counts * sample.weight[0]
+    query = (
+        f"SELECT {banded.start_sql} AS at_least,\n    sum(weight) AS requests\n"
+        f"FROM chosen WHERE {METRIC_SQL[metric]} IS NOT NULL GROUP BY 1 ORDER BY 1"
+    )
+    query = offered(traffic, action, query, weighs=True)
+    return Histogram(banded, counts.tolist(), len(times), percentiles, ceilings, over, query)
+
+
+def heat_map(
+    traffic: Traffic, action: str, metric: str, bands: int = 24, buckets: int = 60
+) -> HeatMap | None:
+    sample = traffic.sample(action)
+    known = ~np.isnan(sample.metric(metric))
+    if not known.any():
+        return None
+    values, began = sample.metric(metric)[known], sample.started_us[known]
+    banded = _bands(metric, values, bands)
+    width = bucket_width(moment_at(began[-1]) - moment_at(began[0]), len(values), buckets)
+    width_us, size = width // timedelta(microseconds=1), len(banded.edges)
+    first = int(began[0]) // width_us
+    counts = np.bincount(
+        (began // width_us - first) * size + banded.of(values), sample.weight[known]
+    )
+    cells = [
+        (moment_at((first + cell // size) * width_us), cell % size, float(counts[cell]))
+        for cell in np.flatnonzero(counts).tolist()
+    ]
+    query = (
+        f"SELECT {time_bucket(width.total_seconds())} AS time,\n"
+        f"    {banded.start_sql} AS at_least_ms,\n    sum(weight) AS requests\n"
+        f"FROM chosen WHERE {METRIC_SQL[metric]} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+    return HeatMap(banded, width, cells, offered(traffic, action, query, weighs=True))
+
+
+def _times(sample: Sample, metric: str) -> Floats:
+    """Tokens that all came at once have no rate."""
+    times = sample.metric(metric)
+    return np.where(times > 0, times, np.nan) if metric == "time_per_token" else times
+
+
+def _bands(metric: str, values: Floats, most: int) -> Bands:
+    least, rank = float(values.min()), int(_FOLDED_SHARE * len(values))
+    low = max(0.98 * least, 0.8 * float(np.partition(values, rank)[rank]), _SMALLEST)
+    high = 1.02 * max(float(values.max()), 1.2 * low)
+    count = min(most, max(round(1.5 * len(values) ** 0.5), _FEWEST_BANDS))
+    logarithmic = high / low > _LOGARITHMIC_FROM
+    edges = (np.geomspace if logarithmic else np.linspace)(low, high, count + 1)
+    return Bands(metric, sorted({float(f"{edge:.4g}") for edge in edges}), logarithmic, least)

@@ -1,0 +1,136 @@
+"""Turns verdicts and comparisons into the answer to "may this ship?"."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+from tailgate_analysis.change.comparing import compare
+from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.gate.sides import Sides
+from tailgate_analysis.selection.load_runs import find_run
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.stats.backlog import backlog_grows
+from tailgate_analysis.text.wording import counted
+from tailgate_analysis.verdicts.judging import Status, mostly_failed
+from tailgate_budgets import TailgateError
+
+
+class Outcome(IntEnum):
+    """The values are exit codes."""
+
+    PASS = 0
+    FAIL = 1
+    UNCLEAR = 3
+
+
+@dataclass(frozen=True)
+class Gate:
+    statuses: list[Status] = field(default_factory=list)
+    unsettled: list[Status] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    unsettled_comparisons: list[Comparison] = field(default_factory=list)
+    failure: str | None = None  # why it fails, whatever the figures
+    doubt: str | None = None  # why it cannot pass, whatever the figures
+
+    @property
+    def breached(self) -> list[Status]:
+        return [status for status in self.statuses if status.verdict == "breach"]
+
+    @property
+    def regressions(self) -> list[Comparison]:
+        return [each for each in self.comparisons if each.verdict == "regression"]
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.failure or self.breached or self.regressions:
+            return Outcome.FAIL
+        is_open = self.doubt or self.unsettled or self.unsettled_comparisons
+        return Outcome.UNCLEAR if is_open else Outcome.PASS
+
+    def summary(self) -> str:
+        reasons: list[object]
+        if self.outcome is Outcome.FAIL:
+            opening = "Fail"
+            reasons = [
+                self.failure,
+                self.breached and f"{counted(len(self.breached), 'budget')} breached",
+                self.regressions and counted(len(self.regressions), "regression"),
+            ]
+        elif self.outcome is Outcome.UNCLEAR:
+            opening = "Cannot tell yet"
+            waiting = {"budget": len(self.unsettled), "comparison": len(self.unsettled_comparisons)}
+            reasons = [f"{counted(n, noun)} not settled" for noun, n in waiting.items() if n]
+            reasons.append(self.doubt)
+        else:
+            opening = "Pass"
+            reasons = [
+                self.statuses and "no budget is breached",
+                self.comparisons and "no regression was found",
+            ]
+        said = ", and ".join(str(reason) for reason in reasons if reason)
+        return f"{opening}: {said or 'there is no budget or baseline to judge by yet'}."
+
+
+def check(traffic: Traffic, *, allow_unclear: bool = False, may_lack_budgets: bool = False) -> Gate:
+    statuses = traffic.statuses()
+    if not statuses and may_lack_budgets:
+        return Gate(doubt=None if traffic.scope.requests else "the window has no requests")
+    if not statuses:
+        scope = f" for {traffic.selection.action!r}" if traffic.selection.action else ""
+        raise TailgateError(
+            f"there are no budgets to check{scope}; `tailgate init` proposes a budgets file, "
+            "or compare with a --baseline"
+        )
+    with_own_budget = _with_own_budget(statuses)
+
+    def holds_up_gate(status: Status) -> bool:
+        action = status.budget.action
+        # Where an action has only step budgets, those must not pass on no evidence.
+        if status.budget.step is not None and action in with_own_budget:
+            return False
+        if status.verdict == "no_data":
+            return not traffic.options(action).optional
+        is_excused = status.budget.step is not None or (allow_unclear and status.looks_within)
+        return status.verdict == "unclear" and not is_excused
+
+    unsettled = list(filter(holds_up_gate, statuses))
+    return Gate(statuses, unsettled=unsettled, failure=_overload(traffic))
+
+
+def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
+    """The budgets, if there are any, and the candidate against its baseline."""
+    gate = check(sides.judged, allow_unclear=allow_unclear, may_lack_budgets=True)
+    comparisons = compare(sides.baseline, sides.candidate)
+    with_own_budget = _with_own_budget(gate.statuses)
+    unsettled = [
+        each
+        for each in comparisons
+        if each.action not in with_own_budget and _lacks_evidence(each, sides, allow_unclear)
+    ]
+    return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled)
+
+
+def _overload(traffic: Traffic) -> str | None:
+    """However its percentiles stand, a run whose queue kept growing was only too short to fail."""
+    if (name := traffic.scope.load_run) is None:
+        return None
+    run = find_run(traffic.source, name)
+    grows = backlog_grows(traffic.sample(run.action).duration, run.rate)
+    return "the backlog kept growing" if grows or run.ending == "overload" else None
+
+
+def _with_own_budget(statuses: list[Status]) -> set[str]:
+    return {status.budget.action for status in statuses if status.budget.step is None}
+
+
+def _lacks_evidence(comparison: Comparison, sides: Sides, allow_unclear: bool) -> bool:
+    action = comparison.action
+    if comparison.verdict == "regression":
+        return False
+    if comparison.candidate_ms is None or action not in sides.judged.action_names:
+        return not sides.judged.options(action).optional
+    if mostly_failed(sides.candidate.sample(action)):
+        return True
+    if comparison.verdict != "unclear" or None not in (comparison.low_ms, comparison.high_ms):
+        return False
+    least = sides.candidate.declarations.min_regression * (comparison.baseline_ms or 0)
+    return not (allow_unclear and (comparison.change_ms is None or comparison.change_ms < least))

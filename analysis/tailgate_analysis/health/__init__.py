@@ -1,0 +1,1 @@
+"""Who is sending spans, and what is wrong with the collector."""

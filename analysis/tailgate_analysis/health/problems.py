@@ -1,0 +1,85 @@
+"""Reads the collector's health, and says what to do about each trouble."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tailgate_analysis.text.wording import counted, show_value
+
+_BEHIND_S = 10
+_LITTLE_DISK = 1e9
+# By words in the collector's reason.
+_REFUSALS = {
+    "set aside": "They are in the exports that could not be stored.",
+    "expired": "They came after their trace's spans had been removed. If senders are this "
+    "late, raise `spans` or `max_size` under `[retention]`.",
+    "a trace may have": "A trace keeps no more. Start a new trace for each request or job.",
+    "": "The rest of their exports was stored. Mend the ids or times that the sender writes; "
+    "its exporter is told of each refusal, and may have logged it.",
+}
+
+
+@dataclass(frozen=True)
+class Trouble:
+    what: str
+    remedy: str  # what stands between backticks is code
+    is_urgent: bool = False  # it is happening now; the others are totals
+
+
+def troubles(health: Mapping[str, Any]) -> list[Trouble]:
+    """`health` is what `/healthz` gives. The urgent come first."""
+    return [*_present(health), *_past(health)]
+
+
+def show_bytes(size: float | None) -> str:
+    if size is None:
+        return "–"
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def _present(health: Mapping[str, Any]) -> Iterator[Trouble]:
+    if problem := health.get("problem"):
+        yield Trouble(
+            f"Senders are being turned away: {problem}",
+            "Make room on the disk if it is full; the server's log has the cause. The server "
+            "recovers unaided, and senders are asked to retry meanwhile.",
+            is_urgent=True,
+        )
+    if (lag_s := health.get("lag_s") or 0) > _BEHIND_S:
+        yield Trouble(
+            f"Storing is {show_value(lag_s * 1000)} behind",
+            "Acknowledged spans are safe in the journal. If this lasts, stop heavy queries, "
+            "give the server more CPU, or send fewer with `tailgate.init(sample_rate=0.1)`.",
+            is_urgent=True,
+        )
+    if (free := health.get("disk_free_bytes")) is not None and free < _LITTLE_DISK:
+        yield Trouble(
+            f"Only {show_bytes(free)} of disk is free",
+            "Make room, or set `max_size` under `[retention]` in the budgets file below the "
+            "store's size. A full disk turns senders away.",
+            is_urgent=True,
+        )
+
+
+def _past(health: Mapping[str, Any]) -> Iterator[Trouble]:
+    if set_aside := health.get("set_aside"):
+        yield Trouble(
+            f"{counted(set_aside, 'export')} could not be stored",
+            "Each is kept as a `.faulty` file in the `.journal` folder beside the store, and the "
+            "log says why. To try one again, rename it to `.log` and restart.",
+        )
+    for reason, spans in (health.get("refused_because") or {}).items():
+        remedy = next(remedy for words, remedy in _REFUSALS.items() if words in reason)
+        yield Trouble(f"{counted(spans, 'span')} refused: {reason}", remedy)
+    if dropped := health.get("dropped_by_senders"):
+        yield Trouble(
+            f"Applications dropped {counted(dropped, 'span')} before sending them",
+            "The SDK's buffer filled while this server was away or slow. Raise "
+            "`OTEL_BSP_MAX_QUEUE_SIZE`, or lower `sample_rate`.",
+        )
+    if incomplete := health.get("incomplete"):
+        yield Trouble(
+            f"{counted(incomplete, 'recent trace')} without a parent span or a root",
+            "Requests under way count too, so a few are normal. If there are many, check that "
+            "every service sends here, and that all follow their caller's sampling decision.",
+        )

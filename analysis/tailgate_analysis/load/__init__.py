@@ -1,0 +1,1 @@
+"""What load runs and sweeps showed."""

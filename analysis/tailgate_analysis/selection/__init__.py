@@ -1,0 +1,1 @@
+"""Which requests a question is about, and those requests as arrays."""

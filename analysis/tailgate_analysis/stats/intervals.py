@@ -1,0 +1,184 @@
+"""Intervals that allow for requests being correlated.
+
+Neighbouring requests share queues and slow spells, so they tell less than as many independent
+ones would. How much less is read from how the tail's share differs between consecutive sections
+of the window. The exact binomial bounds are then taken for that smaller, effective, sample.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import special
+
+from tailgate_analysis.selection.sample import Flags, Floats
+from tailgate_analysis.stats.percentiles import Distribution
+
+TAIL = 0.025  # the chance left on each side
+Z = float(special.ndtri(1 - TAIL))
+SECTIONS = 12
+
+_FEWEST_SECTIONS = 4
+# A tail four times as wide has more episodes, so it shows correlation that the tail's own few hide.
+_WIDER_TAIL = 4
+# A window that missed the rare long episode looks both faster and steadier than the truth, so the
+# upper bound is widened by this over the number of episodes. benchmarks/calibration.py checks it.
+_UNSEEN_EPISODES = 6
+_USUAL_SCALES = (1, 5, 10, 100)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None  # None while too few requests leave this side unbounded
+    high: float | None
+    count: int
+    effective_count: float
+    inflation: float = 1  # of the variance, by correlation
+
+
+@dataclass(frozen=True)
+class _Correlation:
+    most: float  # the effective count if requests were independent
+    inflation: float  # of the variance
+    freedom: float  # the degrees of freedom behind that figure
+
+    def effective_count(self, tail: float, samples: int = 1, unseen: float = 1) -> float:
+        student = (special.stdtrit(self.freedom * samples, tail) / special.ndtri(tail)) ** 2
+        return max(self.most / max(self.inflation * unseen * float(student), 1), 1)
+
+
+def percentile_estimate(
+    distribution: Distribution,
+    percent: float,
+    levels: Sequence[int] = (),
+    tail: float = TAIL,
+    samples: int = 1,
+    least_inflation: float = 0,
+) -> Estimate:
+    """`levels` are rows at which the level changed; `samples` such estimates will be combined."""
+    share, count = percent / 100, len(distribution)
+    value = distribution.quantile(share)
+    if share == 1:  # a maximum is a statement about what was seen, and nothing more
+        return Estimate(value, value, value, count, count)
+    wider = distribution.quantile(min(share, max(1 - _WIDER_TAIL * (1 - share), 0.5)))
+    correlation = max(
+        (
+            _correlation(distribution.values > cut, distribution.weights, levels)
+            for cut in (value, wider)
+        ),
+        key=lambda found: found.inflation,
+    )
+    correlation = replace(correlation, inflation=max(correlation.inflation, least_inflation))
+    episodes = correlation.most * (1 - share) / max(correlation.inflation - 1, 1e-9)
+    below = correlation.effective_count(tail, samples)
+    above = correlation.effective_count(tail, samples, 1 + _UNSEEN_EPISODES / episodes)
+    low = special.betaincinv(below * share, below * (1 - share) + 1, tail)
+    high = special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
+    return Estimate(
+        value,
+        distribution.quantile(low) if correlation.most >= fewest_for(1 - share, tail) else None,
+        distribution.quantile(high) if correlation.most >= fewest_for(share, tail) else None,
+        count,
+        below,
+        correlation.inflation,
+    )
+
+
+def fewest_for(share: float, tail: float = TAIL) -> int:
+    """How many requests it takes for the slowest to be an upper bound on a quantile."""
+    return math.ceil(math.log(tail) / math.log(share))
+
+
+def rate_estimate(happened: Flags, weights: Floats | None, levels: Sequence[int] = ()) -> Estimate:
+    rate = float(np.average(happened, weights=weights))
+    size = _correlation(happened, weights, levels).effective_count(TAIL)
+    hits, misses = size * rate, size * (1 - rate)
+    low = float(special.betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
+    high = float(special.betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
+    return Estimate(rate, low, high, len(happened), size)
+
+
+def mean_estimate(
+    values: Floats,
+    weights: Floats | None = None,
+    levels: Sequence[int] = (),
+    floor: float = 0,
+    times: float = 1,
+) -> Estimate:
+    """The mean of at least one score, none NaN, in the order in which they occurred.
+
+    Each bound allows for one more score at that end of the scale, so a few equal scores prove
+    little. This is Gaffke's bound, with a beta distribution fitted to its moments; on scores of
+    0 and 1 it is the exact binomial one. The scale is the smallest usual one that holds the
+    scores and `floor`. `times` gives the bounds that so many times as many would have.
+    """
+    bottom, top = _scale(min(float(values.min()), floor), max(float(values.max()), floor))
+    shares = (values - bottom) / (top - bottom)
+    mean = float(np.average(shares, weights=weights))
+    spread = float(np.average(np.square(shares - mean), weights=weights))
+    # Without the first, equal scores are exactly 0, and rounding cannot pass for correlation.
+    correlation = _correlation(shares - shares[0], weights, levels, spread)
+    size = correlation.effective_count(TAIL) * times
+    return Estimate(
+        float(values[0] + np.average(values - values[0], weights=weights)),
+        bottom + (top - bottom) * _lowest_mean(mean, spread, size),
+        top - (top - bottom) * _lowest_mean(1 - mean, spread, size),
+        len(values),
+        size,
+        correlation.inflation,
+    )
+
+
+def _scale(least: float, most: float) -> tuple[float, float]:
+    def end(reach: float) -> float:
+        usual = next((end for end in _USUAL_SCALES if reach <= end), None)
+        return usual or 10.0 ** math.ceil(math.log10(reach))
+
+    return -end(-least) if least < 0 else 0, end(most)
+
+
+def _lowest_mean(mean: float, spread: float, size: float) -> float:
+    """For `size` independent values from 0 to 1, whose variance is `spread`."""
+    if mean < 1e-12:
+        return 0.0
+    kept = size / (size + 1)
+    centre, variance = kept * mean, kept * (spread + mean**2 / (size + 1)) / (size + 2)
+    strength = centre * (1 - centre) / variance - 1
+    fitted = special.betaincinv(centre * strength, (1 - centre) * strength, TAIL)
+    return float(min(fitted, mean * TAIL ** (1 / size)))  # the latter is exact for equal values
+
+
+def _correlation(
+    happened: Flags | Floats,
+    weights: Floats | None,
+    levels: Sequence[int],
+    spread: float | None = None,
+) -> _Correlation:
+    """`spread` is the variance of one value, unless the values are flags."""
+    count = len(happened)
+    total = count if weights is None else float(weights.sum())
+    most = count if weights is None else total**2 / float(np.square(weights).sum())
+    counted = happened if weights is None else happened * weights
+    rate, variances, freedoms = float(counted.sum() / total), [], []
+    for first, last in pairwise(sorted({0, *levels, count})):
+        sections = max(round(SECTIONS * (last - first) / count), _FEWEST_SECTIONS)
+        if last - first < 2 * sections:
+            continue
+        starts = np.arange(sections) * (last - first) // sections
+        hits = np.add.reduceat(counted[first:last], starts, dtype=float)
+        sizes = (
+            np.diff(starts, append=last - first)
+            if weights is None
+            else np.add.reduceat(weights[first:last], starts)
+        )
+        surplus = hits - sizes * hits.sum() / sizes.sum()
+        variances.append(np.square(surplus).sum() / total**2 * sections / (sections - 1))
+        freedoms.append(sections - 1)
+    if not (variance := sum(variances)) > 1e-30:
+        return _Correlation(most, 0, SECTIONS)
+    freedom = variance**2 / (np.square(variances) / freedoms).sum()  # Satterthwaite's
+    spread = rate * (1 - rate) if spread is None else spread
+    return _Correlation(most, float(variance * most / spread), float(freedom))

@@ -1,0 +1,1 @@
+"""Single requests: finding them, and their waterfalls."""

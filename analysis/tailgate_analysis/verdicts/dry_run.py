@@ -1,0 +1,107 @@
+"""Tries the text of a budgets file against stored traffic, without putting it in force."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+
+from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.verdicts.judging import Status, judge
+from tailgate_budgets import parse
+
+Period = tuple[datetime, datetime]
+
+_MOST_STRETCHES = 12
+_REQUESTS_PER_STRETCH = 150
+_TICK = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One budget's verdict over the window, and in each stretch."""
+
+    now: Status
+    stretches: list[Status]
+
+    @property
+    def breaches(self) -> int:
+        return sum(status.verdict == "breach" for status in self.stretches)
+
+    @property
+    def judged(self) -> int:
+        return sum(status.verdict != "no_data" for status in self.stretches)
+
+
+class Trial:
+    """The stretches are the windows before this one, or its own parts if nothing is older."""
+
+    def __init__(self, source: Source, selection: Selection, text: str) -> None:
+        budgets = parse(text.removeprefix("\ufeff"))
+        source = Source(source.client, lambda: budgets)
+        self.traffic = Traffic(source, replace(selection, at_most=MOST_IN_DETAIL))
+        self._past, self.stretches = _earlier_windows(self.traffic) or _own_parts(self.traffic)
+        self.looks_back = self._past is not self.traffic
+        self.actions = list(dict.fromkeys(line.action for line in self.traffic.budgets.lines))
+        self._tried: dict[str, list[Tried]] = {}
+
+    def of(self, action: str) -> list[Tried]:
+        if action not in self._tried:
+            sample = self._past.sample(action)
+            edges = np.array([[end.timestamp() * 1e6 for end in each] for each in self.stretches])
+            rows = np.searchsorted(sample.started_us, edges.round())
+            parts = [sample[first:last] for first, last in rows]
+            self._tried[action] = [
+                Tried(now, [judge(now.budget, part) for part in parts])
+                for now in self.traffic.statuses(action)
+            ]
+            self.traffic.forget_samples()
+            self._past.forget_samples()
+        return self._tried[action]
+
+    def breached_stretches(self, actions: list[str]) -> tuple[int, int]:
+        """In how many stretches any of their budgets is breached, and how many have traffic."""
+        columns = zip(*(line.stretches for name in actions for line in self.of(name)), strict=True)
+        verdicts = [{status.verdict for status in column} for column in columns]
+        return sum("breach" in v for v in verdicts), sum(v != {"no_data"} for v in verdicts)
+
+    @property
+    def is_thinned(self) -> bool:
+        """Whether some action is judged on a part of its requests."""
+        censuses = (traffic.scope.census for traffic in (self.traffic, self._past))
+        return any(
+            census.filter(action=action)["requests"].sum() > MOST_IN_DETAIL
+            for census in censuses
+            for action in self._tried
+        )
+
+    def flattered_by(self, origin: Period | None) -> tuple[bool, bool]:
+        """Whether the window, and the stretches, overlap the traffic that a proposal came from."""
+
+        def overlaps(traffic: Traffic) -> bool:
+            extent = traffic.scope.extent
+            return bool(origin and extent and extent[0] <= origin[1] and origin[0] <= extent[1])
+
+        return overlaps(self.traffic), overlaps(self._past)
+
+
+def _earlier_windows(traffic: Traffic) -> tuple[Traffic, list[Period]] | None:
+    since, until = traffic.scope.since, traffic.scope.until
+    if not (since and until) or (until - since).days > 3650 or since.year < 1970:
+        return None
+    edges = [since - (until - since) * back for back in range(_MOST_STRETCHES, -1, -1)]
+    past = Traffic(traffic.source, replace(traffic.selection, since=edges[0], until=since))
+    if not (extent := past.scope.extent):
+        return None
+    return past, [(start, end) for start, end in pairwise(edges) if end > extent[0]]
+
+
+def _own_parts(traffic: Traffic) -> tuple[Traffic, list[Period]]:
+    if not (extent := traffic.scope.extent):
+        return traffic, []
+    busiest = traffic.count(traffic.action_names[0])
+    count = min(max(busiest // _REQUESTS_PER_STRETCH, 1), _MOST_STRETCHES)
+    length = extent[1] + _TICK - extent[0]
+    return traffic, list(pairwise(extent[0] + length * n / count for n in range(count + 1)))

@@ -1,0 +1,174 @@
+"""Judges one budget on one sample."""
+
+import math
+from bisect import bisect
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from tailgate_analysis.selection.sample import Flags, Floats, Sample
+from tailgate_analysis.stats.intervals import (
+    TAIL,
+    Estimate,
+    Z,
+    mean_estimate,
+    percentile_estimate,
+    rate_estimate,
+)
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts
+from tailgate_analysis.verdicts.steadiness import unsteady
+from tailgate_budgets import Budget
+
+Verdict = Literal["ok", "breach", "unclear", "no_data"]
+
+WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
+_MOST_WORTH_ASKING = 10_000_000
+
+
+@dataclass(frozen=True)
+class Status:
+    """A row of `budget_status`."""
+
+    budget: Budget
+    verdict: Verdict = "no_data"
+    observed: float | None = None
+    low: float | None = None
+    high: float | None = None
+    requests: int = 0
+    more_requests: int | None = None
+    estimate: bool = False
+    note: str | None = None
+    looks_within: bool = False  # the observed value is within budget, and not thanks to failures
+
+    def noting(self, note: str | None) -> "Status":
+        return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
+
+    def as_row(self) -> dict[str, Any]:
+        return vars(self.budget) | {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("budget", "looks_within")
+        }
+
+
+def values_for(budget: Budget, sample: Sample) -> Floats:
+    if budget.metric == "error_rate":
+        return sample.failed.astype(np.float64)
+    if budget.unit != "ms":
+        return sample.quality[budget.metric]
+    return sample.metric(budget.metric) if budget.step is None else sample.step(budget.step, "wall")
+
+
+def judge(budget: Budget, sample: Sample) -> Status:
+    values = values_for(budget, sample)
+    ran = ~np.isnan(values)
+    status, shifts = _judge(budget, values, sample.weights)
+    if shifts and budget.percentile:
+        distribution = Distribution(values, sample.weights)
+        status = status.noting(
+            unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
+        )
+    if budget.is_floor and 0 < status.requests < len(sample):
+        status = status.noting(f"Given for {status.requests:,} of {len(sample):,} requests.")
+    if budget.metric == "escalation_rate" and status.observed == 0:
+        status = status.noting("No request was marked as escalated.")
+    if budget.step == "prefill":
+        status = replace(status, estimate=sample.prefill_is_estimate)
+    if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
+        return _without_credit_for_failures(status, values, ran, sample)
+    return status
+
+
+def mostly_failed(sample: Sample, among: Flags | slice = slice(None)) -> bool:
+    return bool(np.average(sample.succeeded[among], weights=sample.weight[among]) < 0.5)
+
+
+def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Status, list[Shift]]:
+    distribution = Distribution(values, weights)
+    if not len(distribution):
+        return Status(budget), []
+    percent = budget.percentile
+    shifts = find_shifts([Signal(distribution.values, percent)])
+    # A change of level within the window is not noise, and must not widen the interval.
+    levels = [edge for shift in shifts for edge in (shift.first, shift.last)]
+    if budget.is_floor:
+        return _floor_status(budget, distribution, levels), shifts
+    if percent is None:
+        estimate = rate_estimate(distribution.values > 0, distribution.weights, levels)
+    else:
+        estimate = percentile_estimate(distribution, percent, levels)
+    return _status(budget, distribution, estimate), shifts
+
+
+def _against(budget: Budget, estimate: Estimate) -> Status:
+    ends = (estimate.low, estimate.high)
+    best, worst = reversed(ends) if budget.is_floor else ends
+    verdict: Verdict = "unclear"
+    if worst is not None and budget.room(worst) >= 0:
+        verdict = "ok"
+    elif best is not None and budget.room(best) < 0:
+        verdict = "breach"
+    return Status(
+        budget,
+        verdict,
+        estimate.value,
+        estimate.low,
+        estimate.high,
+        estimate.count,
+        looks_within=budget.room(estimate.value) >= 0,
+    )
+
+
+def _floor_status(budget: Budget, scores: Distribution, levels: list[int]) -> Status:
+    def with_more(share: float) -> Status:
+        estimate = mean_estimate(scores.values, scores.weights, levels, budget.target, 1 + share)
+        return _against(budget, estimate)
+
+    if (status := with_more(0)).verdict != "unclear":
+        return status
+    shares = np.geomspace(0.1, max(_MOST_WORTH_ASKING / len(scores), 1), 128)
+    enough = bisect(shares[:-1], False, key=lambda share: with_more(share).verdict != "unclear")
+    return replace(status, more_requests=round_request_count(len(scores) * shares[enough]))
+
+
+def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> Status:
+    if (status := _against(budget, estimate)).verdict != "unclear":
+        return status
+    if budget.percentile is None:
+        seen, allowed = estimate.value, budget.target
+    else:
+        seen, allowed = distribution.share_above(budget.target), 1 - budget.percentile / 100
+    return replace(status, more_requests=_more_requests(estimate, seen, allowed))
+
+
+def _more_requests(estimate: Estimate, seen: float, allowed: float) -> int:
+    """How many more would settle it, if the share over the limit stays as it was seen."""
+    if seen == 0 and allowed > 0:
+        needed = math.log(TAIL) / math.log1p(-allowed)
+    else:
+        spread = Z * math.sqrt(allowed * (1 - allowed))
+        # Sitting exactly on the limit, take the gap to be half of one request.
+        gap = max(abs(seen - allowed), 0.5 / estimate.count)
+        needed = ((spread + math.sqrt(spread**2 + 2 * gap)) / (2 * gap)) ** 2
+    return round_request_count(estimate.count * max(needed / estimate.effective_count - 1, 0.1))
+
+
+def round_request_count(count: float) -> int:
+    return math.ceil(float(f"{min(count, _MOST_WORTH_ASKING):.2g}"))
+
+
+def _without_credit_for_failures(
+    status: Status, values: Floats, ran: Flags, sample: Sample
+) -> Status:
+    doubted = replace(status, verdict="unclear")
+    if mostly_failed(sample, ran):
+        doubted = replace(doubted, looks_within=False, more_requests=None)
+        return doubted.noting("Most requests did not succeed, so their speed proves nothing.")
+    alone, _ = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
+    if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
+        return status
+    doubted = replace(doubted, looks_within=alone.looks_within, more_requests=alone.more_requests)
+    outcome = "breach it" if alone.verdict == "breach" else "do not settle it"
+    return doubted.noting(f"Successful requests alone {outcome}.")

@@ -1,0 +1,93 @@
+"""Proposes budgets from observed traffic."""
+
+import math
+
+from tailgate.durations import format_ms
+from tailgate_analysis.selection.sample import Floats, Sample
+from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_budgets import Budget, TailgateError, render
+
+HEADROOM = 0.2
+
+_MOST_ACTIONS = 50
+_MOST_REQUESTS = 200_000
+_MOST_STEPS = 12
+_SMALLEST_STEP_SHARE = 0.002
+_FEWEST_FOR_P99 = 1000
+_FEWEST_REQUESTS = 20
+
+
+def propose(
+    traffic: Traffic, headroom: float = HEADROOM, most_requests: int = _MOST_REQUESTS
+) -> list[Budget]:
+    """Observed percentiles plus headroom, for the busiest actions and their larger steps."""
+    samples = {
+        action: traffic.detail(action, most_requests)
+        for action in traffic.action_names[:_MOST_ACTIONS]
+    }
+    successful = {action: sample[sample.succeeded] for action, sample in samples.items()}
+    if not any(map(len, successful.values())):
+        reason = " ".join(traffic.scope.notes) or "None of the requests succeeded."
+        raise TailgateError(f"there is no traffic to propose budgets from. {reason}")
+    enough = min(_FEWEST_REQUESTS, max(map(len, successful.values())))
+    return [
+        line
+        for action, sample in successful.items()
+        if len(sample) >= enough
+        for line in _lines(action, sample, headroom)
+    ]
+
+
+def proposal_text(traffic: Traffic, lines: list[Budget], headroom: float = HEADROOM) -> str:
+    left_out = len(traffic.action_names) - len({line.action for line in lines})
+    heading = [
+        f"Proposed from: {traffic.scope.describe()}.",
+        f"Each ceiling is what successful requests took, plus {headroom:.0%}, rounded up.",
+        "Change them to what your users need.",
+        *([f"Rare actions left out: {left_out}."] if left_out else []),
+    ]
+    environment = traffic.scope.environment
+    return render(
+        lines,
+        window=_as_window(traffic.declarations.window_ms),
+        environment=None if environment in ("all", "none") else environment,
+        heading="\n".join(heading),
+    )
+
+
+def _as_window(ms: float) -> str:
+    return f"{ms / 3.6e6:g}h" if ms % 3.6e6 == 0 else format_ms(ms)
+
+
+def _lines(action: str, sample: Sample, headroom: float) -> list[Budget]:
+    means = sample.step_means()
+    means.pop("other", None)
+    larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS]
+    least = _SMALLEST_STEP_SHARE * sample.duration.mean()
+    wanted: list[tuple[str | None, str, float, Floats]] = [
+        (None, "duration", 95.0, sample.duration)
+    ]
+    if len(sample) >= _FEWEST_FOR_P99:
+        wanted.append((None, "duration", 99.0, sample.duration))
+    wanted += [(None, metric, 95.0, sample.metric(metric)) for metric in ("ttft", "time_per_token")]
+    wanted += [
+        (step, "duration", 95.0, sample.step(step, "wall"))
+        for step, mean in means.items()
+        if step in larger and mean >= least
+    ]
+    lines: list[Budget] = []
+    for step, metric, percent, values in wanted:
+        if len(distribution := Distribution(values, sample.weights)):
+            observed = distribution.quantile(percent / 100)
+            target = _rounded_up(observed * (1 + headroom))
+            lines.append(Budget(action, step, metric, percent, target, "ms", "file"))
+    # A rare step can be slower than the action's p95, and the file's reader would warn of that.
+    return [line for line in lines if line.step is None or line.target <= lines[0].target]
+
+
+def _rounded_up(ms: float) -> float:
+    """To two significant figures, and no less than a millisecond, below which noise rules."""
+    ms = max(ms, 1)
+    unit = 10.0 ** (math.floor(math.log10(ms)) - 1)
+    return round(math.ceil(round(ms / unit, 9)) * unit, 6)

@@ -1,0 +1,1 @@
+"""Retention and rebuilds, which run between writes."""

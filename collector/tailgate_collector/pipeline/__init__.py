@@ -1,0 +1,1 @@
+"""From an acknowledged request, through the journal, into the store."""

@@ -1,0 +1,94 @@
+"""Holds acknowledged deliveries, durably and within bounds, until they are stored."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tailgate_collector.pipeline.deliveries import Delivery, screened
+from tailgate_collector.pipeline.journal import Journal
+
+MAX_WAITING_SPANS = 60_000
+MAX_WAITING_BYTES = 48 * 2**20
+_WAIT_FOR_ROOM_S = 2
+_REPORT_FAULT_S = 3
+
+
+class Unavailable(Exception):
+    """The sender should try again shortly."""
+
+
+@dataclass
+class Load:
+    deliveries: list[Delivery] = field(default_factory=list)
+    segments: list[Path] = field(default_factory=list)
+    refused: Counter[str] = field(default_factory=Counter)
+    spans: int = 0
+    size: int = 0
+    first_arrival: float | None = None  # on the monotonic clock
+
+    @property
+    def is_full(self) -> bool:
+        return self.spans >= MAX_WAITING_SPANS or self.size >= MAX_WAITING_BYTES
+
+
+class Inbox:
+    def __init__(self, journal: Journal, dropped: Callable[[], Sequence[str]] = tuple) -> None:
+        self._dropped = dropped
+        self._journal_fault = ("", 0.0)  # and until when it is reported
+        self.waiting = Load()
+        self.closed_because: str | None = None
+        self._journal = journal
+        self._changed = threading.Condition()
+        self._hurry = False
+
+    @property
+    def problem(self) -> str | None:
+        fault, until = self._journal_fault
+        return self.closed_because or (fault if time.monotonic() < until else None)
+
+    def put(self, delivery: Delivery) -> None:
+        """Return once the delivery would survive a crash, or raise Unavailable."""
+        delivery = screened(delivery, self._dropped())
+        try:
+            if wait_for_disk := self._admit(delivery):
+                wait_for_disk()
+        except OSError as error:
+            fault = f"the journal cannot be written: {error.strerror}"
+            self._journal_fault = fault, time.monotonic() + _REPORT_FAULT_S
+            raise Unavailable(fault) from error
+
+    def _admit(self, delivery: Delivery) -> Callable[[], None] | None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self.closed_because or not self.waiting.is_full, _WAIT_FOR_ROOM_S
+            )
+            if self.closed_because or self.waiting.is_full:
+                raise Unavailable(self.closed_because or "the collector is overloaded")
+            load, wait_for_disk = self.waiting, None
+            if delivery.accepted:
+                wait_for_disk = self._journal.append(delivery.encoding, delivery.record)
+                load.deliveries.append(delivery)
+                load.spans += delivery.accepted
+                load.size += len(delivery.record)
+            load.refused += delivery.refused
+            load.first_arrival = load.first_arrival or time.monotonic()
+            if load.is_full:
+                self._changed.notify_all()
+            return wait_for_disk
+
+    def take(self, wait_s: float) -> Load:
+        """Everything that waits after `wait_s`, or sooner when full or hurried."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._hurry or self.waiting.is_full, wait_s)
+            load, self.waiting, self._hurry = self.waiting, Load(), False
+            load.segments = self._journal.seal()
+            self._changed.notify_all()
+            return load
+
+    def hurry(self) -> None:
+        with self._changed:
+            self._hurry = True
+            self._changed.notify_all()

@@ -1,0 +1,161 @@
+"""Lands spans in the store, and keeps its facts in step with the rules."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+
+import polars as pl
+
+from tailgate_budgets import Rule
+from tailgate_collector.attribution import attribute
+from tailgate_collector.pipeline import merge
+from tailgate_collector.pipeline.dropping import without_attributes
+from tailgate_collector.span_table import SCHEMA, TRACE
+from tailgate_sql.schema import rules as stored_rules
+from tailgate_sql.store.writing import Store
+
+MAX_TRACE_SPANS = 200_000
+EXPIRED = "belongs to a trace whose spans have expired"
+EXCESS = f"is beyond the {MAX_TRACE_SPANS:,} spans that a trace may have"
+
+_MAX_FULL_TRACES = 1000
+_REBUILD_SPANS = 50_000
+_NEXT_STALE_BATCHES = f"""
+    WITH sizes AS (
+        SELECT batch, count(*) AS size FROM _spans
+        WHERE batch > $1 AND batch <= least($2, $1 + 10000) GROUP BY batch
+    )
+    SELECT batch FROM sizes JOIN _batches USING (batch)
+    WINDOW by_age AS (ORDER BY batch)
+    QUALIFY sum(size) OVER by_age - size < {_REBUILD_SPANS}
+        AND arrived_at < first(arrived_at) OVER by_age + INTERVAL 1 HOUR
+        AND min(imported) OVER by_age = max(imported) OVER by_age
+"""
+
+
+@dataclass(frozen=True)
+class Landed:
+    new: int = 0
+    duplicates: int = 0
+    expired: int = 0
+    excess: int = 0
+
+    def __add__(self, other: "Landed") -> "Landed":
+        return Landed(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def refused(self) -> Counter[str]:
+        return +Counter({EXPIRED: self.expired, EXCESS: self.excess})
+
+    def warn(self) -> None:
+        for reason, number in self.refused().items():
+            logging.getLogger("tailgate").warning("%s refused: %s", f"{number:,}", reason)
+
+
+class Writer:
+    """Safe to share between threads; their writes take turns."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.lock = threading.RLock()
+        self.dropped: Callable[[], Sequence[str]] = tuple  # globs of attributes, for imports
+        self._full = SCHEMA.to_frame().select(TRACE)  # traces that take no more spans
+        self._rules = stored_rules.decode(store.setting(stored_rules.RULES))
+
+    def write(
+        self,
+        spans: pl.DataFrame,
+        then: Callable[[Landed], None] | None = None,
+        *,
+        live: bool = False,
+    ) -> Landed:
+        """Store `spans` and correct the traces they join. `then` runs in the same transaction."""
+        if not live:  # live spans were screened before the journal
+            spans = without_attributes(spans, self.dropped())
+        with self.lock:
+            full = self._full
+            try:
+                with self.store.transaction():
+                    landed = self._write(spans, live) if len(spans) else Landed()
+                    if then:
+                        then(landed)
+            except BaseException:
+                self._full = full
+                raise
+        if not live:
+            landed.warn()
+        return landed
+
+    def _write(self, spans: pl.DataFrame, live: bool) -> Landed:
+        offered = len(spans)
+        if len(self._full):
+            spans = spans.join(self._full, on=TRACE, how="anti")
+        excess, expired = offered - len(spans), 0
+        located = self.store.locate(spans.select(TRACE).unique())
+        stored = self.store.spans_of(located).cast(SCHEMA) if len(located) else spans.clear()
+        if len(located) and len(only_facts := located.join(stored, on=TRACE, how="anti")):
+            # Facts made from the late spans alone would be worse than those that are there.
+            spans, located = (t.join(only_facts, on=TRACE, how="anti") for t in (spans, located))
+            expired = offered - excess - len(spans)
+        merged = merge.one_of_each(pl.concat([stored, spans]))
+        duplicates = len(stored) + len(spans) - len(merged)
+        if len(merged) > MAX_TRACE_SPANS:
+            merged = self._within_limit(merged, stored)
+        new = len(merged) - len(stored)
+        if len(stored):
+            unchanged = merge.unchanged_traces(stored, merged)
+            merged, located = (t.join(unchanged, on=TRACE, how="anti") for t in (merged, located))
+        if len(merged):
+            facts = attribute(merged, self._rules)
+            self.store.remove(located)
+            self.store.add(facts, self.store.new_batch(len(merged), imported=not live))
+        return Landed(new, duplicates, expired, offered - new - duplicates - expired)
+
+    def _within_limit(self, merged: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+        """Of a trace that is too large, keep what is stored, then its root, then the earliest."""
+        full = merged.group_by(TRACE).len().filter(pl.col("len") > MAX_TRACE_SPANS).select(TRACE)
+        if not len(full):
+            return merged
+        self._full = pl.concat([self._full, full]).tail(_MAX_FULL_TRACES)
+        known = stored.select(*TRACE, "span_id", known=True)
+        return (
+            merged.join(known, on=[*TRACE, "span_id"], how="left")
+            .sort(pl.col("known").is_null(), pl.col("parent_id") != 0, "start_ns", "span_id")
+            .filter(pl.int_range(pl.len()).over(TRACE) < MAX_TRACE_SPANS)
+            .drop("known")
+        )
+
+    def mend(self) -> None:
+        with self.lock:
+            self.store.mend()
+
+    def use_rules(self, rules: Sequence[Rule], *, force: bool = False) -> None:
+        """New spans follow `rules` at once; `rebuild_some` brings the stored ones along."""
+        with self.lock:
+            if list(rules) == self._rules and not force:
+                return
+            with self.store.transaction():
+                self.store.set_setting(stored_rules.RULES, stored_rules.encode(rules))
+                self._set_stale(0, int(self.store.setting("last_batch") or 0))
+            self._rules = list(rules)
+
+    def rebuild_some(self) -> float | None:
+        """Rebuild the next few stale batches. Return the share done, or None if none was stale."""
+        with self.lock:
+            after, through = stored_rules.stale_batches(self.store.setting(stored_rules.STALE))
+            if after >= through:
+                return None
+            batches = self.store.execute(_NEXT_STALE_BATCHES, [after, through])["batch"]
+            last = max(batches, default=min(through, after + 10000))
+            spans = self.store.spans_in_batches(after + 1, last).cast(SCHEMA)
+            with self.store.transaction():
+                if len(spans):
+                    facts = attribute(spans, self._rules)
+                    self.store.remove(self.store.locate(spans.select(TRACE).unique()))
+                    self.store.add(facts, last)
+                self._set_stale(last, through)
+            return float(last / through)
+
+    def _set_stale(self, after: int, through: int) -> None:
+        self.store.set_setting(stored_rules.STALE, f"{after} {through}")

@@ -1,0 +1,1 @@
+"""The store's file, and the files beside it."""

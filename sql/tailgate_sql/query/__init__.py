@@ -1,0 +1,1 @@
+"""Runs read-only SQL within limits, on the file or through its server."""

@@ -1,0 +1,113 @@
+"""Clients that run read-only queries on a store, wherever it is."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from tailgate_sql.files.journal import journal_segments
+from tailgate_sql.files.opening import open_or_find
+from tailgate_sql.files.presence import Presence
+from tailgate_sql.query import sandbox
+from tailgate_sql.query.remote import RemoteClient, Unreachable
+from tailgate_sql.query.sandbox import Query, QueryError
+
+_WAIT_FOR_HANDOVER_S = 30
+
+
+class Client(Protocol):
+    def run(self, query: Query) -> pa.Table: ...
+
+
+class OpenClient:
+    """For the process that has the store open."""
+
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._cursors: set[DuckDBPyConnection] = set()
+        self._holds = 0
+        self._changed = threading.Condition()
+
+    def run(self, query: Query) -> pa.Table:
+        with self.cursor() as cursor:
+            return sandbox.run(cursor, query)
+
+    @contextmanager
+    def cursor(self) -> Iterator[DuckDBPyConnection]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._holds)
+            try:
+                cursor = self.connection.cursor()
+            except duckdb.Error as error:
+                raise QueryError("the store is being reopened; see the server's log") from error
+            self._cursors.add(cursor)
+        try:
+            yield cursor
+        finally:
+            with self._changed:
+                self._cursors.remove(cursor)
+                self._changed.notify_all()
+                cursor.close()
+
+    @contextmanager
+    def alone(self, patience_s: float, *, interrupt: bool = True) -> Iterator[bool]:
+        """Hold new queries back, and stop those that outlast `patience_s`. Yields if none runs."""
+        try:
+            with self._changed:
+                self._holds += 1
+                self._changed.wait_for(lambda: not self._cursors, patience_s)
+                while interrupt and self._cursors:
+                    for cursor in self._cursors:
+                        with suppress(duckdb.Error):
+                            cursor.interrupt()
+                    self._changed.wait(0.05)
+                is_alone = not self._cursors
+            yield is_alone
+        finally:
+            with self._changed:
+                self._holds -= 1
+                self._changed.notify_all()
+
+
+class FileClient:
+    """Goes through the store's server if it has one, and else opens the file for each query.
+
+    It never keeps the file, so an idle notebook cannot stop a server from starting.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._server: RemoteClient | None = None
+        self._has_warned = False
+
+    def run(self, query: Query) -> pa.Table:
+        deadline = time.monotonic() + _WAIT_FOR_HANDOVER_S
+        while True:
+            found = open_or_find(self.path, write=False)
+            if not isinstance(found, Presence):
+                self._warn_of_journal()
+                with found:
+                    return sandbox.run(found, query)
+            if self._server is None or self._server.presence != found:
+                self._server = RemoteClient(found)
+            try:
+                return self._server.run(query)
+            except Unreachable:  # it may be shutting down, after which the file is ours
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _warn_of_journal(self) -> None:
+        if not self._has_warned and journal_segments(self.path):
+            self._has_warned = True
+            logging.getLogger("tailgate").warning(
+                "The collector was killed, and its last spans are still in its journal; "
+                "`tailgate serve` or `tailgate rebuild` stores them."
+            )

@@ -1,0 +1,1 @@
+"""The reader: every read that Tailgate itself makes of a store."""
