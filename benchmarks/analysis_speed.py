@@ -15,9 +15,9 @@ from pathlib import Path
 from benchmarks import stores
 from benchmarks.simulation import World
 from tailgate_analysis import Connection
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Source
 from tailgate_budgets import parse
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 
 RELEASES = {"v1": World(), "v2": World(ann=3)}
 PLAIN = (

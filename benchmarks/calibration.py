@@ -15,8 +15,8 @@ from benchmarks.simulation import STEPS, World, as_sample, durations, joined, si
 from tailgate_analysis.change.comparing import compare_samples
 from tailgate_analysis.change.difference import Question, difference
 from tailgate_analysis.change.onsets import find_onsets
-from tailgate_analysis.explain.breakdowns import breakdown
-from tailgate_analysis.verdicts.judging import judge
+from tailgate_analysis.explain import breakdown
+from tailgate_analysis.verdicts import judge
 from tailgate_budgets import Budget
 
 REQUESTS = 3000

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Sample, StepEntries
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.selection.sample import StepEntries
 
 SLOTS = 4
 MEAN_SERVICE_MS = 615

@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.simulation import STEPS, durations, simulate
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.span_table import SCHEMA
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 
 BUDGETS = """
 window = "30d"

@@ -20,8 +20,8 @@ import numpy as np
 import tailgate
 from benchmarks.whatif_service import PREFIX, Variant, run
 from tailgate_analysis import connect
-from tailgate_analysis.whatif.levers import from_options
-from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.connection import Connection
+from tailgate_analysis.whatif import Study, from_options
 from tests.support.processes import eventually, serving
 
 TARGET, TARGET_WITH_A_QUEUE = 0.05, 0.15
@@ -109,10 +109,14 @@ def compare(folder: Path) -> bool:
     all_met = True
     for case in CASES:
         prediction = studies[case.baseline].predict(from_options(**case.levers), case.metric)
-        measured = traffic.source.frame(
-            f"SELECT quantile_disc({case.metric}_ms, 0.95) FROM requests "
-            f"WHERE action = '{names[case.variant]}'"
-        ).item()
+        measured = (
+            Connection(traffic.source)
+            .sql(
+                f"SELECT quantile_disc({case.metric}_ms, 0.95) FROM requests "
+                f"WHERE action = '{names[case.variant]}'"
+            )
+            .item()
+        )
         predicted = prediction.line.after.observed
         error = predicted / measured - 1
         is_met = abs(error) <= (TARGET_WITH_A_QUEUE if case.variant.utilisation else TARGET)

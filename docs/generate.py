@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin
 import typer
 
 from tailgate_cli.main import app
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 
 DOCS = Path(__file__).parent
 MARK = "<!-- Generated below this line by `make docs`. -->\n"

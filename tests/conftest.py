@@ -21,7 +21,7 @@ def server(tmp_path):
 @pytest.fixture
 def store(tmp_path):
     """An open store, at the place where `tailgate` run in `tmp_path` looks for one."""
-    from tailgate_sql.store.writing import Store
+    from tailgate_sql.store import Store
 
     with closing(Store.open(tmp_path / "tailgate.duckdb")) as opened:
         yield opened
@@ -31,7 +31,7 @@ def store(tmp_path):
 def read(store):
     """`read(spans, ..., budgets=TOML)` stores the span tables, and connects to the store."""
     from tailgate_analysis import Connection
-    from tailgate_analysis.selection.source import Source
+    from tailgate_analysis.selection import Source
     from tailgate_budgets import parse
     from tailgate_collector.pipeline.writer import Writer
 

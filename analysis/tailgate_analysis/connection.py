@@ -1,6 +1,5 @@
 """The way in for notebooks, the command line and the dashboard."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import timedelta
@@ -10,35 +9,22 @@ from typing import Any, Self, TypedDict, Unpack
 import polars as pl
 import pyarrow as pa
 
-from tailgate_analysis.change import findings
-from tailgate_analysis.change.comparing import compare, sides
-from tailgate_analysis.change.model import Comparison
-from tailgate_analysis.computed_views import with_computed_views
-from tailgate_analysis.explain.traits import Trait, common_traits
-from tailgate_analysis.frontier.comparing import pareto
-from tailgate_analysis.frontier.model import Preference
-from tailgate_analysis.frontier.typed import read_question
-from tailgate_analysis.hedging.advice import typed_delay, weigh
-from tailgate_analysis.hedging.calls import Hedgeable
-from tailgate_analysis.hedging.model import Point
-from tailgate_analysis.hedging.sentences import answers
-from tailgate_analysis.load.results import run_result
-from tailgate_analysis.selection.load_runs import load_runs
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source, as_frame
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, Traffic
-from tailgate_analysis.text.moments import Moment
-from tailgate_analysis.traces.waterfalls import Waterfall, waterfall
-from tailgate_analysis.whatif.levers import from_options
-from tailgate_analysis.whatif.prediction import Study
-from tailgate_analysis.whatif.ranking import rank
-from tailgate_budgets import Budgets, BudgetsFile, TailgateError
+from tailgate_analysis import selection
+from tailgate_analysis.change import Comparison, compare, regressions, regressions_view, sides
+from tailgate_analysis.computed_views import run_query
+from tailgate_analysis.explain import Trait, action_summary, breakdown, common_traits, step_summary
+from tailgate_analysis.frontier import Preference, pareto, read_question
+from tailgate_analysis.hedging import Hedgeable, Point, answers, typed_delay, weigh
+from tailgate_analysis.load import run_result
+from tailgate_analysis.selection import Selection, Source, load_runs, open_source
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.text import Moment
+from tailgate_analysis.traces import Waterfall, waterfall
+from tailgate_analysis.verdicts import budget_status_view, statuses_of
+from tailgate_analysis.whatif import Study, from_options, rank
+from tailgate_budgets import Budgets, TailgateError
 from tailgate_budgets.prices import Prices, load_prices
-from tailgate_sql.files.opening import store_path
-from tailgate_sql.files.presence import Presence
-from tailgate_sql.query.client import Client, FileClient
-from tailgate_sql.query.remote import RemoteClient
-from tailgate_sql.query.sandbox import Parameters, Query
+from tailgate_sql.query import Parameters, Query, as_frame
 
 
 class Filters(TypedDict, total=False):
@@ -51,6 +37,29 @@ class Filters(TypedDict, total=False):
     until: Moment
     last: timedelta | None
     where: str | None
+
+
+class Traffic(selection.Traffic):
+    """A selection with the usual questions as methods, for notebooks."""
+
+    statuses = statuses_of
+    budget_status = budget_status_view
+    steps = step_summary
+
+    def actions(self, names: Sequence[str] | None = None) -> pl.DataFrame:
+        return action_summary(self, names)
+
+    def breakdown(
+        self,
+        action: str,
+        percentiles: Sequence[float] = HEADLINE_PERCENTILES,
+        metric: str = "duration",
+    ) -> pl.DataFrame:
+        return breakdown(self, action, percentiles, metric)
+
+    def condition(self, action: str) -> str:
+        """SQL for the requests that an action is judged on."""
+        return self.sampled(action).sql
 
 
 class Connection:
@@ -72,15 +81,15 @@ class Connection:
         return as_frame(self.run(Query(query, parameters), Selection(**filters)))
 
     def run(self, query: Query, selection: Selection) -> pa.Table:
-        return self.source.client.run(with_computed_views(self.source, query, selection))
+        return run_query(self.source, query, selection)
 
     def traffic(self, action: str | None = None, **filters: Unpack[Filters]) -> Traffic:
         """A selection to ask several questions of, without loading it again."""
         return Traffic(self.source, Selection(action=action, **filters))
 
     def requests(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
-        condition = self.traffic(action, **filters).scope.condition
-        return self.source.frame(f"FROM requests WHERE {condition} ORDER BY started_at")
+        chosen = self.traffic(action, **filters).scope.filter
+        return self.source.reader.requests(chosen, order_by=["started_at"])
 
     def actions(self, **filters: Unpack[Filters]) -> pl.DataFrame:
         return self.traffic(**filters).actions()
@@ -120,7 +129,7 @@ class Connection:
         return _frame(compare(*both, metric, percentile), Comparison)
 
     def regressions(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
-        return findings.as_view(findings.regressions(self.traffic(action, **filters)))
+        return regressions_view(regressions(self.traffic(action, **filters)))
 
     def pareto(
         self,
@@ -150,9 +159,8 @@ class Connection:
             headroom=headroom,
             prefer=prefer,
         )
-        if not isinstance(prices, Prices):
-            prices = load_prices(prices, beside=self.source.budgets().path)
-        found = pareto(self.source, Selection(action=action, **filters), question, prices)
+        selected = Selection(action=action, **filters)
+        found = pareto(self.source, selected, question, self._prices(prices))
         return pl.DataFrame([each.as_row() for each in found.variants], infer_schema_length=None)
 
     def load_runs(self, sweep: str | None = None) -> pl.DataFrame:
@@ -186,13 +194,13 @@ class Connection:
         *,
         metric: str = "duration",
         percentile: float | None = None,
-        prices: Path | str | None = None,
+        prices: Path | str | Prices | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each delay of a hedge, from at once to never, the delay `after` included."""
         study = Study(self.traffic(action, **filters), action)
         budget, delay_ms = study.budget(metric, percentile), typed_delay(after) if after else None
-        found = weigh(Hedgeable(study.replay), step, budget, delay_ms, load_prices(prices))
+        found = weigh(Hedgeable(study.replay), step, budget, delay_ms, self._prices(prices))
         if not found.curve:
             raise TailgateError(" ".join(answers(found)))
         recommended = [point == found.recommended for point in found.curve]
@@ -200,6 +208,11 @@ class Connection:
 
     def waterfall(self, trace_id: str, span_id: str | None = None) -> Waterfall:
         return waterfall(self.source, trace_id, span_id)
+
+    def _prices(self, prices: Path | str | Prices | None) -> Prices:
+        if isinstance(prices, Prices):
+            return prices
+        return load_prices(prices, beside=self.source.budgets().path)
 
 
 def _frame(rows: Sequence[Any], kind: type) -> pl.DataFrame:
@@ -215,11 +228,4 @@ def connect(
     budgets: Path | str | Budgets | None = None,
 ) -> Connection:
     """Read the store `db`, through its server if one is running, or the server at `url`."""
-    client: Client
-    if url:
-        client = RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
-    else:
-        client = FileClient(store_path(db))
-    if isinstance(budgets, Budgets):
-        return Connection(Source(client, lambda: budgets))
-    return Connection(Source(client, BudgetsFile(budgets).current))
+    return Connection(open_source(db, url, token, budgets))

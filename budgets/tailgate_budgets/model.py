@@ -142,7 +142,17 @@ def percentile_key(percentile: float) -> str:
     return "max" if percentile == MAX else f"p{percentile:.10g}"
 
 
-def first_percentile(lines: Iterable[Budget]) -> float:
-    """The percentile at which an action's bare values are judged."""
-    own = (line.percentile for line in lines if line.step is None and line.metric == "duration")
-    return next((rank for rank in own if rank and rank != MAX), DEFAULT_PERCENTILE)
+def own_lines(lines: Iterable[Budget], metric: str | None = None) -> list[Budget]:
+    """Of an action's lines, those on the action itself and not on a step."""
+    return [line for line in lines if line.step is None and metric in (None, line.metric)]
+
+
+def budgeted_percentiles(lines: Iterable[Budget], metric: str = "duration") -> list[float]:
+    """Those that an action's own lines name, other than the maximum; or else p95."""
+    ranks = (line.percentile for line in own_lines(lines, metric))
+    return [rank for rank in ranks if rank and rank != MAX] or [DEFAULT_PERCENTILE]
+
+
+def main_percentile(lines: Iterable[Budget], metric: str = "duration") -> float:
+    """The one at which an action's bare values are judged, and its figures shown."""
+    return budgeted_percentiles(lines, metric)[0]

@@ -17,7 +17,7 @@ from tailgate_budgets.model import (
     Budget,
     Budgets,
     Rule,
-    first_percentile,
+    main_percentile,
 )
 from tailgate_budgets.retention import read_globs, read_retention
 from tailgate_budgets.values import BadEntry, Entry, shorten, toml_key, toml_string
@@ -58,7 +58,7 @@ def _action(table: Entry) -> ActionBudget:
     entries = list(table.settings(f'[{table.place}], then p95 = "1.2s"'))
     blank = Budget(table.key, None, "duration", None, 0.0, "ms", "file")
     own = dict(_ceilings(entries, blank))
-    blank = replace(blank, percentile=first_percentile(own.values()))
+    blank = replace(blank, percentile=main_percentile(own.values()))
     fields: dict[str, object] = {}
     lines: list[Budget] = []
     for entry in entries:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-from tailgate_budgets.model import MAX, RATE_KEYS, Budget, first_percentile, percentile_key
+from tailgate_budgets.model import MAX, RATE_KEYS, Budget, main_percentile, percentile_key
 from tailgate_budgets.values import toml_key, toml_string
 
 
@@ -36,7 +36,7 @@ def _action(table: str, lines: list[Budget]) -> Iterator[str]:
     steps = _grouped([line for line in lines if line.step is not None], lambda line: str(line.step))
     if steps:
         yield from ("", f"[{table}.steps]")
-    bare = [first_percentile(own)]
+    bare = [main_percentile(own)]
     for step, group in steps.items():
         is_bare = [line.percentile for line in group] == bare
         yield f"{toml_key(step)} = {_duration(group[0].target) if is_bare else _inline(group)}"

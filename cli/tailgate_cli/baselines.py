@@ -8,13 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Source
 from tailgate_budgets import Rule, TailgateError
 from tailgate_collector import files as readers
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.query.client import Client
-from tailgate_sql.schema import rules as stored_rules
-from tailgate_sql.store.writing import Store
+from tailgate_sql.query import Client
+from tailgate_sql.store import Store
 
 
 def file_of(baseline: str) -> Path | None:
@@ -29,8 +28,8 @@ def opened(baseline: str, source: Source) -> Iterator[str | Source]:
     if (path := file_of(baseline)) is None:
         yield baseline
         return
-    settings = dict(source.frame("SELECT key, value FROM _meta").rows())
-    with temporary_store(_spans(path), stored_rules.decode(settings.get(stored_rules.RULES))) as to:
+    rules, _ = source.reader.rules()
+    with temporary_store(_spans(path), rules) as to:
         yield Source(to, source.budgets)
 
 

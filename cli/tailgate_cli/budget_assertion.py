@@ -10,19 +10,20 @@ from typing import Any
 import polars as pl
 
 from tailgate.internal import Span, config, encode_request, encode_span, runtime
-from tailgate_analysis import Traffic
-from tailgate_analysis.gate import outcome as gate
-from tailgate_analysis.selection.budgets import BudgetsInForce
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.text.wording import counted, listed, show_value
+from tailgate_analysis.explain import breakdown
+from tailgate_analysis.gate import Outcome, check_budgets
+from tailgate_analysis.selection import BudgetsInForce, Selection, Source, Traffic
+from tailgate_analysis.text import counted, listed, show_value
+from tailgate_analysis.verdicts import statuses_of
 from tailgate_budgets import Budget, Budgets, TailgateError, load
 from tailgate_budgets.files import DEFAULT_NAME
+from tailgate_budgets.model import MAX
 from tailgate_budgets.tables import read_budgets
 from tailgate_budgets.values import BadEntry
 from tailgate_cli.baselines import temporary_store
 from tailgate_cli.output.reasons import describe_status
 from tailgate_collector.decode import otlp_protobuf
+from tailgate_sql.read import Filter
 
 _SPANS_PER_CHUNK = 20_000
 
@@ -77,12 +78,12 @@ def _fault(source: Source, action: str, ceilings: Mapping[str, Any], lenient: bo
     if ceilings:
         traffic.budgets = BudgetsInForce(_inline(action, ceilings).lines(), {})
     if not traffic.scope.requests:
-        made = source.frame("SELECT DISTINCT action FROM requests ORDER BY ALL")["action"]
+        made = source.reader.counts(Filter(), by=["action"])["action"].sort()
         return f"This test finished no {action!r} request; it finished: {listed(made) or 'none'}."
-    if not traffic.statuses():
+    if not statuses_of(traffic):
         return f'{action!r} has no budget in the file or in code; give one here, as max="1s".'
-    result = gate.check(traffic, allow_unclear=lenient)
-    if result.outcome is gate.Outcome.PASS:
+    result = check_budgets(traffic, allow_unclear=lenient)
+    if result.outcome is Outcome.PASS:
         return None
     lines = [describe_status(status) for status in result.breached or result.unsettled]
     wanting = [s.budget for s in result.unsettled if s.more_requests and s.budget.unit == "ms"]
@@ -119,9 +120,9 @@ def _as_maximum(budget: Budget) -> str:
 
 
 def _steps(traffic: Traffic, action: str) -> Iterator[str]:
-    own = (line.percentile for line in traffic.budgets.of(action) if line.step is None)
-    percent = next(filter(None, own), 95.0)
-    steps = traffic.breakdown(action, [percent]).sort("critical_ms", descending=True)
+    ceilings = traffic.budgets.ceilings(action)
+    percent = MAX if set(ceilings) == {MAX} else traffic.budgets.main_percentile(action)
+    steps = breakdown(traffic, action, [percent]).sort("critical_ms", descending=True)
     where = "in the slowest" if percent == 100 else f"at p{percent:g}"
     yield f"Critical path {where} of {counted(traffic.scope.requests, 'request')}:"
     for step, ms, share in steps.select("step", "critical_ms", "share").rows():

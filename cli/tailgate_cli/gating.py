@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-from tailgate_analysis.change.comparing import side
-from tailgate_analysis.gate import outcome as gate
-from tailgate_analysis.gate import sides as gate_sides
-from tailgate_analysis.gate.outcome import Outcome
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.change import side
+from tailgate_analysis.gate import Outcome, check_budgets, check_change, choose_sides
+from tailgate_analysis.text import counted
 from tailgate_budgets import TailgateError
 from tailgate_cli import baselines, exporting
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.options import Reading
 from tailgate_cli.output.gate import Report, publish
 from tailgate_cli.output.terminal import warn
-from tailgate_sql.files.opening import store_path
+from tailgate_sql.files import store_path
 
 
 def check_options(reading: Reading, gating: Gating) -> None:
@@ -35,8 +33,8 @@ def run_gate(reading: Reading, gating: Gating) -> Outcome:
     source, selection = reading.connect().source, reading.selection(ends_now=True)
     if gating.baseline and not _lacks_file(gating):
         with baselines.opened(gating.baseline, source) as baseline:
-            sides = gate_sides.choose(source, selection, baseline, gating.candidate)
-            result = gate.check_change(sides, allow_unclear=gating.allow_unclear)
+            sides = choose_sides(source, selection, baseline, gating.candidate)
+            result = check_change(sides, allow_unclear=gating.allow_unclear)
             report = Report(result, sides.judged, sides)
             publish(report, gating)
     else:
@@ -52,7 +50,7 @@ def _budgets_alone(reading: Reading, gating: Gating) -> Report:
     if gating.candidate:
         traffic = side(traffic.source, traffic.selection, gating.candidate)
     may_lack_budgets = bool(gating.baseline or gating.save_baseline)
-    result = gate.check(
+    result = check_budgets(
         traffic, allow_unclear=gating.allow_unclear, may_lack_budgets=may_lack_budgets
     )
     note = gating.baseline and f"There is no baseline at {gating.baseline}; nothing was compared."
@@ -72,5 +70,5 @@ def _save(report: Report, path: Path, baseline: str | None) -> None:
     elif report.gate.outcome and compared_with and compared_with.resolve() == path.resolve():
         warn(f"{path} was kept, because the gate did not pass; delete it to accept this change.")
     else:
-        exporting.export(traffic.source, traffic.scope.condition, path)
+        exporting.export(traffic.source, traffic.scope.filter, path)
         warn(f"Saved {counted(traffic.scope.requests, 'request')} as the baseline {path}.")

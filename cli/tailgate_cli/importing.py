@@ -12,7 +12,7 @@ import polars as pl
 from rich.progress import Progress
 
 from tailgate import attributes
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.text import counted
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.output.terminal import printable, progress_bar
 from tailgate_cli.writing import ServerWriter, finish_rebuild, open_writer

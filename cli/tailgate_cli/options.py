@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 if TYPE_CHECKING:
-    from tailgate_analysis import Connection, Traffic
-    from tailgate_analysis.selection.scope import Selection
+    from tailgate_analysis import Connection
+    from tailgate_analysis.selection import Selection, Traffic
 
 Db = Annotated[
     Path | None,
@@ -58,13 +58,13 @@ class Reading:
         return connect(self.db, url=self.url, budgets=self.budgets)
 
     def selection(self, *, ends_now: bool = False) -> "Selection":
-        from tailgate_analysis.selection.scope import Selection
+        from tailgate_analysis.selection import Selection
 
         chosen = {name: getattr(self, name) for name in _SELECTING}
         return Selection(**chosen, ends_now=ends_now)
 
     def traffic(self, *, ends_now: bool = False) -> "Traffic":
-        from tailgate_analysis import Traffic
+        from tailgate_analysis.selection import Traffic
 
         return Traffic(self.connect().source, self.selection(ends_now=ends_now))
 

@@ -5,23 +5,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
-from tailgate_analysis.text.wording import counted, listed
+from tailgate_analysis.text import counted, listed
 from tailgate_budgets import TailgateError
 from tailgate_cli.writing import ServerWriter, open_writer
 from tailgate_collector.decode.rows import Rows
 from tailgate_collector.files.late_scores import add_late_score
 from tailgate_collector.files.score_file import MAX_BYTES, ScoreFile, read_scores
 from tailgate_collector.pipeline.writer import Landed
-from tailgate_sql.query.client import Client
-from tailgate_sql.query.sandbox import Query
+from tailgate_sql.read import Reader
 
 _SCORES_PER_WRITE = 5_000  # each brings its whole trace into memory
-_UNMATCHED = """
-    SELECT _hex(trace_hi) || _hex(trace_lo) AS trace_id FROM scored
-    ANTI JOIN _requests USING (trace_hi, trace_lo) ORDER BY ALL
-"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ def import_scores(path: Path, store: Path) -> ScoreImport:
                 add_late_score(rows, trace, name, value, now_ns)
             landed += writer.write(rows.take().spans)
         client = writer.client if isinstance(writer, ServerWriter) else writer.store.client
-        unmatched = _unmatched(client, traces)
+        unmatched = Reader(client).traces_without_requests(traces)
     return ScoreImport(len(scores), len(traces), file.blank, dict(landed.refused()), unmatched)
 
 
@@ -72,10 +65,3 @@ def _read(path: Path) -> ScoreFile:
             return read_scores(stream.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise TailgateError(f"cannot read {path}: {error.strerror}; check the path") from None
-
-
-def _unmatched(client: Client, traces: list[int]) -> list[str]:
-    halves = [divmod(trace, 2**64) for trace in traces]
-    ids = pl.DataFrame(halves, dict.fromkeys(("trace_hi", "trace_lo"), pl.UInt64), orient="row")
-    queries = (Query(_UNMATCHED, tables={"scored": p.to_arrow()}) for p in ids.iter_slices(50_000))
-    return [trace for query in queries for trace in client.run(query)["trace_id"].to_pylist()]

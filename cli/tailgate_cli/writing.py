@@ -12,9 +12,9 @@ from tailgate_cli.output.terminal import progress_bar
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.writer import Landed, Writer
-from tailgate_sql.files.presence import Presence
-from tailgate_sql.query.remote import RemoteClient
-from tailgate_sql.store.writing import Store
+from tailgate_sql.files import Presence
+from tailgate_sql.query import RemoteClient
+from tailgate_sql.store import Store
 
 
 class ServerWriter:

@@ -6,10 +6,8 @@ from typing import cast
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL
-from tailgate_analysis.verdicts.dry_run import Period, Trial
-from tailgate_analysis.verdicts.proposal import HEADROOM, proposal_text, propose
+from tailgate_analysis.selection import MOST_IN_DETAIL, Selection
+from tailgate_analysis.verdicts import HEADROOM, DryRun, Period, proposal_text, propose
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.markup import Content, link, notice, tag, with_code
 from tailgate_dashboard.drawing.trial import trial_report
@@ -28,7 +26,7 @@ class _Draft:
     origin: Period | None
     proposed: str
     text: str
-    tried: tuple[tuple[Selection, str], Trial] | None = None
+    tried: tuple[tuple[Selection, str], DryRun] | None = None
 
     @property
     def is_edited(self) -> bool:
@@ -77,15 +75,17 @@ def _headroom(visit: Visit) -> int:
     return int(typed)
 
 
-def _trial(visit: Visit, draft: _Draft) -> Trial:
+def _trial(visit: Visit, draft: _Draft) -> DryRun:
     asked, snapshot = (visit.place.selection(), draft.text), visit.snapshot
     if draft.tried is None or draft.tried[0] != asked:
-        trial = snapshot.keep(("trial", draft.text), lambda: Trial(snapshot.traffic.source, *asked))
+        trial = snapshot.keep(
+            ("trial", draft.text), lambda: DryRun(snapshot.traffic.source, *asked)
+        )
         draft.tried = asked, trial
     return draft.tried[1]
 
 
-def _report(visit: Visit, draft: _Draft, trial: Trial) -> Content:
+def _report(visit: Visit, draft: _Draft, trial: DryRun) -> Content:
     if not trial.actions:
         return notice('There is no budget in this text. Add `[actions.NAME]` and `p95 = "1s"`.')
     place, budgets = visit.place, trial.traffic.declarations

@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.text import show_value
 from tailgate_dashboard import controls
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.snapshots import Snapshot
-from tailgate_sql.read import catalog
 
 _WINDOWS = {
     "5m": "Last 5 min",
@@ -26,7 +25,7 @@ def show_filters(context: Context, place: Place, snapshot: Snapshot | None) -> N
     source = context.connection.source
 
     def names() -> tuple[list[str], list[str]]:
-        return catalog.releases(source), catalog.environments(source)
+        return source.reader.newest_first("release"), source.reader.newest_first("environment")
 
     releases, environments = snapshot.keep("filters", names) if snapshot else names()
     usual = f"Default ({show_value(source.budgets().window_ms)})"

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from tailgate.durations import parse_ms
 from tailgate_analysis import TailgateError
-from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.selection import Selection
 
 SHARED = ("last", "since", "until", "release", "environment", "run", "where", "live")
 

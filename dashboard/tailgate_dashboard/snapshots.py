@@ -8,14 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.change.findings import regressions
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.verdicts.ranking import Standing, standings
+from tailgate_analysis.change import Finding, regressions
+from tailgate_analysis.selection import Selection, Traffic
+from tailgate_analysis.verdicts import ActionStatus, ranked_actions
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.drawing.colours import Palette
-from tailgate_sql.read import catalog
 
 T = TypeVar("T")
 
@@ -43,17 +40,17 @@ class Snapshot:
 
     @cached_property
     def palette(self) -> Palette:
-        return Palette(catalog.step_names(self.traffic.source).values())
+        return Palette(self.traffic.source.reader.step_names().values())
 
     @property
     def findings(self) -> list[Finding]:
         return self.keep("findings", lambda: regressions(self.traffic))
 
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[ActionStatus]:
         """A page that shows these shows the findings too, so those are begun alongside."""
         if "findings" not in self._results:
             _meanwhile.submit(lambda: self.findings)
-        return self.keep("standings", lambda: standings(self.traffic))
+        return self.keep("standings", lambda: ranked_actions(self.traffic))
 
     def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._turns[key]:

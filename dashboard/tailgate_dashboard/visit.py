@@ -1,6 +1,6 @@
 """What a page is given, and the pieces that every page begins with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import streamlit as st
 
@@ -43,7 +43,7 @@ def draw_title(visit: Visit, title: str, *beside: Content, action: str | None = 
     traffic, place = visit.snapshot.traffic, visit.place
     scope = traffic.scope
     if action is not None:
-        scope = replace(scope, census=scope.census.filter(action=action))
+        scope = scope.of(action)
     notes = visit.snapshot.keep("notes", lambda: traffic.notes)
     broken = visit.context.budgets_file.error
     is_zoomed = place["since"] or place["until"]

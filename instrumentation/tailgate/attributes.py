@@ -101,3 +101,34 @@ ENVIRONMENT = "deployment.environment.name"
 REGION = "cloud.region"
 SIMULATED = "tailgate.simulated"
 DROPPED_SPANS = "tailgate.dropped_spans"  # this instance's running total; absent means 0
+
+
+# Where a model call's span has its usage, by OpenTelemetry's names and then by others'.
+TOKEN_COUNTS = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+USAGE_KEYS = {
+    "input_tokens": (INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "cached_tokens": (
+        CACHED_TOKENS,
+        "llm.token_count.prompt_details.cache_read",
+        "gen_ai.usage.cache_read_input_tokens",
+    ),
+    "output_tokens": (
+        OUTPUT_TOKENS,
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+    ),
+    "reasoning_tokens": (
+        REASONING_TOKENS,
+        "llm.token_count.completion_details.reasoning",
+        "gen_ai.usage.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
+    ),
+    "model": (
+        REQUEST_MODEL,
+        RESPONSE_MODEL,
+        "llm.model_name",
+        "langfuse.observation.model.name",
+        "mlflow.llm.model",
+    ),
+    "operation": (OPERATION, "openinference.span.kind"),
+}

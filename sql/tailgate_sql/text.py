@@ -18,3 +18,20 @@ def literal(value: str | float | datetime | None) -> str:
 def literals(values: Iterable[str | float]) -> str:
     """The inside of an `IN (...)`, which matches nothing when there are no values."""
     return ", ".join(map(literal, values)) or "NULL"
+
+
+def exact_literal(value: str | float | datetime | None) -> str:
+    """A float as the very same double, which DuckDB would otherwise read as a decimal."""
+    return f"'{float(value)!r}'::DOUBLE" if isinstance(value, float) else literal(value)
+
+
+def json_pointer(key: str) -> str:
+    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+
+
+def joined_with_and(*conditions: str | None) -> str:
+    # The line break ends a `--` comment in a user's condition.
+    given = [f"{each}\n" if "--" in each else each for each in conditions if each]
+    if len(given) == 1:
+        return given[0]
+    return " AND ".join(f"({each})" for each in given) or "true"

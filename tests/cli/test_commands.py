@@ -5,7 +5,8 @@ from random import Random
 import polars as pl
 import pytest
 
-from tests.support.otlp import as_json, otlp_spans
+from tailgate_analysis.text import as_json
+from tests.support.otlp import otlp_spans
 
 
 @pytest.fixture

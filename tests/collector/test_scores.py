@@ -6,7 +6,7 @@ from itertools import permutations
 import polars as pl
 import pytest
 
-from tailgate_analysis.traces.waterfalls import waterfall
+from tailgate_analysis.traces import waterfall
 from tailgate_collector.pipeline.writer import Writer
 from tests.support.spans import rows, span, table
 

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 from tests.support.spans import span, traffic
 
 HOSTILE = "=<img src=/x onerror=alert(1)> ![a](/y) **b** :red[c] $d$ '\"; -- &e=f#%41 {g} \\ é"

@@ -1,6 +1,7 @@
 from pytest import approx
 
-from tailgate_analysis.profiles.frames import Frame, Label
+from tailgate_analysis.profiles import Frame
+from tailgate_analysis.profiles.frames import Label
 from tailgate_dashboard.drawing.flame_layout import MOST_LEVELS, flame_boxes
 
 

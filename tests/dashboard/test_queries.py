@@ -3,13 +3,12 @@ import random
 import numpy as np
 import pytest
 
-from tailgate_analysis.explain.series import over_time, release_starts
-from tailgate_analysis.stats.percentiles import percentile
-from tailgate_analysis.traces import lists as request_lists
-from tailgate_analysis.traces.lists import Listing
-from tailgate_analysis.verdicts.ranking import standings
+from tailgate_analysis.explain import over_time, release_starts
+from tailgate_analysis.stats import percentile
+from tailgate_analysis.traces import ORDERS, Listing, example_near, list_requests, neighbours
+from tailgate_analysis.verdicts import ranked_actions
 from tailgate_dashboard.drawing.result_chart import result_chart
-from tailgate_sql.query.examples import EXAMPLE_QUERIES
+from tailgate_sql.query import EXAMPLE_QUERIES
 from tailgate_sql.read import catalog
 from tests.support.spans import span, traffic
 
@@ -41,21 +40,21 @@ def test_each_interval_has_the_percentile_of_its_requests_or_a_gap(read, store, 
     assert [release for release, _ in release_starts(selected, "chat")] == ["v37", "v1"]
 
 
-@pytest.mark.parametrize("order", request_lists.ORDERS)
+@pytest.mark.parametrize("order", ORDERS)
 def test_previous_and_next_walk_the_list_through_ties(read, order):
     selected = read(chats([5.1, 0.3, 5.1, 5.1, 70.7, 0.3], apart_ms=0)).traffic()
     listing = Listing(order=order)
-    listed = request_lists.list_requests(selected, listing, 10)
+    listed = list_requests(selected, listing, 10)
     ids = [None, *(request["span_id"] for request in listed), None]
     assert len(listed) == 6
     for place, request in enumerate(listed):
-        beside = request_lists.neighbours(selected, listing, request)
+        beside = neighbours(selected, listing, request)
         assert [other and other["span_id"] for other in beside] == [ids[place], ids[place + 2]]
 
 
 def test_an_example_is_the_request_at_the_percentile(read):
     connection = read(chats(range(1, 101)))
-    example = request_lists.example_near(connection.traffic(), "chat", 95)
+    example = example_near(connection.traffic(), "chat", 95)
     assert connection.waterfall(example["trace_id"]).request["duration_ms"] == 95
 
 
@@ -68,7 +67,7 @@ def test_actions_are_ranked_worst_first_and_a_steps_breach_counts(read):
     """
     names = ["free", "fine", "slow", "stepped"] * 100
     spans = traffic([span(name, 0, 50, span("auth", 0, 9)) for name in names])
-    ranked = standings(read(spans, budgets=budgets).traffic())
+    ranked = ranked_actions(read(spans, budgets=budgets).traffic())
     assert [(each.action, each.verdict) for each in ranked] == [
         ("slow", "breach"),
         ("stepped", "breach"),

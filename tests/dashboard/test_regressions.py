@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tailgate_analysis.change.model import Comparison, RootCause, StepChange
+from tailgate_analysis.change import Comparison, StepChange
+from tailgate_analysis.change.model import RootCause
 from tailgate_dashboard.drawing.bridge import bridge
 from tailgate_dashboard.drawing.colours import Palette
 

@@ -3,7 +3,7 @@ import sys
 from contextlib import closing
 
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 from tests.dashboard.browser import opened
 from tests.dashboard.stores import HOSTILE
 from tests.support.spans import span, traffic

@@ -1,8 +1,7 @@
 from types import SimpleNamespace
 
 from tailgate_analysis import Connection
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Selection, Source
 from tailgate_budgets import Budgets
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_dashboard import snapshots

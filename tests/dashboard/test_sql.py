@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tailgate_analysis.text.exports import spreadsheet_csv
+from tailgate_analysis.text import spreadsheet_csv
 from tailgate_dashboard.drawing.result_table import result_table
 
 HELD = "has not run"

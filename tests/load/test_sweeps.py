@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pytest
 
-from tailgate_analysis.load.sweeps import stored_sweep
-from tailgate_analysis.stats.backlog import backlog_grows
+from tailgate_analysis.load import stored_sweep
+from tailgate_analysis.stats import backlog_grows
 from tailgate_cli.demo import BUDGETS_PATH
 from tailgate_cli.demo.load_sweep import simulate_sweep
 from tailgate_cli.load.sweeping import parse_rates
@@ -46,7 +46,7 @@ def run_of(rate, durations, name=None, **more):
 def test_with_few_requests_the_observed_values_show_the_knee(read):
     tables = run_of(0.5, [900] * 20), run_of(1, [900] * 18 + [3000] * 2), run_of(2, [3000] * 20)
     sweep = stored_sweep(read(*tables, budgets="[actions.chat]\np95 = '1s'").source, "s")
-    assert [each.standing for each in sweep.results] == ["looks within", "looks over", "fails"]
+    assert [each.outcome_words for each in sweep.results] == ["looks within", "looks over", "fails"]
     assert sweep.headline() == (
         "The budget seems to hold up to 0.5/s, with a goodput of 0.5/s, and seems to fail at 1/s."
     )

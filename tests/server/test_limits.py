@@ -15,8 +15,8 @@ from tailgate_cli.server import connections
 from tailgate_cli.server.listeners import LOOPBACK, HttpThread, listen, port_of
 from tailgate_collector.decode import limits, otlp_json, otlp_protobuf
 from tailgate_collector.decode.errors import DecodeError
+from tailgate_sql.query import Query
 from tailgate_sql.query import watch as query_watch
-from tailgate_sql.query.sandbox import Query
 from tests.server.callers import PROTOBUF, ask, export, send
 from tests.support.otlp import as_protobuf, otlp_spans
 from tests.support.processes import eventually, serving

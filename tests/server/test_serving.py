@@ -3,7 +3,8 @@ import socket
 
 import httpx
 
-from tests.support.otlp import as_json, otlp_spans
+from tailgate_analysis.text import as_json
+from tests.support.otlp import otlp_spans
 from tests.support.processes import eventually, serving, tailgate
 
 

@@ -7,7 +7,7 @@ import pytest
 from tailgate_analysis import TailgateError, connect
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.files import opening
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 from tests.support.spans import span, table
 
 

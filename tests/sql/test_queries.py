@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailgate_analysis import TailgateError
-from tailgate_sql.query.sandbox import Query
+from tailgate_sql.query import Query
 from tailgate_sql.text import literal
 from tests.support.spans import span, table, traffic
 

@@ -6,8 +6,8 @@ import pytest
 
 from tailgate_budgets import Rule
 from tailgate_collector.pipeline.writer import Landed, Writer
-from tailgate_sql.query.sandbox import Query
-from tailgate_sql.store.writing import Store
+from tailgate_sql.query import Query
+from tailgate_sql.store import Store
 from tests.collector.attribution.random_traces import random_traces
 from tests.support.spans import span, table, traffic
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tailgate_analysis.selection.scope import all_of, between
-from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.selection import Traffic
 from tailgate_budgets import Budget
 from tailgate_budgets.model import BurnRule
+from tailgate_sql.read import Condition, Filter, all_of, any_of, compare, equal, known
 
 _FEWEST_BAD = 5  # at p99.9, one slow request in fifty would otherwise be a burn rate of 20
 
@@ -52,16 +52,16 @@ def allowance(budget: Budget) -> float:
 def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     """For each rule, and each of the action's own budgets that allows any bad request."""
     rules = traffic.declarations.burn_rates
-    lines = [line for line in traffic.budgets.of(action) if not line.step and allowance(line)]
+    lines = [line for line in traffic.budgets.own(action) if allowance(line)]
     if not rules or not lines:
         return []
     lengths = {ms for rule in rules for ms in (rule.long_ms, rule.short_ms)}
-    recent = {ms: between(now - timedelta(milliseconds=ms), now) for ms in lengths}
+    recent = {ms: Filter().between(now - timedelta(milliseconds=ms), now) for ms in lengths}
     cells = [(line, ms) for line in lines for ms in lengths]
-    tallies = (f"{_tally(line, recent[ms])} AS c{n}" for n, (line, ms) in enumerate(cells))
-    condition = all_of(traffic.scope.filters, traffic.action_filter(action), recent[max(lengths)])
-    row = traffic.source.frame(f"SELECT {', '.join(tallies)} FROM _request_rows WHERE {condition}")
-    windows = {cell: _window(cell[0], *t) for cell, t in zip(cells, row.row(0), strict=True)}
+    wanted = [recent[ms].where(each).condition for line, ms in cells for each in _kinds(line)]
+    chosen = traffic.filter(action).between(recent[max(lengths)].since, now)
+    tallies = iter(traffic.reader.tallies(chosen, wanted))
+    windows = {cell: _window(cell[0], *next(tallies), *next(tallies)) for cell in cells}
     return [
         Burn(line, rule, windows[line, rule.long_ms], windows[line, rule.short_ms])
         for line in lines
@@ -69,25 +69,19 @@ def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     ]
 
 
-def _tally(line: Budget, recent: str) -> str:
+def _kinds(line: Budget) -> tuple[Condition | None, Condition]:
+    """The requests that count, and the bad ones among them."""
     if line.metric == "error_rate":
-        bad, counted = "status = 'error'", "true"
-    elif line.metric == "escalation_rate":
-        bad, counted = "escalated", "true"
-    else:
-        bad = f"{line.metric}_ms > {line.target!r}"
-        # A request that failed quickly is no evidence of speed.
-        counted = f"{line.metric}_ms IS NOT NULL AND (status = 'ok' OR {bad})"
-    sums = (
-        f"coalesce({total} FILTER ({all_of(recent, which)}), 0)::DOUBLE"
-        for total in ("count(*)", "sum(weight)")
-        for which in (counted, bad)
-    )
-    return f"[{', '.join(sums)}]"
+        return None, equal(status="error")
+    if line.metric == "escalation_rate":
+        return None, equal(escalated=True)
+    bad = compare(line.metric, ">", line.target)
+    # A request that failed quickly is no evidence of speed.
+    return all_of(known(line.metric), any_of(equal(status="ok"), bad)), bad
 
 
-def _window(line: Budget, requests: float, bad: float, weight: float, bad_weight: float) -> Window:
+def _window(line: Budget, requests: int, weight: float, bad: int, bad_weight: float) -> Window:
     if not weight:
         return Window(0, 0, None, None)
     share = bad_weight / weight
-    return Window(int(requests), int(bad), share, round(share / allowance(line), 9))
+    return Window(requests, bad, share, round(share / allowance(line), 9))

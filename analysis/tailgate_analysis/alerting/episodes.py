@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from tailgate_analysis.alerting import messages as troubles
-from tailgate_analysis.alerting.evaluation import Look
-from tailgate_analysis.alerting.model import Alert, Ledger, Outcome
+from tailgate_analysis.alerting import messages
+from tailgate_analysis.alerting.evaluation import Evaluation
+from tailgate_analysis.alerting.model import Alert, AlertState, Outcome
 
 _WITHDRAWN_AFTER = timedelta(minutes=15)
 _SAME_EVENT = timedelta(minutes=30)
@@ -20,44 +20,44 @@ _WHY_ENDED: dict[Outcome, str] = {
 _Reading = tuple[Alert, str]  # and "firing", "held" or an outcome
 
 
-def advance(ledger: Ledger, look: Look) -> list[Alert]:
-    """Bring `ledger` up to date with `look`, and return the alerts that ended."""
-    readings = {alert.key: (alert, state) for alert, state in _readings(ledger, look)}
+def advance(state: AlertState, evaluation: Evaluation) -> list[Alert]:
+    """Bring `state` up to date with `evaluation`, and return the alerts that ended."""
+    readings = {alert.key: (alert, phase) for alert, phase in _readings(state, evaluation)}
     ended = []
-    for key, known in list(ledger.open.items()):
+    for key, known in list(state.open.items()):
         if key in readings:
-            ledger.missing_since.pop(key, None)
-            current, state = readings.pop(key)
+            state.missing_since.pop(key, None)
+            current, phase = readings.pop(key)
         else:
-            current, state = known, _when_unseen(ledger, known, look)
+            current, phase = known, _when_unseen(state, known, evaluation)
         alert = current.model_copy(update=_lasting(known))
-        if state == "firing":
-            ledger.open[key] = alert
-        elif state == "held":
-            ledger.open[key] = alert if _has_same_target(known, alert) else known
+        if phase == "firing":
+            state.open[key] = alert
+        elif phase == "held":
+            state.open[key] = alert if _has_same_target(known, alert) else known
         else:
-            ended.append(_ended(known, alert, state, look.time))
-            _close(ledger, known, current)
-    for key, (alert, state) in readings.items():
-        if state == "firing" and key not in ledger.past_findings:
-            ledger.open[key] = alert
+            ended.append(_ended(known, alert, phase, evaluation.time))
+            _close(state, known, current)
+    for key, (alert, phase) in readings.items():
+        if phase == "firing" and key not in state.past_findings:
+            state.open[key] = alert
     return ended
 
 
-def _readings(ledger: Ledger, look: Look) -> Iterator[_Reading]:
+def _readings(state: AlertState, evaluation: Evaluation) -> Iterator[_Reading]:
     states = {"breach": "firing", "unclear": "held", "ok": "recovered", "no_data": "no_data"}
-    for status in look.statuses:
-        yield troubles.of_status(look, status), states[status.verdict]
-    for burn in look.burns:
+    for status in evaluation.statuses:
+        yield messages.of_status(evaluation, status), states[status.verdict]
+    for burn in evaluation.burns:
         quiet = "recovered" if burn.is_calm else "held" if burn.long.requests else "no_data"
-        yield troubles.of_burn(look, burn), "firing" if burn.is_firing else quiet
-    found = {finding.id for finding in look.findings}
-    lost = [a for a in ledger.open.values() if a.kind == "regression" and a.key not in found]
-    for finding in look.findings:
-        alert = troubles.of_finding(look, finding)
+        yield messages.of_burn(evaluation, burn), "firing" if burn.is_firing else quiet
+    found = {finding.id for finding in evaluation.findings}
+    lost = [a for a in state.open.values() if a.kind == "regression" and a.key not in found]
+    for finding in evaluation.findings:
+        alert = messages.of_finding(evaluation, finding)
         # A finding gets a new id when more requests put its onset down to another step.
         same = next((known for known in lost if _is_same_event(known, alert)), None)
-        if same and alert.key not in ledger.open:
+        if same and alert.key not in state.open:
             lost.remove(same)
             alert = alert.model_copy(update={"key": same.key})
         yield alert, "recovered" if finding.recovered_at else "firing"
@@ -67,14 +67,14 @@ def _is_same_event(known: Alert, alert: Alert) -> bool:
     return known.action == alert.action and abs(known.started_at - alert.started_at) < _SAME_EVENT
 
 
-def _when_unseen(ledger: Ledger, known: Alert, look: Look) -> str:
-    if (None if known.kind == "regression" else known.action) in look.problems:
+def _when_unseen(state: AlertState, known: Alert, evaluation: Evaluation) -> str:
+    if (None if known.kind == "regression" else known.action) in evaluation.problems:
         return "held"
     if known.kind != "regression":
         return "budget_changed"
-    if look.scope.since and known.started_at < look.scope.since:
+    if evaluation.scope.since and known.started_at < evaluation.scope.since:
         return "left_window"
-    missing_for = look.time - ledger.missing_since.setdefault(known.key, look.time)
+    missing_for = evaluation.time - state.missing_since.setdefault(known.key, evaluation.time)
     return "withdrawn" if missing_for >= _WITHDRAWN_AFTER else "held"
 
 
@@ -86,19 +86,19 @@ def _lasting(known: Alert) -> dict[str, object]:
     return {"started_at": known.started_at, "fired_at": known.fired_at}
 
 
-def _ended(known: Alert, alert: Alert, state: str, now: datetime) -> Alert:
-    if state == "recovered" and not _has_same_target(known, alert):
-        state = "budget_changed"
-    changes = {"outcome": state, "ended_at": now, "step": known.step}
-    if why := next((why for outcome, why in _WHY_ENDED.items() if outcome == state), None):
-        what = f"{known.kind.replace('_', '-')} alert on {troubles.subject_of(known)}"
+def _ended(known: Alert, alert: Alert, phase: str, now: datetime) -> Alert:
+    if phase == "recovered" and not _has_same_target(known, alert):
+        phase = "budget_changed"
+    changes = {"outcome": phase, "ended_at": now, "step": known.step}
+    if why := next((why for outcome, why in _WHY_ENDED.items() if outcome == phase), None):
+        what = f"{known.kind.replace('_', '-')} alert on {messages.subject_of(known)}"
         changes["summary"] = f"The {what} has ended without a recovery: {why}."
     return alert.model_copy(update=changes | {"simulated": known.simulated or alert.simulated})
 
 
-def _close(ledger: Ledger, known: Alert, current: Alert) -> None:
-    del ledger.open[known.key]
-    ledger.missing_since.pop(known.key, None)
+def _close(state: AlertState, known: Alert, current: Alert) -> None:
+    del state.open[known.key]
+    state.missing_since.pop(known.key, None)
     if known.kind == "regression":
         ids = sorted({known.key, current.values["finding"]})
-        ledger.past_findings = [*ledger.past_findings, *ids][-_MOST_REMEMBERED:]
+        state.past_findings = [*state.past_findings, *ids][-_MOST_REMEMBERED:]

@@ -1,4 +1,4 @@
-"""One look at the window that ends now."""
+"""One evaluation of the budgets, on the window that ends now."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,16 @@ from datetime import UTC, datetime
 import polars as pl
 
 from tailgate_analysis.alerting.burn import Burn, burn_rates
-from tailgate_analysis.change.findings import regressions
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.explain.breakdowns import STEP_VALUE
-from tailgate_analysis.selection.scope import Scope, Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.change import Finding, regressions
+from tailgate_analysis.selection import (
+    MOST_IN_DETAIL,
+    STEP_VALUE,
+    Scope,
+    Selection,
+    Source,
+    Traffic,
+)
+from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_budgets import Budget, Budgets
 
 MOST_REQUESTS = 100_000  # of an action, so that a server's memory does not grow with its traffic
@@ -22,7 +25,7 @@ FAULTS = (Exception, pl.exceptions.PanicException)
 
 
 @dataclass
-class Look:
+class Evaluation:
     time: datetime
     declarations: Budgets
     scope: Scope
@@ -34,21 +37,21 @@ class Look:
     problems: dict[str | None, str] = field(default_factory=dict)
 
     def is_simulated(self, action: str) -> bool:
-        return bool(self.scope.census.filter(pl.col("action") == action)["simulated"].any())
+        return self.scope.of(action).simulated
 
 
-def take_look(source: Source) -> Look:
+def evaluate(source: Source) -> Evaluation:
     """A fault in one action, such as a bad `where`, leaves the others watched."""
     traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_REQUESTS))
-    look = Look(datetime.now(UTC), traffic.declarations, traffic.scope)
+    evaluation = Evaluation(datetime.now(UTC), traffic.declarations, traffic.scope)
     for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
-        with _noting_fault(look, action):
-            _judge(look, traffic, action)
-        if traffic.count(action) > MOST_IN_DETAIL:
+        with _noting_fault(evaluation, action):
+            _judge(evaluation, traffic, action)
+        if traffic.scope.of(action).requests > MOST_IN_DETAIL:
             traffic.forget_samples()
-    with _noting_fault(look, None):
-        look.findings = regressions(traffic)
-    return look
+    with _noting_fault(evaluation, None):
+        evaluation.findings = regressions(traffic)
+    return evaluation
 
 
 def describe_fault(error: BaseException) -> str:
@@ -56,21 +59,21 @@ def describe_fault(error: BaseException) -> str:
 
 
 @contextmanager
-def _noting_fault(look: Look, action: str | None) -> Iterator[None]:
+def _noting_fault(evaluation: Evaluation, action: str | None) -> Iterator[None]:
     try:
         yield
     except FAULTS as error:
-        look.problems[action] = describe_fault(error)
+        evaluation.problems[action] = describe_fault(error)
 
 
-def _judge(look: Look, traffic: Traffic, action: str) -> None:
-    statuses, burns = traffic.statuses(action), burn_rates(traffic, action, look.time)
-    look.statuses += statuses
-    look.burns += burns
-    troubled = {status.budget for status in statuses if status.verdict == "breach"}
-    for budget in troubled | {burn.budget for burn in burns if burn.is_firing}:
+def _judge(evaluation: Evaluation, traffic: Traffic, action: str) -> None:
+    statuses, burns = statuses_of(traffic, action), burn_rates(traffic, action, evaluation.time)
+    evaluation.statuses += statuses
+    evaluation.burns += burns
+    breached = {status.budget for status in statuses if status.verdict == "breach"}
+    for budget in breached | {burn.budget for burn in burns if burn.is_firing}:
         if step := budget.step or _slow_step(traffic, budget):
-            look.slow_steps[budget] = step
+            evaluation.slow_steps[budget] = step
 
 
 def _slow_step(traffic: Traffic, budget: Budget) -> str | None:

@@ -4,11 +4,11 @@ from typing import Any
 
 from tailgate.durations import format_ms
 from tailgate_analysis.alerting.burn import Burn, allowance
-from tailgate_analysis.alerting.evaluation import Look
+from tailgate_analysis.alerting.evaluation import Evaluation
 from tailgate_analysis.alerting.model import Alert, digest
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.text.wording import counted, judged_noun, show_value
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.change import Finding
+from tailgate_analysis.text import counted, judged_noun, show_value
+from tailgate_analysis.verdicts import Status
 from tailgate_budgets import Budget
 
 _STATUS_VALUES = ("percentile", "observed", "low", "high", "target", "unit", "requests")
@@ -16,7 +16,7 @@ _RATE_VERBS = {"error_rate": "failed", "escalation_rate": "escalated"}
 _FINDING_VALUES = ("percentile", "release", "baseline_ms", "candidate_ms", "change_ms")
 
 
-def of_status(look: Look, status: Status) -> Alert:
+def of_status(evaluation: Evaluation, status: Status) -> Alert:
     budget, row = status.budget, status.as_row()
     good, bad = "within budget", "over budget"
     if budget.is_floor:
@@ -30,10 +30,10 @@ def of_status(look: Look, status: Status) -> Alert:
         f"in {counted(status.requests, judged_noun(budget))}."
     )
     values = {name: row[name] for name in _STATUS_VALUES}
-    return _of_budget(look, budget, summary, values, kind="breach", key=_key(budget))
+    return _of_budget(evaluation, budget, summary, values, kind="breach", key=_key(budget))
 
 
-def of_burn(look: Look, burn: Burn) -> Alert:
+def of_burn(evaluation: Evaluation, burn: Burn) -> Alert:
     budget, rule = burn.budget, burn.rule
     stands = "is burning" if burn.is_firing else "has not surely stopped burning"
     if burn.is_calm:
@@ -52,10 +52,10 @@ def of_burn(look: Look, burn: Burn) -> Alert:
         "requests": burn.long.requests,
     }
     key = _key(budget, rule.long_ms, rule.short_ms, rule.factor)
-    return _of_budget(look, budget, summary, values, kind="burn_rate", key=key)
+    return _of_budget(evaluation, budget, summary, values, kind="burn_rate", key=key)
 
 
-def of_finding(look: Look, finding: Finding) -> Alert:
+def of_finding(evaluation: Evaluation, finding: Finding) -> Alert:
     root = finding.root_cause
     judged = Budget(finding.action, None, finding.metric, finding.percentile, 0, "ms", "")
     return Alert(
@@ -67,11 +67,11 @@ def of_finding(look: Look, finding: Finding) -> Alert:
         step=root.step if root else None,
         over_budget=finding.breaks_budget,
         summary=finding.summary,
-        simulated=look.is_simulated(finding.action),
+        simulated=evaluation.is_simulated(finding.action),
         values={name: getattr(finding, name) for name in _FINDING_VALUES}
         | {"finding": finding.id, "cause": root and root.cause},
         started_at=finding.started_at,
-        fired_at=look.time,
+        fired_at=evaluation.time,
     )
 
 
@@ -80,9 +80,9 @@ def subject_of(alert: Alert) -> str:
 
 
 def _of_budget(
-    look: Look, budget: Budget, summary: str, values: dict[str, Any], **identity: Any
+    evaluation: Evaluation, budget: Budget, summary: str, values: dict[str, Any], **identity: Any
 ) -> Alert:
-    step = budget.step or look.slow_steps.get(budget)
+    step = budget.step or evaluation.slow_steps.get(budget)
     if step and not budget.step:
         summary += f" Slow requests lose most time in {step}."
     return Alert(
@@ -93,10 +93,10 @@ def _of_budget(
         step=step,
         step_budget=budget.step is not None,
         summary=summary,
-        simulated=look.is_simulated(budget.action),
+        simulated=evaluation.is_simulated(budget.action),
         values=values,
-        started_at=look.time,
-        fired_at=look.time,
+        started_at=evaluation.time,
+        fired_at=evaluation.time,
     )
 
 

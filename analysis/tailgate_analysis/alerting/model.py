@@ -4,7 +4,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from tailgate_budgets.model import AlertKind
 
@@ -12,11 +12,11 @@ Outcome = Literal["recovered", "no_data", "budget_changed", "left_window", "with
 
 
 class Alert(BaseModel):
-    """One episode of one trouble."""
+    """One episode of one problem."""
 
     model_config = ConfigDict(frozen=True)
 
-    key: str  # the trouble: a budget, a budget and a burn rule, or a finding's id
+    key: str  # the problem: a budget, a budget and a burn rule, or a finding's id
     kind: AlertKind
     action: str
     budget: str  # what is judged, such as `p95`
@@ -45,7 +45,7 @@ class Alert(BaseModel):
 
 
 class Message(BaseModel):
-    """News of one action: alerts that all have one status, the most telling first."""
+    """Alerts of one action that all have one status: regressions, breaches, then burn rates."""
 
     time: datetime
     alerts: list[Alert]
@@ -57,13 +57,16 @@ class Message(BaseModel):
         return digest(*(alert.id + alert.status for alert in self.alerts))
 
 
-class Ledger(BaseModel):
+class AlertState(BaseModel):
     """What must outlast a restart."""
 
     open: dict[str, Alert] = Field(default_factory=dict)  # by key
     missing_since: dict[str, datetime] = Field(default_factory=dict)  # of regressions, by key
     past_findings: list[str] = Field(default_factory=list)
-    told: dict[str, list[str]] = Field(default_factory=dict)  # open keys, by destination
+    # The open keys that each destination knows of. Stores of format 1 call it `told`.
+    notified: dict[str, list[str]] = Field(
+        default_factory=dict, validation_alias=AliasChoices("notified", "told")
+    )
 
 
 def digest(*parts: object) -> str:

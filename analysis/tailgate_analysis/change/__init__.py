@@ -1,1 +1,20 @@
 """What changed between two sets of requests, why, and since when."""
+
+from tailgate_analysis.change.comparing import compare, side, sides
+from tailgate_analysis.change.evidence import (
+    Evidence,
+    Side,
+    evidence_of_comparison,
+    evidence_of_finding,
+    example_of,
+)
+from tailgate_analysis.change.findings import (
+    identities,
+    live,
+    regressions,
+    regressions_view,
+    why_none,
+)
+from tailgate_analysis.change.model import Comparison, Finding, SpanChange, StepChange
+from tailgate_analysis.change.pairs import around_onset, as_typed, pair_of, usual_pair
+from tailgate_analysis.change.sentences import change_interval, subject

@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy
 
 from tailgate_analysis.change.model import Cause, StepChange
-from tailgate_analysis.selection.sample import Floats, Sample
-from tailgate_analysis.stats.intervals import SECTIONS
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import SECTIONS, Floats, section_sums, surplus_variance
+from tailgate_analysis.text import show_value
 
 _WAITS = re.compile(r"queue|(?<![a-z])wait(?!.*retry)|^outside_engine$")
 _MODEL_WORK = ("prefill", "reasoning", "decode")
 _TOKENS = {"prefill": "input_tokens", "decode": "output_tokens", "reasoning": "output_tokens"}
 _SMALLEST_GROWTH = 1.02
-_DOUBT = 0.005
+_SIGNIFICANCE = 0.005
 _FOLLOWS_TOKENS = 0.6  # the correlation from which any other step counts as generating
 _FOLLOWS_LOAD = 0.15
 _MUCH_MORE_LOAD = 1.5
@@ -178,16 +178,15 @@ def _growth(*sides: tuple[Floats, Floats]) -> _Growth:
     ratios, variance, freedom = [], 0.0, 0
     for above, below in sides:
         total = float(below.sum())
-        ratios.append(ratio := float(above.sum()) / total if total else 0.0)
+        ratios.append(float(above.sum()) / total if total else 0.0)
         sections = min(SECTIONS, len(above))
         if sections < 2 or not total:
             variance = math.inf
             continue
-        starts = np.arange(sections) * len(above) // sections
-        surplus = np.add.reduceat(above - ratio * below, starts)
-        variance += float(np.square(surplus).sum()) / total**2 * sections / (sections - 1)
+        sums = (section_sums(series, sections) for series in (above, below))
+        variance += surplus_variance(*sums) / total**2
         freedom += sections - 1
-    margin = -special.stdtrit(max(freedom, 1), _DOUBT) * math.sqrt(variance)
+    margin = -scipy.special.stdtrit(max(freedom, 1), _SIGNIFICANCE) * math.sqrt(variance)
     return _Growth(ratios[0], ratios[1], bool(ratios[1] - ratios[0] > margin))
 
 

@@ -11,15 +11,10 @@ from tailgate_analysis.change.explanation import explained
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.sentences import describe_comparison
-from tailgate_analysis.explain.breakdowns import STEP_VALUE
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.stats.shifts import Signal, find_shifts
-from tailgate_analysis.text.wording import listed
-from tailgate_analysis.verdicts.steadiness import unsteady
+from tailgate_analysis.selection import STEP_VALUE, Sample, Selection, Source, Traffic
+from tailgate_analysis.stats import Distribution, Signal, find_shifts
+from tailgate_analysis.text import listed
+from tailgate_analysis.verdicts import unsteady
 from tailgate_budgets import TailgateError
 
 _WORST_FIRST = ("regression", "unclear", "improvement", "no_change")
@@ -49,8 +44,8 @@ def sides(
     before = side(source, replace(selection, environment=environment), baseline)
     if not before.scope.requests:
         before = side(source, selection, baseline)
-    if before.scope.condition == after.scope.condition or (
-        before.scope.requests and before.scope.census.equals(after.scope.census)
+    if before.scope.filter == after.scope.filter or (
+        before.scope.requests and before.scope.counts.equals(after.scope.counts)
     ):
         raise TailgateError(f"{baseline} and {candidate} are the same requests; name another side")
     return before, after
@@ -84,12 +79,14 @@ def questions(
         raise TailgateError(
             f"{percentile:g} is no percentile; give one between 0 and 100, such as 95"
         )
-    own = {(b.metric, b.percentile): b for b in traffic.budgets.of(action) if b.step is None}
-    metrics = [metric] if metric else ["duration", *{"ttft"} & {name for name, _ in own}]
+    budgets, least = traffic.budgets, traffic.declarations.min_regression
+    metrics = [metric or "duration"]
+    if not metric and budgets.own(action, "ttft"):
+        metrics.append("ttft")
     return [
-        Question(action, name, rank, own.get((name, rank)), traffic.declarations.min_regression)
+        Question(action, name, rank, budgets.line_at(action, name, rank), least)
         for name in metrics
-        for rank in ([percentile] if percentile else traffic.budgets.percentiles(action, name))
+        for rank in ([percentile] if percentile else budgets.percentiles(action, name))
     ]
 
 
@@ -121,8 +118,7 @@ def _compare(question: Question, *sides: Traffic) -> Comparison:
         details = list(pool.map(lambda side: side.detail(action), sides))
     comparison = compare_samples(question, baseline, candidate, details)
     before, after = (
-        Requests(side.source, side.condition(action), len(sample))
-        for side, sample in zip(sides, (baseline, candidate), strict=True)
+        Requests(side.reader, side.filter(action), side.count(action)) for side in sides
     )
     return with_moved_spans(comparison, before, after)
 

@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from tailgate_analysis.change.model import ChangeVerdict, Comparison
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.stats.intervals import TAIL, Estimate, fewest_for, percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.verdicts.judging import judge, mostly_failed, round_request_count
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import TAIL, Distribution, Estimate, fewest_for, percentile_estimate
+from tailgate_analysis.verdicts import judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
 
 _FEWEST_EFFECTIVE = 8
@@ -29,7 +28,7 @@ class Question:
 
 
 def tail_for(questions: int) -> float:
-    """Keeps the chance that any of several comparisons cries wolf at 5% or less."""
+    """Keeps the chance that any of several comparisons is a false alarm at 5% or less."""
     return min(TAIL, 0.05 / max(questions, 1))
 
 
@@ -49,7 +48,9 @@ def with_budget(
     if judge(budget, candidate).verdict != "breach":
         return comparison
     was_broken = judge(budget, baseline).verdict == "breach"
-    notes = comparison.notes + ["The baseline was over budget too."] * was_broken
+    notes = (
+        [*comparison.notes, "The baseline was over budget too."] if was_broken else comparison.notes
+    )
     return replace(
         comparison, breaks_budget=comparison.verdict == "regression" or not was_broken, notes=notes
     )

@@ -8,7 +8,8 @@ import numpy as np
 from tailgate_analysis.change.causes import Causes, Pace
 from tailgate_analysis.change.model import Comparison, RootCause, StepChange
 from tailgate_analysis.change.shares import step_shares
-from tailgate_analysis.selection.sample import Ints, Sample
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import Ints
 
 _MOST_REQUESTS = 30_000  # more would change no share by a visible amount
 _MOST_EXPLAINED = 20

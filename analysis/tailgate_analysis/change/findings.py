@@ -12,17 +12,13 @@ from tailgate_analysis.change.model import Finding
 from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.onsets import find_onsets
 from tailgate_analysis.change.sentences import describe_finding
-from tailgate_analysis.selection.loading import EVERYTHING, load_sample, thinning
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import all_of, between, take_census
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_sql.text import literals
+from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic, load_sample
 
 MOST_ACTIONS = 50
 FEWEST_REQUESTS = 100
 MOST_REQUESTS = 100_000  # of an action; beyond that, a random part is searched
 
-_LOOK_BACK = 5000  # requests before the window, so that an onset at its very start has a baseline
+_EARLIER = 5000  # requests before the window, so that an onset at its very start has a baseline
 _SAME_ONSET = timedelta(minutes=5)
 _MOMENT: Any = pl.Datetime("us", "UTC")
 VIEW_SCHEMA = pl.Schema(
@@ -61,14 +57,32 @@ _IDENTITY_SCHEMA = pl.Schema(
 def regressions(traffic: Traffic) -> list[Finding]:
     """Those still open first, then the newest. A selected release gives those that came with it."""
     if traffic.selection.release:
-        whole = replace(traffic.selection, release=None, since=traffic.selection.since or "all")
-        releases = set(traffic.scope.census["release"])
-        return [f for f in regressions(Traffic(traffic.source, whole)) if f.release in releases]
+        releases = set(traffic.scope.counts["release"])
+        return [f for f in regressions(searched(traffic)) if f.release in releases]
     budgeted = {line.action for line in traffic.budgets.lines}
     actions = sorted(traffic.action_names, key=lambda name: name not in budgeted)[:MOST_ACTIONS]
     found = [f for action in actions for f in _of_action(traffic, action, len(actions))]
     found = _with_remembered_ids(traffic, found)
     return sorted(found, key=lambda f: (f.recovered_at is not None, -f.started_at.timestamp()))
+
+
+def searched(traffic: Traffic) -> Traffic:
+    """A release's findings are sought among all releases."""
+    if not traffic.selection.release:
+        return traffic
+    whole = replace(traffic.selection, release=None, since=traffic.selection.since or "all")
+    return Traffic(traffic.source, whole)
+
+
+def sides_of(traffic: Traffic, finding: Finding) -> tuple[Requests, Requests]:
+    """The requests before and after it."""
+    chosen = traffic.filter(finding.action)
+    before = chosen.between(finding.baseline_from, finding.baseline_until)
+    after = chosen.between(finding.candidate_from, finding.candidate_until)
+    return (
+        Requests(traffic.reader, before, finding.baseline_requests),
+        Requests(traffic.reader, after, finding.candidate_requests),
+    )
 
 
 def live(findings: Sequence[Finding]) -> list[Finding]:
@@ -84,7 +98,7 @@ def why_none(traffic: Traffic) -> str:
     return f"Too few requests to tell: an action needs {FEWEST_REQUESTS} or more."
 
 
-def as_view(findings: Sequence[Finding]) -> pl.DataFrame:
+def regressions_view(findings: Sequence[Finding]) -> pl.DataFrame:
     rows = [vars(f) | (vars(f.root_cause) if f.root_cause else {}) for f in findings]
     return pl.DataFrame(
         [{name: row.get(name) for name in VIEW_SCHEMA} for row in rows], VIEW_SCHEMA
@@ -92,51 +106,34 @@ def as_view(findings: Sequence[Finding]) -> pl.DataFrame:
 
 
 def identities(findings: Sequence[Finding]) -> pl.DataFrame:
-    """Rows of `_findings`, which a server keeps so that later looks give the same ids."""
+    """What a server keeps, so that later searches give the same ids."""
     rows = [(f.id, f.action, _step(f), *_onset_range(f)) for f in findings if f.release is None]
     return pl.DataFrame(rows, _IDENTITY_SCHEMA, orient="row")
 
 
 def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     asked = questions(traffic, action)
-    sample = _with_look_back(traffic, action)
+    sample = _with_earlier_requests(traffic, action)
     if len(sample) < FEWEST_REQUESTS:
         return []
-    filters, since = (
-        all_of(traffic.scope.filters, traffic.action_filter(action)),
-        traffic.scope.since,
-    )
-    findings = []
+    since, findings = traffic.scope.since, []
     for found in find_onsets(sample, asked, actions):
         if since is None or max(found.candidate_from, found.recovered_at or since) > since:
-            sides = (
-                (found.baseline_from, found.baseline_until, found.baseline_requests),
-                (found.candidate_from, found.candidate_until, found.candidate_requests),
-            )
-            before, after = (
-                Requests(traffic.source, all_of(filters, between(first, last)), count)
-                for first, last, count in sides
-            )
-            steps = with_moved_spans(found, before, after).steps
+            steps = with_moved_spans(found, *sides_of(traffic, found)).steps
             findings.append(replace(found, steps=steps, summary=describe_finding(found)))
     return findings
 
 
-def _with_look_back(traffic: Traffic, action: str) -> Sample:
-    scope, source = traffic.scope, traffic.source
-    filters = all_of(scope.filters, traffic.action_filter(action))
-    earlier = scope.since and source.frame(f"""
-        SELECT min(started_at) FROM (
-            SELECT started_at FROM _request_rows WHERE {all_of(filters, between(None, scope.since))}
-            ORDER BY started_at DESC LIMIT {_LOOK_BACK}
-        )
-    """).item()  # fmt: skip
-    if not earlier:
+def _with_earlier_requests(traffic: Traffic, action: str) -> Sample:
+    reader, chosen, earlier = traffic.reader, traffic.filter(action), None
+    if chosen.since:
+        before = chosen.between(None, chosen.since)
+        earlier = reader.requests(before, "started_at", order_by=["-started_at"], limit=_EARLIER)
+    if earlier is None or earlier.is_empty():
         return traffic.detail(action, MOST_REQUESTS)
-    condition = all_of(filters, between(earlier, scope.until))
-    wider = replace(scope, census=take_census(source, condition))
-    part = thinning(wider.requests, MOST_REQUESTS)
-    return load_sample(source, all_of(part, condition), EVERYTHING, wider.releases(action))
+    wider = traffic.scope.changed_to(chosen.between(earlier.item(-1, 0), chosen.until), reader)
+    part = wider.filter.sampled(wider.requests, MOST_REQUESTS)
+    return load_sample(reader, part, ALL_STEP_VALUES, wider.releases(action))
 
 
 def _with_remembered_ids(traffic: Traffic, findings: list[Finding]) -> list[Finding]:
@@ -144,9 +141,7 @@ def _with_remembered_ids(traffic: Traffic, findings: list[Finding]) -> list[Find
     unnamed = [finding for finding in findings if finding.release is None]
     if not unnamed:
         return findings
-    actions = literals({finding.action for finding in unnamed})
-    known = f"FROM _findings WHERE action IN ({actions}) ORDER BY earliest"
-    remembered = traffic.source.frame(known).rows(named=True)
+    remembered = traffic.reader.findings({each.action for each in unnamed}).rows(named=True)
     named = [finding for finding in findings if finding.release is not None]
     for finding in sorted(unnamed, key=lambda finding: finding.started_at):
         earliest, latest = _onset_range(finding)

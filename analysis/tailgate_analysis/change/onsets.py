@@ -14,13 +14,12 @@ import numpy as np
 from tailgate_analysis.change.difference import Question, difference, with_budget
 from tailgate_analysis.change.explanation import explained
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.stats.intervals import TAIL
-from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts
-from tailgate_analysis.text.moments import moment_at
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import TAIL, Shift, Signal, find_shifts
+from tailgate_analysis.text import moment_at
 
 _FALSE_ALARMS = 0.05
-_LOOKS = 5  # a server looks every minute, at much the same data: about this many independent looks
+_SEARCHES = 5  # a server searches much the same data each minute: about this many are independent
 _TAIL_PERCENTILE = 99.0
 _MOST_STEPS = 12
 _FEWEST_AFTER_RELEASE = 30
@@ -65,7 +64,7 @@ def find_onsets(sample: Sample, asked: Sequence[Question], actions: int = 1) -> 
 
 
 def _edges(sample: Sample, asked: Sequence[Question], actions: int) -> list[_Edge]:
-    shifts = find_shifts(list(_signals(sample, asked)), _FALSE_ALARMS / actions / _LOOKS)
+    shifts = find_shifts(list(_signals(sample, asked)), _FALSE_ALARMS / actions / _SEARCHES)
     codes, rows = np.unique(sample.release, return_index=True)
     unclaimed = {int(row) for row in np.sort(rows[codes >= 0])[-_MOST_RELEASES:]} - {0}
     edges = []
@@ -115,8 +114,8 @@ def _finding(
         question: with_budget(results[question], question, before, after) for question in worse
     }
     largest = max(_factor(results[question]) for question in worse)
-    telling = next(q for q in worse if _factor(results[q]) >= largest / 3)
-    question = next((q for q in worse if judged[q].breaks_budget), telling)
+    sizeable = next(q for q in worse if _factor(results[q]) >= largest / 3)
+    question = next((q for q in worse if judged[q].breaks_budget), sizeable)
     comparison = explained(judged[question], (before, after), (before, after))
     is_ramp = edge.shift.last > edge.shift.first
     release = _release_behind(sample, edge.shift)

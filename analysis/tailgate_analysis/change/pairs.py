@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from tailgate_analysis.change.model import Finding
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_sql.text import literal
+from tailgate_analysis.selection import Traffic
+from tailgate_sql.read import known
 
 _LEAST_AROUND_ONSET = timedelta(minutes=10)
 _SECOND = timedelta(seconds=1)
@@ -26,11 +25,9 @@ class Pair:
 def usual_pair(traffic: Traffic, action: str | None = None) -> Pair | None:
     """The last two releases of the service that changed last, or else the window's halves."""
     scope = traffic.scope
-    chosen = all_of(scope.filters, action and f"action = {literal(action)}")
-    releases = traffic.source.frame(f"""
-        SELECT service, release, min(started_at) AS first, count(*) AS requests FROM _request_rows
-        WHERE release IS NOT NULL AND {chosen} GROUP BY ALL ORDER BY first, release
-    """).filter(pl.len().over("service") > 1)
+    chosen = (scope.of(action) if action else scope).filter.between(None, None)
+    releases = traffic.reader.counts(chosen.where(known("release")), ["release", "service"])
+    releases = releases.filter(pl.len().over("service") > 1)
     if len(releases):
         last = releases.filter(pl.col("service").eq_missing(pl.col("service").last())).tail(2)
         return Pair(last["release"][0], last["release"][1], int(last["requests"].sum()))

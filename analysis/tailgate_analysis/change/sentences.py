@@ -2,8 +2,7 @@
 
 from tailgate.durations import format_ms
 from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.text.moments import show_moment
-from tailgate_analysis.text.wording import show_change, show_value
+from tailgate_analysis.text import show_change, show_interval, show_moment, show_value
 from tailgate_budgets.model import percentile_key
 
 _METRICS = {"duration": "", "ttft": "first-token "}
@@ -54,12 +53,9 @@ def describe_finding(finding: Finding) -> str:
 
 
 def change_interval(comparison: Comparison) -> str:
-    low, high = comparison.low_ms, comparison.high_ms
-    if low is None:
-        return "–" if high is None else f"up to {show_change(high)}"
-    return (
-        f"from {show_change(low)}" if high is None else f"{show_change(low)} to {show_change(high)}"
-    )
+    if comparison.change_ms is None:
+        return "–"
+    return show_interval(comparison.low_ms, comparison.high_ms, show_change)
 
 
 def _levels(comparison: Comparison) -> str:

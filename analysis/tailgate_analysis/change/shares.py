@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from tailgate_analysis.explain.breakdowns import STEP_VALUE
-from tailgate_analysis.selection.sample import Floats, Sample
+from tailgate_analysis.selection import STEP_VALUE, Sample
+from tailgate_analysis.stats import Floats
 
 _ORDERS = 6  # each is also taken backwards
 _MOST_STEPS = 60

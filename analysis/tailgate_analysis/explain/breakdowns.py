@@ -1,12 +1,14 @@
 """Where the time goes in the requests ranked near a percentile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Floats, Ints, Sample
-from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.selection import MOST_IN_DETAIL, STEP_VALUE, Traffic, load_sample
+from tailgate_analysis.stats import HEADLINE_PERCENTILES, Distribution, Floats, Ints
+from tailgate_sql.read import any_of, within
 
 SCHEMA = pl.Schema(
     {
@@ -18,9 +20,7 @@ SCHEMA = pl.Schema(
         "requests": pl.Int64,  # how many near the percentile were averaged
     }
 )
-STEP_VALUE = {"duration": "critical", "ttft": "before_token"}
 
-Band = tuple[float, float, int]  # its ends, and how many requests lie between them
 
 _FEWEST_EACH_SIDE = 5
 _WIDEST_EACH_SIDE = 0.025
@@ -28,23 +28,28 @@ _ROUNDING_NOISE = 1e-7
 
 
 def breakdown(
-    sample: Sample,
-    percents: Sequence[float],
+    traffic: Traffic,
+    action: str,
+    percents: Sequence[float] = HEADLINE_PERCENTILES,
     metric: str = "duration",
-    load_bands: Callable[[list[Band]], Sample] | None = None,
 ) -> pl.DataFrame:
-    """Each step's mean critical time near each percentile, scaled to sum to that percentile.
-
-    A sample without its steps needs `load_bands` to fetch those of the requests in the bands.
-    """
+    """Each step's mean critical time near each percentile, scaled to sum to that percentile."""
+    sample = traffic.sample(action)
     values = sample.metric(metric)
     distribution = Distribution(values, sample.weights)
     ends = {
         percent: _band(distribution, percent / 100) for percent in percents if len(distribution)
     }
     stepped = sample
-    if load_bands and ends:
-        stepped = load_bands([(*each, len(_between(values, *each))) for each in ends.values()])
+    if ends and not sample.entries.values:  # too many to have come with their steps
+        bands = (
+            replace(sample.filter, conditions=(within(metric, *band),))
+            .sampled(len(_between(values, *band)), MOST_IN_DETAIL)
+            .condition
+            for band in ends.values()
+        )
+        near = sample.filter.where(any_of(*bands))
+        stepped = load_sample(traffic.reader, near, (STEP_VALUE[metric],))
     rows = []
     for percent, (low, high) in ends.items():
         band = stepped[_between(stepped.metric(metric), low, high)]

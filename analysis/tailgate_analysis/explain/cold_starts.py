@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailgate_analysis.explain.groups import Groups, side_by_side
-from tailgate_analysis.selection.loading import load_sample, thinning
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.selection import MOST_IN_DETAIL, Traffic, load_sample
 
 
 @dataclass(frozen=True)
@@ -23,13 +21,13 @@ class ColdStarts:
         return max((pair for pair in extra if pair[1] > 0), key=lambda pair: pair[1], default=None)
 
 
-def cold_starts(traffic: Traffic, action: str) -> ColdStarts | None:
+def compare_cold_starts(traffic: Traffic, action: str) -> ColdStarts | None:
     sample, detail = traffic.sample(action), traffic.detail(action)
     if not (count := int(np.count_nonzero(sample.cold))):
         return None
     members = [("Cold", "cold_start", sample.cold), ("Warm", "NOT cold_start", ~sample.cold)]
     # They are rare, so a part of all the requests might hold none of them.
-    condition = all_of("cold_start", thinning(count, MOST_IN_DETAIL), traffic.condition(action))
-    parts = load_sample(traffic.source, condition, ("critical",), ()), detail[~detail.cold]
+    only_cold = sample.filter.where(cold_start=True).sampled(count, MOST_IN_DETAIL)
+    parts = load_sample(traffic.reader, only_cold, ("critical",)), detail[~detail.cold]
     cold, warm = (part.step_means() if len(part) else {} for part in parts)
     return ColdStarts(side_by_side(traffic, action, sample, members), cold, warm)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailgate_analysis.explain.relations import Bin, Measure, Relation, relate, step_time
-from tailgate_analysis.selection.sample import Floats, Ints, Sample
-from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import Floats, Ints
+from tailgate_sql.read import column_expression, in_flight_expression
 
 # A request has not begun to wait while its queue takes less than this share of the usual duration.
 _NEGLIGIBLE = 0.02
@@ -41,23 +42,15 @@ def in_flight(sample: Sample, moments_us: Ints) -> Floats:
 
 
 def crowding(traffic: Traffic, action: str) -> Crowding | None:
-    sample, query = traffic.detail(action), _in_flight_query(traffic.condition(action))
-    count = Measure(
-        in_flight(traffic.sample(action), sample.started_us),
-        "in_flight",
-        f"\nJOIN (\n    {query}\n) USING (trace_id, span_id)",
-    )
+    sample, whole = traffic.detail(action), traffic.sample(action)
+    count = Measure(in_flight(whole, sample.started_us), in_flight_expression(whole.filter))
     has_queue = "queue" in sample.steps
     time = (
         step_time(sample, ["queue"], zero_if_absent=True)
         if has_queue
-        else Measure(sample.duration, "duration_ms")
+        else Measure(sample.duration, column_expression("duration"))
     )
-
-    def selecting(condition: str) -> str:
-        return f"(trace_id, span_id) IN (SELECT trace_id, span_id FROM ({query}) WHERE {condition})"
-
-    if (relation := relate(traffic, action, count, time, selecting)) is None:
+    if (relation := relate(traffic, action, count, time)) is None:
         return None
     negligible, waits_from = _NEGLIGIBLE * np.median(sample.duration), None
     for each in reversed(relation.bins if has_queue else []):
@@ -67,13 +60,3 @@ def crowding(traffic: Traffic, action: str) -> Crowding | None:
             break
         waits_from = each.least
     return Crowding(relation, has_queue, waits_from)
-
-
-def _in_flight_query(condition: str) -> str:
-    length = "greatest(round(duration_ms * 1000), 1)::BIGINT"
-    return (
-        "SELECT trace_id, span_id, round(sum(change) OVER (ORDER BY moment)) AS in_flight FROM ("
-        "SELECT trace_id, span_id, unnest([weight, -weight]) AS change, "
-        f"epoch_us(started_at) + unnest([0, {length}]) AS moment "
-        f"FROM requests WHERE {condition}) QUALIFY change > 0"
-    )

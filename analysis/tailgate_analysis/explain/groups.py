@@ -6,21 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.attributes import Attributes, quantities
-from tailgate_analysis.selection.sample import Flags, Sample
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.intervals import percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.verdicts.judging import Verdict, judge
+from tailgate_analysis.selection import Attributes, Sample, Traffic, quantities
+from tailgate_analysis.stats import Distribution, Flags, percentile_estimate
+from tailgate_analysis.verdicts import Verdict, judge
 from tailgate_budgets import Budget
-from tailgate_sql.read.chart_queries import METRIC_SQL, offered, percentile_columns
-from tailgate_sql.text import literal
+from tailgate_budgets.model import MAX
 
 MOST_GROUPS = 20
 
 _MOST_SINGLE_NUMBERS = 6
 
-Members = tuple[str, str, Flags]  # a label, SQL over `requests`, and the rows of a sample
+GroupRows = tuple[str, str, Flags]  # a label, a condition for `--where`, and the rows of a sample
 
 
 @dataclass(frozen=True)
@@ -63,14 +59,15 @@ def side_by_side(
     traffic: Traffic,
     action: str,
     sample: Sample,
-    members: Iterable[Members],
+    members: Iterable[GroupRows],
     metric: str = "duration",
     left_out: int = 0,
 ) -> Groups:
-    """At the percentile of the action's first budget on `metric`, or else p95."""
-    own = (b for b in traffic.budgets.of(action) if b.step is None and b.metric == metric)
-    budget = next(own, None)
-    percent = (budget and budget.percentile) or 95.0
+    """At the action's main percentile of `metric`, or at its maximum if only that has a budget."""
+    percent = traffic.budgets.main_percentile(action, metric)
+    budget = traffic.budgets.line_at(action, metric, percent)
+    if not budget and (budget := traffic.budgets.line_at(action, metric, MAX)):
+        percent = MAX
     known = ~np.isnan(sample.metric(metric))
     total = sample.weight[known].sum()
     groups = [
@@ -78,25 +75,17 @@ def side_by_side(
         for label, where, has in members
         if len(rows := np.flatnonzero(has & known))
     ]
-    value = METRIC_SQL[metric]
-    labelled = "\n    UNION ALL ".join(
-        f"SELECT {literal(g.label)} AS value, {value} FROM chosen WHERE {g.where}" for g in groups
-    )
-    query = (
-        f"SELECT value,\n    {percentile_columns(value, [percent, 50])},\n"
-        f"    count({value}) AS requests\nFROM (\n    {labelled}\n) GROUP BY 1 ORDER BY 2 DESC"
-    )
+    labelled = ((group.label, group.where) for group in groups)
+    query = traffic.chart_queries(action).groups(metric, percent, labelled)
     target = budget.target if budget else None
-    return Groups(
-        metric, percent, target, groups, len(sample), offered(traffic, action, query), left_out
-    )
+    return Groups(metric, percent, target, groups, len(sample), query, left_out)
 
 
 def split(
     traffic: Traffic, action: str, attributes: Attributes, key: str, metric: str = "duration"
 ) -> Groups:
     """By a key's commonest values, or by quarters of a quantity."""
-    pairs = attributes.pairs.filter(key=key)
+    pairs, where = attributes.pairs.filter(key=key), attributes.conditions(key)
     numbers, left_out = quantities(key, pairs["value"]), 0
     if numbers is not None and numbers.n_unique() > _MOST_SINGLE_NUMBERS:
         members = list(_quarters(attributes, key, pairs["row"], numbers))
@@ -105,17 +94,17 @@ def split(
         common = rows.sort(pl.col("row").list.len(), "value", descending=[True, False])
         left_out = max(len(common) - MOST_GROUPS, 0)
         members = [
-            (value or "(empty)", attributes.equal(key, value), attributes.marked(having))
+            (value or "(empty)", where.equal(value), attributes.marked(having))
             for value, having in zip(*common.head(MOST_GROUPS), strict=True)
         ]
     if len(pairs):
-        members.append(("(not set)", attributes.lacking(key), ~attributes.marked(pairs["row"])))
+        members.append(("(not set)", where.missing(), ~attributes.marked(pairs["row"])))
     return side_by_side(traffic, action, attributes.sample, members, metric, left_out)
 
 
 def _quarters(
     attributes: Attributes, key: str, rows: pl.Series, numbers: pl.Series
-) -> Iterator[Members]:
+) -> Iterator[GroupRows]:
     values = numbers.to_numpy()
     cuts = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="higher"))
     cuts = cuts[cuts > values.min()] if cuts[-1] > values.min() else np.unique(values)[1:2]
@@ -127,7 +116,7 @@ def _quarters(
             ends = dict.fromkeys(
                 f"{end:,.7g}" for end in (values[inside].min(), values[inside].max())
             )
-            where = attributes.between(key, edges[place], edges[place + 1])
+            where = attributes.conditions(key).between(edges[place], edges[place + 1])
             yield " to ".join(ends), where, attributes.marked(rows.filter(inside))
 
 

@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from tailgate_analysis.explain.series import bucket_width
-from tailgate_analysis.selection.sample import Floats, Ints, Sample
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, Traffic
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.text.moments import moment_at
-from tailgate_sql.read.chart_queries import METRIC_SQL, bin_start, in_range, offered, time_bucket
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import HEADLINE_PERCENTILES, Distribution, Floats, Ints
+from tailgate_analysis.text import moment_at
+from tailgate_sql.read import column_expression
 
 _LOGARITHMIC_FROM = 6  # the ratio of the largest value to the smallest
 _FOLDED_SHARE = 0.01  # at most so many of the lowest values join the first band
@@ -35,11 +34,7 @@ class Bands:
 
     def where(self, band: int) -> str:
         low = self.edges[band] if band else None
-        return in_range(METRIC_SQL[self.metric], low, self.edges[band + 1])
-
-    @property
-    def start_sql(self) -> str:
-        return bin_start(METRIC_SQL[self.metric], self.edges[:-1])
+        return column_expression(self.metric).between(low, self.edges[band + 1])
 
 
 @dataclass(frozen=True)
@@ -61,14 +56,6 @@ class HeatMap:
     query: str
 
 
-def own_ceilings(traffic: Traffic, action: str, metric: str) -> dict[float, float]:
-    return {
-        line.percentile: line.target
-        for line in traffic.budgets.of(action)
-        if line.step is None and line.metric == metric and line.percentile
-    }
-
-
 def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Histogram | None:
     """Of a rate of tokens, a percentile is the rate that so many requests reach."""
     sample = traffic.sample(action)
@@ -77,7 +64,7 @@ def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Hi
     times = Distribution(_times(sample, timed), sample.weights)
     if not len(times):
         return None
-    ceilings = own_ceilings(traffic, action, timed)
+    ceilings = traffic.budgets.ceilings(action, timed)
     over = {rank: times.share_above(ms) for rank, ms in ceilings.items()}
     percentiles = {rank: times.quantile(rank / 100) for rank in HEADLINE_PERCENTILES}
     values = times.values
@@ -90,11 +77,7 @@ def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Hi
     counts = np.bincount(banded.of(values), times.weights, len(banded.edges) - 1)
     if times.weights is None:
         counts = counts * sample.weight[0]
-    query = (
-        f"SELECT {banded.start_sql} AS at_least,\n    sum(weight) AS requests\n"
-        f"FROM chosen WHERE {METRIC_SQL[metric]} IS NOT NULL GROUP BY 1 ORDER BY 1"
-    )
-    query = offered(traffic, action, query, weighs=True)
+    query = traffic.chart_queries(action).histogram(metric, banded.edges[:-1])
     return Histogram(banded, counts.tolist(), len(times), percentiles, ceilings, over, query)
 
 
@@ -117,12 +100,8 @@ def heat_map(
         (moment_at((first + cell // size) * width_us), cell % size, float(counts[cell]))
         for cell in np.flatnonzero(counts).tolist()
     ]
-    query = (
-        f"SELECT {time_bucket(width.total_seconds())} AS time,\n"
-        f"    {banded.start_sql} AS at_least_ms,\n    sum(weight) AS requests\n"
-        f"FROM chosen WHERE {METRIC_SQL[metric]} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
-    )
-    return HeatMap(banded, width, cells, offered(traffic, action, query, weighs=True))
+    query = traffic.chart_queries(action).heat_map(metric, banded.edges[:-1], width)
+    return HeatMap(banded, width, cells, query)
 
 
 def _times(sample: Sample, metric: str) -> Floats:

@@ -3,22 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from tailgate_analysis.explain.groups import Groups, side_by_side
 from tailgate_analysis.explain.relations import Measure, Relation, relate, step_time
-from tailgate_analysis.selection.attributes import detail_columns
-from tailgate_analysis.selection.sample import Floats
-from tailgate_analysis.selection.traffic import Traffic
+from tailgate_analysis.selection import Traffic, load_more
+from tailgate_analysis.stats import Floats
+from tailgate_sql.read import all_of, column_expression, compare, unless
 
-_COLUMNS = {
-    "prompt": "input_tokens",
-    "uncached": "(input_tokens - coalesce(cached_tokens, 0))",
-    "cached": "cached_tokens",
-    "answer": "output_tokens",
-    "reasoning": "nullif(reasoning_tokens, 0)",
-    "hit": "cache_hit",
-    "calls": "model_calls",
-}
+_COLUMNS = ("input_tokens", "uncached_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
 
 
 @dataclass(frozen=True)
@@ -39,8 +32,10 @@ class ModelWork:
 
 def model_work(traffic: Traffic, action: str) -> ModelWork:
     sample = traffic.detail(action)
-    frame = detail_columns(traffic, action, {n: f"{sql}::DOUBLE" for n, sql in _COLUMNS.items()})
-    column = {name: Measure(frame[name].to_numpy(), sql) for name, sql in _COLUMNS.items()}
+    frame = load_more(traffic.reader, sample, *_COLUMNS, "cache_hit", "model_calls")
+    frame = frame.cast(pl.Float64).with_columns(pl.col("reasoning_tokens").replace(0, None))
+    prompt, uncached, cached, answer, reasoning = (frame[name].to_numpy() for name in _COLUMNS)
+    hit = frame["cache_hit"].to_numpy()
     streams = not np.isnan(sample.ttft).all()
     waiting = "ttft" if streams else "duration"
 
@@ -48,26 +43,25 @@ def model_work(traffic: Traffic, action: str) -> ModelWork:
         some, everything = (float(np.nansum(each * sample.weight)) for each in (part, whole))
         return some / everything if some and everything else None
 
-    cached, prompt, hit = (column[name].values for name in ("cached", "prompt", "hit"))
+    def against(tokens: Floats, column: str, time: Measure) -> Relation | None:
+        expression = column_expression(column, zero_is_missing=column == "reasoning_tokens")
+        return relate(traffic, action, Measure(tokens, expression), time)
+
+    wait = Measure(sample.metric(waiting), column_expression(waiting))
+    has_prompt, was_cached = compare("input_tokens", ">", 0), compare("cached_tokens", ">", 0)
     by_prompt = [
-        ("Hit", "cached_tokens > 0", cached > 0),
-        (
-            "Miss",
-            "input_tokens > 0 AND coalesce(cached_tokens, 0) = 0",
-            (prompt > 0) & ~(cached > 0),
-        ),
+        ("Hit", was_cached.sql, cached > 0),
+        ("Miss", all_of(has_prompt, unless(was_cached)).sql, (prompt > 0) & ~(cached > 0)),
     ]
     by_hit = [("Hit", "cache_hit", hit == 1), ("Miss", "NOT cache_hit", hit == 0)]
     cached_share = share(cached, prompt)
     return ModelWork(
-        bool((column["calls"].values > 0).any()) or streams,
-        relate(traffic, action, column["uncached"], step_time(sample, ["prefill"])),
+        (frame["model_calls"] > 0).any() or streams,
+        against(uncached, "uncached_tokens", step_time(sample, ["prefill"])),
         sample.prefill_is_estimate,
-        relate(traffic, action, column["answer"], step_time(sample, ["decode", "reasoning"])),
-        relate(
-            traffic, action, column["reasoning"], Measure(sample.metric(waiting), f"{waiting}_ms")
-        ),
-        share(column["reasoning"].values, column["answer"].values),
+        against(answer, "output_tokens", step_time(sample, ["decode", "reasoning"])),
+        against(reasoning, "reasoning_tokens", wait),
+        share(reasoning, answer),
         cached_share,
         side_by_side(traffic, action, sample, by_prompt, waiting) if cached_share else None,
         None if np.isnan(hit).all() else side_by_side(traffic, action, sample, by_hit),

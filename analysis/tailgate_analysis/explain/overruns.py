@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tailgate_analysis.explain.breakdowns import STEP_VALUE
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.selection import STEP_VALUE, Traffic
+from tailgate_analysis.verdicts import Status, statuses_of
 
 _FEWEST_WITHIN = 5
 
@@ -23,7 +22,7 @@ def overrun(traffic: Traffic, action: str, metric: str, breakdown: pl.DataFrame)
     """Of the first budget on `metric` that is exceeded; `breakdown` must hold its percentile."""
     exceeded = [
         status
-        for status in traffic.statuses(action)
+        for status in statuses_of(traffic, action)
         if status.budget.step is None
         and status.budget.metric == metric
         and (status.observed or 0) > status.budget.target

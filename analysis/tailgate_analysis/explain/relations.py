@@ -1,16 +1,14 @@
 """How a time depends on a count, such as prefill on a prompt's tokens."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats, Sample
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_sql.read.chart_queries import bin_start, in_range, offered, percentile_columns
-from tailgate_sql.text import literals
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import Distribution, Floats
+from tailgate_sql.read import Expression, wall_time_expression
 
 _MOST_BINS = 14
 _REQUESTS_PER_BIN = 20
@@ -22,11 +20,10 @@ _SMALLEST_EFFECT = 0.05
 
 @dataclass(frozen=True)
 class Measure:
-    """A value for each request of a sample, and the SQL that gives it for a row of `chosen`."""
+    """A value for each request of a sample, and how a chart's query computes it."""
 
     values: Floats
-    sql: str
-    join: str = ""
+    expression: Expression
 
 
 @dataclass(frozen=True)
@@ -55,26 +52,13 @@ def step_time(sample: Sample, steps: Sequence[str], zero_if_absent: bool = False
     """The wall time of some steps together."""
     walls = np.array([sample.step(step, "wall") for step in steps])
     total = np.nansum(walls, axis=0)
-    join = (
-        "\nLEFT JOIN (\n    SELECT trace_id, span_id, sum(wall_ms) AS step_ms FROM request_steps\n"
-        f"    WHERE step IN ({literals(steps)}) GROUP BY ALL\n) USING (trace_id, span_id)"
-    )
-    if zero_if_absent:
-        return Measure(total, "coalesce(step_ms, 0)", join)
-    return Measure(np.where(np.isnan(walls).all(axis=0), np.nan, total), "step_ms", join)
+    if not zero_if_absent:
+        total[np.isnan(walls).all(axis=0)] = np.nan
+    return Measure(total, wall_time_expression(steps, zero_if_absent))
 
 
-def relate(
-    traffic: Traffic,
-    action: str,
-    count: Measure,
-    time: Measure,
-    selecting: Callable[[str], str] = str,
-) -> Relation | None:
-    """Over `traffic.detail(action)`, in bins of about equally many requests.
-
-    `selecting` turns a condition on the count into one on `requests`, if it is not that already.
-    """
+def relate(traffic: Traffic, action: str, count: Measure, time: Measure) -> Relation | None:
+    """Over `traffic.detail(action)`, in bins of about equally many requests."""
     known = ~np.isnan(count.values) & ~np.isnan(time.values)
     if not known.any():
         return None
@@ -86,16 +70,11 @@ def relate(
     for number, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
         inside = place == number
         xs, ys = (Distribution(values[inside], weights[inside]) for values in (counts, times))
-        where = selecting(in_range(count.sql, start, end))
+        where = count.expression.between(start, end)
         figures = xs.quantile(1), xs.quantile(0.5), ys.quantile(0.5), ys.quantile(0.95)
         bins.append(Bin(start, *figures, len(xs), where))
-    query = (
-        f"SELECT {bin_start(count.sql, starts)} AS at_least,\n"
-        f"    {percentile_columns(time.sql, [50, 95])},\n    count(*) AS requests\n"
-        f"FROM chosen{count.join}{time.join}\n"
-        f"WHERE {count.sql} IS NOT NULL AND {time.sql} IS NOT NULL GROUP BY 1 ORDER BY 1"
-    )
-    return Relation(bins, _slope(bins), offered(traffic, action, query))
+    query = traffic.chart_queries(action).time_by_count(time.expression, count.expression, starts)
+    return Relation(bins, _slope(bins), query)
 
 
 def _starts(counts: Floats) -> list[float]:
@@ -103,7 +82,9 @@ def _starts(counts: Floats) -> list[float]:
         return [float(count) for count in distinct]
     bins = min(_MOST_BINS, max(len(counts) // _REQUESTS_PER_BIN, _FEWEST_BINS))
     shares = np.arange(bins) / bins
-    if bins == _MOST_BINS:  # the largest counts are where budgets break, so they get a closer look
+    if (
+        bins == _MOST_BINS
+    ):  # the largest counts are where budgets break, so they get a bin of their own
         shares = np.append(shares, 0.98)
     return [float(count) for count in np.unique(np.quantile(counts, shares, method="lower"))]
 

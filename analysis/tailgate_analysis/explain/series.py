@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_sql.read.chart_queries import METRIC_SQL, offered, percentile_columns, time_bucket
+from tailgate_analysis.selection import Traffic
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _ROUND_SECONDS = (
@@ -49,13 +48,9 @@ def over_time(
     sample = traffic.sample(action)
     width = bucket_width(extent[1] - extent[0], len(sample), buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)
-    rows = f"""
-        SELECT epoch_us(started_at) // {width // timedelta(microseconds=1)} AS bucket,
-            {METRIC_SQL[metric]} AS value, weight, epoch(started_at) AS began
-        FROM (FROM requests WHERE {traffic.condition(action)}) WHERE value IS NOT NULL
-    """
-    query = _alike(rows, percents) if sample.weights is None else _weighted(rows, percents)
-    found = {bucket: rest for bucket, *rest in traffic.source.frame(query).rows()}
+    weighs = sample.weights is not None
+    rows = traffic.reader.percentiles_over_time(sample.filter, metric, percents, width, weighs)
+    found = {bucket: rest for bucket, *rest in rows.rows()}
     starts = {bucket: _EPOCH + bucket * width for bucket in range(first, last + 1)}
     filled = [
         found.get(bucket, (start.timestamp(), 0, [None] * len(percents)))
@@ -72,42 +67,17 @@ def over_time(
 
 def release_starts(traffic: Traffic, action: str) -> list[tuple[str, datetime]]:
     """When each release after the selection's first began to serve the action."""
-    seen = traffic.scope.census.filter(pl.col("action") == action, pl.col("release").is_not_null())
+    seen = traffic.scope.of(action).counts.drop_nulls("release")
     firsts = seen.group_by("release").agg(pl.col("first").min()).sort("first", "release")
     return [(release, moment) for release, moment in firsts.rows()[1:]]
 
 
 def series_query(traffic: Traffic, action: str, series: Series, metric: str = "duration") -> str:
-    value = METRIC_SQL[metric]
-    return offered(
-        traffic,
-        action,
-        f"SELECT {time_bucket(series.width.total_seconds())} AS time,\n"
-        f"    {percentile_columns(value, list(series.values))},\n    count(*) AS requests\n"
-        f"FROM chosen WHERE {value} IS NOT NULL GROUP BY 1 ORDER BY 1",
-    )
+    queries = traffic.chart_queries(action)
+    return queries.percentiles_over_time(metric, list(series.values), series.width)
 
 
 def bucket_width(length: timedelta, requests: int, buckets: int) -> timedelta:
     least = length / min(buckets, max(requests // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
     fitting = (seconds for seconds in _ROUND_SECONDS if seconds >= least.total_seconds())
     return timedelta(seconds=next(fitting, (least.days + 1) * _DAY))
-
-
-def _alike(rows: str, percents: Sequence[float]) -> str:
-    shares = ", ".join(f"{percent / 100:.12f}" for percent in percents)
-    return f"""
-        SELECT bucket, avg(began), count(*), quantile_disc(value, [{shares}])
-        FROM ({rows}) GROUP BY 1
-    """
-
-
-def _weighted(rows: str, percents: Sequence[float]) -> str:
-    firsts = (f"min(value) FILTER (share >= {percent / 100} - 1e-12)" for percent in percents)
-    return f"""
-        SELECT bucket, avg(began), count(*), [{", ".join(firsts)}] FROM (
-            SELECT *, sum(weight) OVER (PARTITION BY bucket ORDER BY value)
-                / sum(weight) OVER (PARTITION BY bucket) AS share
-            FROM ({rows})
-        ) GROUP BY 1
-    """

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy
 
-from tailgate_analysis.selection.attributes import Attributes, load_attributes, quantities
-from tailgate_analysis.selection.sample import Flags, Floats
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.intervals import SECTIONS
-from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.selection import Attributes, Traffic, load_attributes, quantities, slow_limit
+from tailgate_analysis.stats import Flags, Floats, section_sums
 
 FEWEST_WITH_TRAIT = 20
 FALSE_DISCOVERIES = 0.05
@@ -46,8 +43,10 @@ class Trait:
     def where(self, attributes: Attributes) -> str:
         """SQL for the requests that have it."""
         if self.relation == "=":
-            return attributes.equal(self.attribute, self.value)
-        return attributes.between(self.attribute, float(self.value.replace(",", "")), None)
+            return attributes.conditions(self.attribute).equal(self.value)
+        return attributes.conditions(self.attribute).between(
+            float(self.value.replace(",", "")), None
+        )
 
 
 @dataclass(frozen=True)
@@ -56,24 +55,18 @@ class Traits:
     is_budget: bool  # else the limit is p95
     requests: int  # looked at
     slow: int
-    traits: list[Trait]  # most telling first; they overlap, so do not add up
+    traits: list[Trait]  # the one that explains most first; they overlap, so do not add up
 
 
 def common_traits(traffic: Traffic, action: str, attributes: Attributes | None = None) -> Traits:
-    sample = traffic.sample(action)
-    if not len(sample):
+    if not traffic.count(action) or not (limit := slow_limit(traffic, action)):
         return Traits(None, False, 0, 0, [])
-    own = (b for b in traffic.budgets.of(action) if b.step is None and b.metric == "duration")
-    target = min((budget.target for budget in own), default=None)
-    limit = (
-        Distribution(sample.duration, sample.weights).quantile(0.95) if target is None else target
-    )
     attributes = attributes or load_attributes(traffic, action)
     weight = attributes.sample.weight
-    excess = np.maximum(attributes.sample.duration - limit, 0)
+    excess = np.maximum(attributes.sample.duration - limit.limit_ms, 0)
     slow = int((excess > 0).sum())
     tested = [
-        (_doubt(has, excess > 0), _trait(name, has, excess, weight))
+        (_p_value(has, excess > 0), _trait(name, has, excess, weight))
         for name, has in (_candidates(attributes) if slow >= _FEWEST_SLOW else ())
         if FEWEST_WITH_TRAIT <= has.sum() <= len(has) - FEWEST_WITH_TRAIT
     ]
@@ -81,7 +74,7 @@ def common_traits(traffic: Traffic, action: str, attributes: Attributes | None =
     for trait in sorted(_discoveries(tested), key=_rank):
         if trait.excess_explained >= _SMALLEST_EXCESS:
             best.setdefault(trait.attribute if trait.relation == "≥" else trait.label, trait)
-    return Traits(limit, target is not None, len(weight), slow, list(best.values()))
+    return Traits(limit.limit_ms, bool(limit.budget), len(weight), slow, list(best.values()))
 
 
 def _rank(trait: Trait) -> tuple[bool, float, str]:
@@ -115,7 +108,7 @@ def _trait(name: tuple[str, str, str], has: Flags, excess: Floats, weight: Float
     return Trait(*name, explained, mean(has, over), share, *rates, int(has.sum()))
 
 
-def _doubt(has: Flags, over: Flags) -> float:
+def _p_value(has: Flags, over: Flags) -> float:
     """The chance of such a difference in over-budget rates, were the trait irrelevant.
 
     It is the larger of a binomial's, which holds for rare traits, and one from sections of the
@@ -124,21 +117,18 @@ def _doubt(has: Flags, over: Flags) -> float:
     with_trait, without = over[has].mean(), over[~has].mean()
     if with_trait <= without:
         return 1
-    exact = special.bdtrc(int((over & has).sum()) - 1, int(over.sum()), has.mean())
+    exact = scipy.special.bdtrc(int((over & has).sum()) - 1, int(over.sum()), has.mean())
     pulls = np.where(has, (over - with_trait) / has.sum(), (without - over) / (~has).sum())
-    sections = np.add.reduceat(pulls, np.arange(SECTIONS) * len(has) // SECTIONS)
-    # A trait that lives in a few sections has only as many independent looks behind it.
-    spread = np.add.reduceat(has, np.arange(SECTIONS) * len(has) // SECTIONS, dtype=float)
-    looks = spread.sum() ** 2 / np.square(spread).sum()
-    error = np.sqrt(np.square(sections).sum() * looks / max(looks - 1, 0.1))
-    robust = special.stdtr(max(looks - 1, 1), (without - with_trait) / max(error, 1e-12))
+    # A trait that lives in a few sections has only as many independent samples behind it.
+    spread = section_sums(has)
+    samples = spread.sum() ** 2 / np.square(spread).sum()
+    error = np.sqrt(np.square(section_sums(pulls)).sum() * samples / max(samples - 1, 0.1))
+    robust = scipy.special.stdtr(max(samples - 1, 1), (without - with_trait) / max(error, 1e-12))
     return float(max(exact, robust))
 
 
 def _discoveries(tested: list[tuple[float, Trait]]) -> list[Trait]:
     """Benjamini and Hochberg's procedure."""
     ranked = sorted(tested, key=lambda test: test[0])
-    passing = (
-        n for n, (doubt, _) in enumerate(ranked, 1) if doubt <= FALSE_DISCOVERIES * n / len(ranked)
-    )
+    passing = (n for n, (p, _) in enumerate(ranked, 1) if p <= FALSE_DISCOVERIES * n / len(ranked))
     return [trait for _, trait in ranked[: max(passing, default=0)]]

@@ -12,7 +12,7 @@ from tailgate_analysis.frontier.model import (
     Terms,
     Variant,
 )
-from tailgate_analysis.text.wording import counted, listed, show_value
+from tailgate_analysis.text import counted, listed, show_cost, show_value
 from tailgate_budgets import TailgateError
 
 _AXES: tuple[Preference, ...] = ("latency", "quality", "cost")
@@ -20,7 +20,6 @@ _FEWEST_TO_BEAT_OTHERS = 20
 # Being 1% behind on one axis does not outweigh being over 3% ahead on another.
 _SAME, _WORTH_HAVING = 0.01, 0.03
 _ORDER = ("recommended", "meets", "unclear", "fails")
-_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 _BEST = {"cost": "the cheapest", "quality": "the best-scoring", "latency": "the fastest"}
 _WORSE = {"cost": "costs more", "quality": "scores lower", "latency": "is slower"}
 _BETTER = {"cost": "cheaper", "quality": "better", "latency": "faster"}
@@ -33,14 +32,6 @@ class Choice:
     prefer: Preference
     summary: str
     more_requests: int | None = None
-
-
-def show_cost(cost: float | None, currency: str | None) -> str:
-    if cost is None:
-        return "–"
-    digits = max(2, 2 - math.floor(math.log10(cost))) if 0 < cost < 1 else 2
-    amount = f"{cost:,.{min(digits, 8)}f}"
-    return _SIGNS[currency] + amount if currency in _SIGNS else f"{amount} {currency or ''}".strip()
 
 
 def choose(
@@ -132,8 +123,8 @@ def _why_lost(variant: Variant, best: Variant, order: Sequence[str]) -> str:
         if math.isinf(_loss(variant, axis)) and getattr(best, axis):
             return f"It meets every line too, but its {axis} is unknown."
         if _loss(variant, axis) > _loss(best, axis):
-            doubt = ", though not clearly" if _overlap(variant, best, axis) else ""
-            return f"It meets every line too, but {_WORSE[axis]}{doubt}."
+            hedge = ", though not clearly" if _overlap(variant, best, axis) else ""
+            return f"It meets every line too, but {_WORSE[axis]}{hedge}."
     return "It meets every line too, with the same figures."
 
 

@@ -9,16 +9,12 @@ from tailgate_analysis.frontier.judging import judge_variant
 from tailgate_analysis.frontier.members import LOAD_RUN, MOST_KEYS, Members, Recorded, sort_requests
 from tailgate_analysis.frontier.model import Frontier, Question, Terms
 from tailgate_analysis.frontier.terms import terms_for
-from tailgate_analysis.selection.load_runs import load_runs
-from tailgate_analysis.selection.quality import quality_metrics
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.text.wording import counted, listed, show_value
+from tailgate_analysis.selection import Selection, Source, Traffic, load_runs, quality_metrics
+from tailgate_analysis.text import counted, listed, show_value
 from tailgate_budgets import TailgateError
 from tailgate_budgets.model import SCORE_METRIC
 from tailgate_budgets.prices import Prices
-from tailgate_sql.text import literal
+from tailgate_sql.read import attribute, known
 
 _MOST_RUNS = 20
 
@@ -30,7 +26,7 @@ def pareto(source: Source, selection: Selection, question: Question, prices: Pri
     if LOAD_RUN in question.by:
         return frontier_of(recorded_runs(source, selection), question, prices)
     traffic = Traffic(source, selection)
-    return frontier_of([Recorded(traffic, _only_action(traffic))], question, prices)
+    return frontier_of([Recorded(traffic, traffic.only_action())], question, prices)
 
 
 def recorded_runs(source: Source, selection: Selection) -> list[Recorded]:
@@ -48,7 +44,7 @@ def recorded_runs(source: Source, selection: Selection) -> list[Recorded]:
         names = [run.name for run in runs if run.action == action and not run.distortion]
         names = names[:_MOST_RUNS] or ["latest"]
     each = [Traffic(source, replace(selection, load_run=name)) for name in dict.fromkeys(names)]
-    parts = [Recorded(traffic, _only_action(traffic)) for traffic in each]
+    parts = [Recorded(traffic, traffic.only_action()) for traffic in each]
     if len(actions := sorted({part.action for part in parts})) > 1:
         raise TailgateError(
             f"these runs drove different actions, {listed(actions)}; name runs of one"
@@ -58,8 +54,7 @@ def recorded_runs(source: Source, selection: Selection) -> list[Recorded]:
 
 def matrix_runs(source: Source) -> list[str]:
     """Newest first."""
-    is_matrix = f"(attributes ->> {literal(MATRIX_KEYS)}) IS NOT NULL"
-    return [run.name for run in load_runs(source, is_matrix)]
+    return [run.name for run in load_runs(source, known(attribute(MATRIX_KEYS)))]
 
 
 def frontier_of(parts: Sequence[Recorded], question: Question, prices: Prices) -> Frontier:
@@ -92,14 +87,6 @@ def frontier_of(parts: Sequence[Recorded], question: Question, prices: Prices) -
         else first.traffic.scope.describe(),
         notes=(*_notes(members, keys, terms, prices, is_matrix), *left_out),
     )
-
-
-def _only_action(traffic: Traffic) -> str:
-    if not (actions := traffic.action_names):
-        raise TailgateError(" ".join(traffic.scope.notes))
-    if len(actions) > 1:
-        raise TailgateError(f"say which action to compare, with --action: {listed(actions)}")
-    return actions[0]
 
 
 def _notes(

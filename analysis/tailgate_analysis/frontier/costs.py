@@ -7,28 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tailgate import attributes as names
 from tailgate_analysis.frontier.model import COST_PER, Figure
-from tailgate_analysis.selection.sample import Floats
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.stats.intervals import mean_estimate
-from tailgate_analysis.text.wording import counted, listed
+from tailgate_analysis.stats import Floats, mean_estimate
+from tailgate_analysis.text import counted, listed
 from tailgate_budgets.prices import Price, Prices
-from tailgate_sql.text import literal, literals
+from tailgate_sql.read import Filter, Reader, compare
 
 # Of `requests`, in the order in which `_cost_of` takes them.
-USAGE = ("_trace_lo", "model_calls", "model", "input_tokens", "cached_tokens", "output_tokens")
+USAGE = ("trace", "model_calls", "model", "input_tokens", "cached_tokens", "output_tokens")
 
 _MOST_UNCOUNTED = 0.05
-_ON_A_CALL = (
-    (
-        *(names.REQUEST_MODEL, names.RESPONSE_MODEL),
-        *("llm.model_name", "langfuse.observation.model.name", "mlflow.llm.model"),
-    ),
-    (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-    (names.CACHED_TOKENS, "llm.token_count.prompt_details.cache_read"),
-    (names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-)
 
 
 class Usage(NamedTuple):
@@ -50,31 +38,10 @@ class _Uncounted(_Unpriced):
 CallsByTrace = Mapping[int, list[Usage]]
 
 
-def calls_by_trace(source: Source, condition: str) -> CallsByTrace:
+def calls_by_trace(reader: Reader, chosen: Filter) -> CallsByTrace:
     """The calls of those requests that made several, since `requests` names only the last model."""
-    several = f"FROM _request_rows WHERE model_calls > 1 AND {condition}"
-    batches = source.frame(f"SELECT DISTINCT _batch {several}")["_batch"]
-    if batches.is_empty():
-        return {}
-    model, *tokens = (
-        "coalesce(" + ", ".join(f"attributes ->> {literal(key)}" for key in keys) + ")"
-        for keys in _ON_A_CALL
-    )
-    found = source.frame(f"""
-        WITH calls AS MATERIALIZED (
-            SELECT trace_lo, span_id, parent_id, trim({model}, '"') AS model,
-                {", ".join(f"try_cast({count} AS BIGINT)" for count in tokens)}
-            FROM _spans
-            WHERE batch IN ({literals(batches)}) AND trace_lo IN (SELECT _trace_lo {several})
-                AND step NOT IN ('embed', 'rerank') AND contains(attributes, 'model')
-                AND model IS NOT NULL
-        )
-        -- A wrapper repeats the call inside it.
-        SELECT * EXCLUDE (span_id, parent_id) FROM calls
-        WHERE (trace_lo, span_id) NOT IN (SELECT trace_lo, parent_id FROM calls) ORDER BY ALL
-    """)
-    calls = defaultdict(list)
-    for trace, *usage in found.iter_rows():
+    calls, several = defaultdict(list), chosen.where(compare("model_calls", ">", 1))
+    for trace, *usage in reader.model_calls(several).iter_rows():
         calls[trace].append(Usage(*usage))
     return calls
 

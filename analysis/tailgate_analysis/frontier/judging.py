@@ -8,10 +8,10 @@ import numpy as np
 from tailgate_analysis.frontier.costs import mean_cost
 from tailgate_analysis.frontier.members import Members
 from tailgate_analysis.frontier.model import Figure, Outcome, Terms, Variant
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.stats.intervals import fewest_for
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.verdicts.judging import Status, judge, mostly_failed, round_request_count
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import fewest_for
+from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.verdicts import Status, judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
 from tailgate_budgets.model import SCORE_METRIC
 from tailgate_budgets.prices import Prices
@@ -33,7 +33,7 @@ def judge_variant(members: Members, terms: Terms, prices: Prices) -> Variant:
         successes.weights,
         prices,
         prices.of_variant(members.values),
-        members.recorded.calls(members.drawn_from) if prices.models else {},
+        members.recorded.calls(sample.filter) if prices.models else {},
     )
     return Variant(
         label=members.label,
@@ -81,11 +81,11 @@ def _outcome(held: list[Status], sample: Sample, terms: Terms) -> tuple[Outcome,
         return "fails", f"Mostly failed: {share} of its requests did not succeed.", None
     if broken := [status for status in held if status.verdict == "breach"]:
         return "fails", " ".join(_breach(status, terms) for status in broken), None
-    if not (doubted := [status for status in held if status.verdict != "ok"]):
+    if not (unsettled := [status for status in held if status.verdict != "ok"]):
         return "meets", "", None
-    needs = [_more_requests(status, len(sample)) for status in doubted]
+    needs = [_more_requests(status, len(sample)) for status in unsettled]
     more = None if None in needs else max(need or 0 for need in needs)
-    words = [_doubt(status, terms) for status in doubted]
+    words = [_why_unsettled(status, terms) for status in unsettled]
     if more:
         words.append(f"About {counted(more, 'more request')} would settle it.")
     return "unclear", " ".join(dict.fromkeys(words)), more
@@ -119,7 +119,7 @@ def _breach(status: Status, terms: Terms) -> str:
     return f"{_subject(status)} is {'below' if line.is_floor else 'over'} {limit}."
 
 
-def _doubt(status: Status, terms: Terms) -> str:
+def _why_unsettled(status: Status, terms: Terms) -> str:
     line = status.budget
     if status.observed is None:
         return f"It has no {line.label}."

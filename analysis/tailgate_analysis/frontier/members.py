@@ -10,21 +10,20 @@ import polars as pl
 
 from tailgate import attributes as names
 from tailgate_analysis.frontier.costs import USAGE, CallsByTrace, calls_by_trace
-from tailgate_analysis.selection.attributes import (
+from tailgate_analysis.selection import (
     LABELS,
     LENGTHS,
-    MOST_REQUESTS,
     Attributes,
+    Sample,
+    Traffic,
     load_attributes,
     load_columns,
+    load_more,
 )
-from tailgate_analysis.selection.quality import quality_sql, score_names
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_analysis.text.wording import counted, listed, nearest_name
+from tailgate_analysis.text import counted, listed, nearest_name
 from tailgate_budgets import TailgateError
-from tailgate_sql.text import literal
+from tailgate_sql.read import Filter, attribute, quality
+from tailgate_sql.text import joined_with_and
 
 LOAD_RUN = "load_run"
 MOST_KEYS = 8
@@ -40,7 +39,7 @@ class Recorded:
 
     def __init__(self, traffic: Traffic, action: str) -> None:
         self.traffic, self.action = traffic, action
-        self._calls: dict[str, CallsByTrace] = {}
+        self._calls: dict[Filter, CallsByTrace] = {}
 
     @cached_property
     def columns(self) -> Attributes:
@@ -61,24 +60,22 @@ class Recorded:
 
     @cached_property
     def scores(self) -> list[str]:
-        return score_names(self.traffic.source, self.columns.condition)
+        return self.traffic.reader.score_names(self.columns.sample.filter)
 
     @cached_property
     def matrix_keys(self) -> tuple[str, ...]:
         """What the matrix varied, if this is one."""
         if not self.traffic.scope.load_run:
             return ()
-        varied = self.traffic.source.frame(f"""
-            SELECT attributes ->> {literal(names.MATRIX_KEYS)} FROM _request_rows
-            WHERE {self.traffic.condition(self.action)} LIMIT 1
-        """).to_series()
+        chosen, keys = self.traffic.filter(self.action), attribute(names.MATRIX_KEYS)
+        varied = self.traffic.reader.requests(chosen, "span", keys=keys, limit=1)["keys"]
         return tuple(varied[0].split(",")) if varied.count() else ()
 
     def usual_keys(self) -> tuple[str, ...]:
         """The model, unless releases tell more apart, as those of imported benchmarks do."""
         if self.matrix_keys:
             return self.matrix_keys
-        both = self.columns.columns(self.traffic, {"model": "model", "release": "release"})
+        both = load_more(self.traffic.reader, self.columns.sample, "model", "release")
         models, releases = (both[key].drop_nulls().n_unique() for key in ("model", "release"))
         one_each = len(both.drop("row").drop_nulls().unique()) <= releases
         return ("release",) if releases > 1 and (models < 2 or one_each) else ("model",)
@@ -94,10 +91,10 @@ class Recorded:
             and not re.match(r"tailgate\.|gen_ai\.usage\.|error\.", key)
         }
 
-    def calls(self, condition: str) -> CallsByTrace:
-        if condition not in self._calls:
-            self._calls[condition] = calls_by_trace(self.traffic.source, condition)
-        return self._calls[condition]
+    def calls(self, chosen: Filter) -> CallsByTrace:
+        if chosen not in self._calls:
+            self._calls[chosen] = calls_by_trace(self.traffic.reader, chosen)
+        return self._calls[chosen]
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,6 @@ class Members:
     where: str
     sample: Sample
     usage: pl.DataFrame  # the columns `USAGE`, with a row for each of the sample's
-    drawn_from: str  # SQL for the requests that were sorted into variants
 
     @property
     def label(self) -> str:
@@ -117,9 +113,9 @@ class Members:
 
 
 def sort_requests(
-    parts: Sequence[Recorded], keys: Sequence[str], quality: Sequence[str]
+    parts: Sequence[Recorded], keys: Sequence[str], qualities: Sequence[str]
 ) -> tuple[list[Members], list[str]]:
-    """The commonest variants, whose samples hold the `quality` metrics; and what is left out."""
+    """The commonest variants, whose samples hold these `qualities`; and what is left out."""
     own = [key for key in keys if key != LOAD_RUN]
     needs_spans = not set(own) <= {*LABELS, *LENGTHS} or any(part.matrix_keys for part in parts)
     loaded = [part.attributes if needs_spans else part.columns for part in parts]
@@ -129,7 +125,7 @@ def sort_requests(
     for part, attributes in zip(parts, loaded, strict=True):
         groups = _groups(attributes, own)
         distinct += len(groups)
-        found += _members(part, attributes, keys, groups.head(MOST_VARIANTS), quality)
+        found += _members(part, attributes, keys, groups.head(MOST_VARIANTS), qualities)
     found.sort(key=lambda members: -len(members.sample))
     notes = []
     # Cache hits would win on speed and cost, but they are nothing that one can choose.
@@ -141,8 +137,7 @@ def sort_requests(
     if distinct > MOST_VARIANTS:
         notes.append(f"These are the {MOST_VARIANTS} commonest of {distinct:,} variants.")
     looked_at = sum(len(attributes.sample) for attributes in loaded)
-    most = MOST_REQUESTS if needs_spans else MOST_IN_DETAIL
-    if any(part.traffic.count(part.action) > most for part in parts):
+    if any(attributes.sample.filter.is_sample for attributes in loaded):
         notes.append(f"The figures come from a sample of {looked_at:,} requests.")
     return found[:MOST_VARIANTS], notes
 
@@ -177,12 +172,12 @@ def _members(
     attributes: Attributes,
     keys: Sequence[str],
     groups: pl.DataFrame,
-    quality: Sequence[str],
+    qualities: Sequence[str],
 ) -> list[Members]:
-    measures = {f"quality_{place}": quality_sql(metric) for place, metric in enumerate(quality)}
-    table = attributes.columns(part.traffic, {name: name for name in USAGE} | measures)
+    measures = {f"quality_{place}": quality(metric) for place, metric in enumerate(qualities)}
+    table = load_more(part.traffic.reader, attributes.sample, *USAGE, **measures)
     measured = (table[column].cast(pl.Float64).fill_null(np.nan).to_numpy() for column in measures)
-    sample = replace(attributes.sample, quality=dict(zip(quality, measured, strict=True)))
+    sample = replace(attributes.sample, quality=dict(zip(qualities, measured, strict=True)))
     own = [key for key in keys if key != LOAD_RUN]
     found = []
     for *lists, rows in groups.iter_rows():
@@ -197,23 +192,21 @@ def _members(
             Members(
                 part,
                 {key: values[key] for key in keys},
-                tests[0] if len(tests) == 1 else all_of(*tests),
+                joined_with_and(*tests),
                 sample[chosen],
                 table[chosen].select(USAGE),
-                attributes.condition,
             )
         )
     return found
 
 
 def _where(attributes: Attributes, key: str, having: list[str] | None, every: pl.Series) -> str:
+    where = attributes.conditions(key)
     if having is None:
-        return attributes.lacking(key) if attributes.origins(key) else "true"
+        return where.missing()
     wider = (set(other) for other in every.to_list() if other and set(other) > set(having))
     others = sorted(set().union(*wider) - set(having))
-    tests = [attributes.equal(key, value) for value in having]
-    tests += [f"NOT coalesce({attributes.equal(key, value)}, false)" for value in others]
-    return tests[0] if len(tests) == 1 else all_of(*tests)
+    return joined_with_and(*map(where.equal, having), *map(where.not_equal, others))
 
 
 def _named(key: str, value: str | None, keys: int) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tailgate_analysis.frontier.model import Question, Terms
-from tailgate_analysis.text.wording import listed
+from tailgate_analysis.text import listed
 from tailgate_budgets import Budget, TailgateError
-from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX, SCORE_METRIC
+from tailgate_budgets.model import SCORE_METRIC, main_percentile, own_lines
 
 # Without a line of its own, a variant that fails a third of its requests could win on speed.
 ASSUMED_MAX_ERRORS = 0.05
@@ -18,10 +18,8 @@ _SET_ONE = "set one with tailgate.score, in a service that sends its spans to th
 def terms_for(
     action: str, lines: Sequence[Budget], scores: Sequence[str], question: Question
 ) -> Terms:
-    own = [line for line in lines if line.step is None]
-    timed = [line for line in own if line.metric == question.metric]
-    usual = next((line.percentile for line in timed if line.percentile != MAX), None)
-    percentile = question.percentile or usual or DEFAULT_PERCENTILE
+    own, timed = own_lines(lines), own_lines(lines, question.metric)
+    percentile = question.percentile or main_percentile(lines, question.metric)
     plotted = next((line for line in timed if line.percentile == percentile), None)
     budget_ms = question.budget_ms or (plotted.target if plotted else None)
     limit_ms = math.inf if budget_ms is None else budget_ms * (1 - question.headroom)

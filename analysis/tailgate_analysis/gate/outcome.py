@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from tailgate_analysis.change.comparing import compare
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change import Comparison, compare
 from tailgate_analysis.gate.sides import Sides
-from tailgate_analysis.selection.load_runs import find_run
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.backlog import backlog_grows
-from tailgate_analysis.text.wording import counted
-from tailgate_analysis.verdicts.judging import Status, mostly_failed
+from tailgate_analysis.selection import Traffic, find_run
+from tailgate_analysis.stats import backlog_grows
+from tailgate_analysis.text import counted
+from tailgate_analysis.verdicts import Status, mostly_failed, statuses_of
 from tailgate_budgets import TailgateError
 
 
@@ -29,7 +27,7 @@ class Gate:
     comparisons: list[Comparison] = field(default_factory=list)
     unsettled_comparisons: list[Comparison] = field(default_factory=list)
     failure: str | None = None  # why it fails, whatever the figures
-    doubt: str | None = None  # why it cannot pass, whatever the figures
+    obstacle: str | None = None  # why it cannot pass, whatever the figures
 
     @property
     def breached(self) -> list[Status]:
@@ -43,7 +41,7 @@ class Gate:
     def outcome(self) -> Outcome:
         if self.failure or self.breached or self.regressions:
             return Outcome.FAIL
-        is_open = self.doubt or self.unsettled or self.unsettled_comparisons
+        is_open = self.obstacle or self.unsettled or self.unsettled_comparisons
         return Outcome.UNCLEAR if is_open else Outcome.PASS
 
     def summary(self) -> str:
@@ -59,7 +57,7 @@ class Gate:
             opening = "Cannot tell yet"
             waiting = {"budget": len(self.unsettled), "comparison": len(self.unsettled_comparisons)}
             reasons = [f"{counted(n, noun)} not settled" for noun, n in waiting.items() if n]
-            reasons.append(self.doubt)
+            reasons.append(self.obstacle)
         else:
             opening = "Pass"
             reasons = [
@@ -70,10 +68,12 @@ class Gate:
         return f"{opening}: {said or 'there is no budget or baseline to judge by yet'}."
 
 
-def check(traffic: Traffic, *, allow_unclear: bool = False, may_lack_budgets: bool = False) -> Gate:
-    statuses = traffic.statuses()
+def check_budgets(
+    traffic: Traffic, *, allow_unclear: bool = False, may_lack_budgets: bool = False
+) -> Gate:
+    statuses = statuses_of(traffic)
     if not statuses and may_lack_budgets:
-        return Gate(doubt=None if traffic.scope.requests else "the window has no requests")
+        return Gate(obstacle=None if traffic.scope.requests else "the window has no requests")
     if not statuses:
         scope = f" for {traffic.selection.action!r}" if traffic.selection.action else ""
         raise TailgateError(
@@ -98,7 +98,7 @@ def check(traffic: Traffic, *, allow_unclear: bool = False, may_lack_budgets: bo
 
 def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
     """The budgets, if there are any, and the candidate against its baseline."""
-    gate = check(sides.judged, allow_unclear=allow_unclear, may_lack_budgets=True)
+    gate = check_budgets(sides.judged, allow_unclear=allow_unclear, may_lack_budgets=True)
     comparisons = compare(sides.baseline, sides.candidate)
     with_own_budget = _with_own_budget(gate.statuses)
     unsettled = [

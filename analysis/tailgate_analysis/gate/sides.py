@@ -3,13 +3,21 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from tailgate_analysis.change.comparing import side
-from tailgate_analysis.selection.scope import Selection, all_of, between, take_census
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.text.moments import show_moment
+from tailgate_analysis.change import side
+from tailgate_analysis.selection import Selection, Source, Traffic
+from tailgate_analysis.text import show_moment
 from tailgate_budgets import TailgateError
-from tailgate_sql.text import literal, literals
+from tailgate_sql.read import (
+    Condition,
+    Filter,
+    Reader,
+    all_of,
+    any_of,
+    equal,
+    one_of,
+    unless,
+    within,
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,7 @@ class Sides:
     judged: Traffic  # the candidate, within the window of the budgets
 
 
-def choose(
+def choose_sides(
     source: Source, selection: Selection, baseline: str | Source, candidate: str | None = None
 ) -> Sides:
     """`baseline` is a release, a range, or a store of its own. The window selects the candidate."""
@@ -37,10 +45,10 @@ def choose(
         after = side(source, selection, "latest")
     before = _baseline(source, selection, baseline, after.scope.environment)
     if isinstance(baseline, Source):
-        after = _without(after, _also_stored(before, source))
+        after = _narrowed(after, unless(_also_stored(before, source.reader)))
     else:
         had_requests = after.scope.requests
-        after = _without(after, before.scope.condition)
+        after = _narrowed(after, unless(before.scope.filter.condition))
         if had_requests and not after.scope.requests:
             raise TailgateError(
                 f"every request of the candidate is in the baseline {baseline} too; "
@@ -53,7 +61,7 @@ def choose(
 def _following(source: Source, selection: Selection, baseline: str) -> Traffic:
     end = side(source, selection, baseline).scope.until
     window = Traffic(source, replace(selection, since=selection.since or end))
-    return _narrowed(window, between(end, None))
+    return _narrowed(window, Filter(since=end).condition)
 
 
 def _baseline(
@@ -73,36 +81,23 @@ def _baseline(
     raise TailgateError(f"the baseline has no requests. {' '.join(before.scope.notes)}")
 
 
-def _also_stored(saved: Traffic, source: Source) -> str:
-    """SQL for the stretches of `source` that a saved baseline was made from."""
-    stretches = saved.source.frame(f"""
-        SELECT action, service, release, min(started_at), max(started_at),
-            arg_max(trace_id, started_at)
-        FROM requests WHERE {saved.scope.condition} GROUP BY ALL
-    """).rows()
-    ends = literals(last for *_, last, _ in stretches)
-    stored = source.frame(f"SELECT release, trace_id FROM requests WHERE started_at IN ({ends})")
-    known = set(stored.rows())
+def _also_stored(saved: Traffic, reader: Reader) -> Condition:
+    """The stretches of this store that a saved baseline was made from."""
+    stretches = saved.reader.last_traces(saved.scope.filter)
+    at_their_ends = Filter().where(one_of("started_at", stretches["last"]))
+    stored = set(reader.requests(at_their_ends, "release", "trace_id").rows())
     shared = (
-        f"(action = {literal(action)} AND service = {literal(service)} "
-        f"AND release IS NOT DISTINCT FROM {literal(release)} "
-        f"AND started_at BETWEEN {literal(first)} AND {literal(last)})"
-        for action, service, release, first, last, trace_id in stretches
-        if (release, trace_id) in known
+        all_of(equal(action=action, service=service, release=release), within("started_at", *ends))
+        for action, service, release, *ends, trace_id in stretches.rows()
+        if (release, trace_id) in stored
     )
-    return " OR ".join(shared) or "false"
+    return any_of(*shared)
 
 
-def _without(traffic: Traffic, condition: str) -> Traffic:
-    return _narrowed(traffic, f"({condition}) IS NOT TRUE")
-
-
-def _narrowed(traffic: Traffic, condition: str) -> Traffic:
+def _narrowed(traffic: Traffic, condition: Condition) -> Traffic:
     """Not through `where`, which would change what `latest` means."""
-    scope = replace(traffic.scope, filters=all_of(traffic.scope.filters, condition))
-    narrowed = Traffic(traffic.source, traffic.selection)
-    narrowed.scope = replace(scope, census=take_census(traffic.source, scope.condition))
-    return narrowed
+    scope = traffic.scope.changed_to(traffic.scope.filter.where(condition), traffic.reader)
+    return Traffic(traffic.source, traffic.selection, scope)
 
 
 def _recent(candidate: Traffic) -> Traffic:
@@ -112,14 +107,11 @@ def _recent(candidate: Traffic) -> Traffic:
     extent = candidate.scope.extent
     if extent is None or since <= extent[0] <= extent[1] < now:
         return candidate
-    recent = _narrowed(candidate, "true")
-    scope = replace(recent.scope, since=since, until=now)
-    scope = replace(scope, census=take_census(recent.source, scope.condition))
+    scope = candidate.scope.changed_to(candidate.scope.filter.between(since, now), candidate.reader)
     if not scope.requests:
         note = (
             f"The candidate's newest request began {show_moment(extent[1])}, outside the window "
             "that ends now, so it can fail but not pass; name it with --candidate or --release."
         )
         scope = replace(scope, caveats=(*scope.caveats, note), staleness=None)
-    recent.scope = scope
-    return recent
+    return Traffic(candidate.source, candidate.selection, scope)

@@ -1,10 +1,10 @@
-"""Reads the collector's health, and says what to do about each trouble."""
+"""Reads the collector's health, and says what to do about each problem."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.text import counted, show_value
 
 _BEHIND_S = 10
 _LITTLE_DISK = 1e9
@@ -20,13 +20,13 @@ _REFUSALS = {
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Problem:
     what: str
     remedy: str  # what stands between backticks is code
     is_urgent: bool = False  # it is happening now; the others are totals
 
 
-def troubles(health: Mapping[str, Any]) -> list[Trouble]:
+def problems(health: Mapping[str, Any]) -> list[Problem]:
     """`health` is what `/healthz` gives. The urgent come first."""
     return [*_present(health), *_past(health)]
 
@@ -37,23 +37,23 @@ def show_bytes(size: float | None) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
-def _present(health: Mapping[str, Any]) -> Iterator[Trouble]:
+def _present(health: Mapping[str, Any]) -> Iterator[Problem]:
     if problem := health.get("problem"):
-        yield Trouble(
+        yield Problem(
             f"Senders are being turned away: {problem}",
             "Make room on the disk if it is full; the server's log has the cause. The server "
             "recovers unaided, and senders are asked to retry meanwhile.",
             is_urgent=True,
         )
     if (lag_s := health.get("lag_s") or 0) > _BEHIND_S:
-        yield Trouble(
+        yield Problem(
             f"Storing is {show_value(lag_s * 1000)} behind",
             "Acknowledged spans are safe in the journal. If this lasts, stop heavy queries, "
             "give the server more CPU, or send fewer with `tailgate.init(sample_rate=0.1)`.",
             is_urgent=True,
         )
     if (free := health.get("disk_free_bytes")) is not None and free < _LITTLE_DISK:
-        yield Trouble(
+        yield Problem(
             f"Only {show_bytes(free)} of disk is free",
             "Make room, or set `max_size` under `[retention]` in the budgets file below the "
             "store's size. A full disk turns senders away.",
@@ -61,24 +61,24 @@ def _present(health: Mapping[str, Any]) -> Iterator[Trouble]:
         )
 
 
-def _past(health: Mapping[str, Any]) -> Iterator[Trouble]:
+def _past(health: Mapping[str, Any]) -> Iterator[Problem]:
     if set_aside := health.get("set_aside"):
-        yield Trouble(
+        yield Problem(
             f"{counted(set_aside, 'export')} could not be stored",
             "Each is kept as a `.faulty` file in the `.journal` folder beside the store, and the "
             "log says why. To try one again, rename it to `.log` and restart.",
         )
     for reason, spans in (health.get("refused_because") or {}).items():
         remedy = next(remedy for words, remedy in _REFUSALS.items() if words in reason)
-        yield Trouble(f"{counted(spans, 'span')} refused: {reason}", remedy)
+        yield Problem(f"{counted(spans, 'span')} refused: {reason}", remedy)
     if dropped := health.get("dropped_by_senders"):
-        yield Trouble(
+        yield Problem(
             f"Applications dropped {counted(dropped, 'span')} before sending them",
             "The SDK's buffer filled while this server was away or slow. Raise "
             "`OTEL_BSP_MAX_QUEUE_SIZE`, or lower `sample_rate`.",
         )
     if incomplete := health.get("incomplete"):
-        yield Trouble(
+        yield Problem(
             f"{counted(incomplete, 'recent trace')} without a parent span or a root",
             "Requests under way count too, so a few are normal. If there are many, check that "
             "every service sends here, and that all follow their caller's sampling decision.",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Source
 
 _MOST_STRAY_NAMES = 8
 
@@ -19,7 +19,7 @@ class Sender:
 
 
 @dataclass(frozen=True)
-class Arrivals:
+class Senders:
     """Of about the latest 500,000 spans to be stored, whatever the window and filters."""
 
     senders: list[Sender]  # the last to be heard from first
@@ -39,26 +39,11 @@ class Arrivals:
         ]
 
 
-def arrivals(source: Source) -> Arrivals:
-    recent = source.frame("""
-        SELECT service, sum(counted.spans)::BIGINT, sum(strays)::BIGINT, max(arrived_at) AS last,
-            max(newest), arg_max(imported, batch)
-        FROM (
-            SELECT service, batch, count(*) AS spans, count(*) - count(request_id) AS strays,
-                max(started_at) AS newest
-            FROM _recent_spans GROUP BY ALL
-        ) AS counted JOIN _batches USING (batch)
-        GROUP BY service ORDER BY last DESC, service
-    """)
-    senders = {row[0]: Sender(*row) for row in recent.rows()}
-    for (service,) in source.frame("SELECT DISTINCT service FROM _resources ORDER BY 1").rows():
+def senders_of(source: Source) -> Senders:
+    reader = source.reader
+    senders = {row["service"]: Sender(**row) for row in reader.recent_senders().rows(named=True)}
+    for service in reader.services():
         senders.setdefault(service, Sender(service))
     has_strays = any(sender.strays for sender in senders.values())
-    return Arrivals(list(senders.values()), _strays(source) if has_strays else [])
-
-
-def _strays(source: Source) -> list[tuple[str, str, int]]:
-    return source.frame(f"""
-        SELECT service, name, count(*) AS spans FROM _recent_spans WHERE request_id IS NULL
-        GROUP BY ALL ORDER BY spans DESC, service, name LIMIT {_MOST_STRAY_NAMES}
-    """).rows()
+    strays = reader.recent_strays(_MOST_STRAY_NAMES).rows() if has_strays else []
+    return Senders(list(senders.values()), strays)

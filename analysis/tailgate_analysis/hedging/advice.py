@@ -12,10 +12,10 @@ from tailgate_analysis.hedging.copies import FEWEST_ALIKE
 from tailgate_analysis.hedging.curve import Curve
 from tailgate_analysis.hedging.measured import measure
 from tailgate_analysis.hedging.model import Hedging, Point, Reason
-from tailgate_analysis.stats.intervals import fewest_for
-from tailgate_analysis.stats.percentiles import percentile as percentile_of
-from tailgate_analysis.text.wording import counted
-from tailgate_analysis.verdicts.judging import mostly_failed
+from tailgate_analysis.stats import fewest_for
+from tailgate_analysis.stats import percentile as percentile_of
+from tailgate_analysis.text import counted
+from tailgate_analysis.verdicts import mostly_failed
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import MAX
 from tailgate_budgets.prices import Prices
@@ -27,7 +27,7 @@ _MANY_COPIES = 0.3
 _MOST_STEPS_TRIED = 12
 
 
-def typed(argument: str, steps: Container[str]) -> tuple[str, float | None]:
+def typed_hedge(argument: str, steps: Container[str]) -> tuple[str, float | None]:
     """The step and delay in `STEP=300ms`, or in `STEP` alone."""
     step, has_delay, delay = argument.rpartition("=")
     if not has_delay or argument in steps:

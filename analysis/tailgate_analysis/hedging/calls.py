@@ -5,23 +5,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tailgate import attributes as names
-from tailgate_analysis.selection.sample import Flags, Floats, Ints, Sample
-from tailgate_analysis.whatif.arrays import nearest, outermost
-from tailgate_analysis.whatif.recording import of_traces
-from tailgate_analysis.whatif.replay import REMAINDERS, Replay
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import Flags, Floats, Ints
+from tailgate_analysis.whatif import GENERATING, REMAINDERS, Replay, nearest, outermost
 from tailgate_budgets import TailgateError
 
 MODEL_CALL = "llm"
 # No part of a model call can be sent alone, so each of these stands for the whole call.
 _PARTS_OF_A_CALL = ("prefill", "reasoning", "decode", "model_load", "outside_engine", MODEL_CALL)
-_GENERATES = ("chat", "text_completion", "generate_content", "llm")
-_HEDGE_FACTS = {
-    "delay_ms": (names.HEDGE_DELAY_MS, "DOUBLE"),
-    "max_extra": (names.HEDGE_MAX_EXTRA, "DOUBLE"),
-    "copy": (names.HEDGE_COPY, "VARCHAR"),
-    "winner": (names.HEDGE_WINNER, "INTEGER"),
-}
 
 
 class Hedgeable:
@@ -32,7 +23,7 @@ class Hedgeable:
         self.place: Ints = np.full(len(replay.requests), -1)  # of each request in the sample
         self.place[replay.judged] = np.arange(len(replay.judged))
         self.judged: Flags = self.place[replay.request] >= 0
-        is_call = replay.nodes["operation"].is_in(_GENERATES).fill_null(False).to_numpy().copy()
+        is_call = replay.nodes["operation"].is_in(GENERATING).fill_null(False).to_numpy().copy()
         is_call[replay.parent[replay.flag("is_phase")]] = True
         self.is_model_call = outermost(replay.parent, is_call) & self.judged
 
@@ -59,19 +50,7 @@ class Hedgeable:
     @cached_property
     def noted(self) -> pl.DataFrame:
         """The nodes that are hedges, or that are the SDK's model calls but no streams."""
-        facts = (
-            f"try_cast(json_extract_string(attributes, '/{key}') AS {kind}) AS {name}"
-            for name, (key, kind) in _HEDGE_FACTS.items()
-        )
-        spans = self.replay.traffic.source.frame(f"""
-            SELECT trace_hi, trace_lo AS trace, span_id AS span, {", ".join(facts)}
-            FROM _spans WHERE {of_traces(self.replay.requests)} AND json_valid(attributes) AND (
-                contains(attributes, '"{names.HEDGE_DELAY_MS}"')
-                OR contains(attributes, '"{names.MODEL_CALL}":true')
-                AND NOT contains(attributes, '"{names.REQUEST_STREAM}":true')
-                AND NOT contains(attributes, '"{names.CALL_FIRST_TOKEN_MS}"')
-            )
-        """)
+        spans = self.replay.traffic.reader.hedges_and_whole_calls(self.replay.requests)
         keys = ["trace_hi", "trace", "span"]
         nodes = self.replay.nodes.select(keys).with_columns(node=np.arange(self.replay.size))
         return nodes.filter(self.judged).join(spans, keys).drop(keys).sort("node")

@@ -8,10 +8,10 @@ kind and the nearest size, and its time is corrected for what difference in size
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from tailgate_analysis.hedging.calls import Calls
-from tailgate_analysis.selection.sample import Floats, Ints
+from tailgate_analysis.stats import Floats, Ints, median_fit
 
 FEWEST_ALIKE = 20
 
@@ -50,10 +50,11 @@ class Copies:
         answered = alike[calls.answered[alike]]
         times = calls.answer_ms[answered]
         design = np.column_stack([np.ones(len(alike)), calls.sizes[alike]])
-        usual = design @ _median_fit(design[calls.answered[alike]], times)
+        least = max(1e-3 * float(np.median(times)), _TINY_MS)
+        usual = design @ median_fit(design[calls.answered[alike]], times, _FIT_ROUNDS, least)
         self._usual[alike] = usual.clip(max(np.quantile(times, 0.01), _TINY_MS))
         usual = self._usual[answered]
-        pace = ndimage.median_filter(times / usual, _NEIGHBOURS + 1, mode="mirror")
+        pace = scipy.ndimage.median_filter(times / usual, _NEIGHBOURS + 1, mode="mirror")
         self._pace[answered] = pace
         deviation = np.abs(times - pace * usual)
         growth, apart = 0.0, deviation > _TINY_MS
@@ -106,12 +107,3 @@ class Copies:
             for kind in self._kinds
         ]
         return float(np.median(np.concatenate(spans)))
-
-
-def _median_fit(design: Floats, times: Floats) -> Floats:
-    """Least absolute deviations, which stalls do not sway, by reweighted least squares."""
-    weights, floor = np.ones(len(times)), max(1e-3 * float(np.median(times)), _TINY_MS)
-    for _ in range(_FIT_ROUNDS):
-        fit = np.linalg.lstsq(design * weights[:, None], times * weights)[0]
-        weights = np.abs(times - design @ fit).clip(floor) ** -0.5
-    return np.asarray(fit)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailgate_analysis.hedging.calls import Calls
-from tailgate_analysis.selection.sample import Floats
+from tailgate_analysis.stats import Floats
 from tailgate_budgets.prices import Prices
 
 

@@ -9,12 +9,20 @@ from tailgate_analysis.hedging.calls import Calls
 from tailgate_analysis.hedging.copies import Copies
 from tailgate_analysis.hedging.cost import bill
 from tailgate_analysis.hedging.model import PER_REQUESTS, Point
-from tailgate_analysis.selection.sample import Flags, Floats
-from tailgate_analysis.stats.intervals import TAIL, Estimate, percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.stats.percentiles import percentile as percentile_of
-from tailgate_analysis.stats.shifts import Signal, find_shifts
-from tailgate_analysis.verdicts.judging import Verdict, mostly_failed
+from tailgate_analysis.stats import (
+    TAIL,
+    Distribution,
+    Estimate,
+    Flags,
+    Floats,
+    Signal,
+    find_shifts,
+    level_changes,
+    percentile_estimate,
+)
+from tailgate_analysis.stats import percentile as percentile_of
+from tailgate_analysis.text import rounded_up
+from tailgate_analysis.verdicts import Verdict, mostly_failed
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
 from tailgate_budgets.prices import Prices
@@ -53,7 +61,7 @@ class Curve:
         at = np.quantile(self.calls.answer_ms, _QUANTILES).clip(0.01)
         counts = np.ceil(np.log(at[1:] / at[:-1]) / np.log(_WIDEST_STEP)).clip(1, 4).astype(int)
         filled = [np.geomspace(*each) for each in zip(at, at[1:], counts + 1, strict=False)]
-        return sorted({0.0, *map(_rounded_up, np.concatenate(filled))})
+        return sorted({0.0, *map(rounded_up, np.concatenate(filled))})
 
     def point(self, delay_ms: float | None, max_extra: float | None = None) -> Point:
         if max_extra is None:
@@ -150,22 +158,14 @@ class Curve:
 
 
 def levels_of(times: Floats, percentile: float) -> list[int]:
-    """Where the level changed, which a verdict does not take for noise either."""
-    shifts = find_shifts([Signal(times, percentile)])
-    return [edge for shift in shifts for edge in (shift.first, shift.last)]
+    return level_changes(find_shifts([Signal(times, percentile)]))
 
 
 def _mean_bounds(runs: list[Estimate], value: float) -> tuple[float | None, float | None]:
-    """Each run stands for one real trial of this size, so its interval is of the right width."""
+    """Each run stands for one real run of this size, so its interval is of the right width."""
     lows = [run.low for run in runs if run.low is not None]
     highs = [run.high for run in runs if run.high is not None]
     return (
         min(float(np.mean(lows)), value) if len(lows) == len(runs) else None,
         max(float(np.mean(highs)), value) if len(highs) == len(runs) else None,
     )
-
-
-def _rounded_up(ms: float) -> float:
-    """To two significant figures."""
-    unit = 10.0 ** (math.floor(math.log10(ms)) - 1)
-    return round(math.ceil(ms / unit - 1e-9) * unit, 6)

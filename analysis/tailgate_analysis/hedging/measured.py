@@ -5,9 +5,8 @@ import polars as pl
 
 from tailgate_analysis.hedging.curve import Curve, levels_of
 from tailgate_analysis.hedging.model import Measured
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.stats.intervals import percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import Distribution, percentile_estimate
 
 
 def measure(

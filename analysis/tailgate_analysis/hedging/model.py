@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tailgate_analysis.verdicts.judging import Verdict
+from tailgate_analysis.verdicts import Verdict
 from tailgate_budgets.model import percentile_key
 
 PER_REQUESTS = 1000

@@ -6,11 +6,10 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from tailgate.durations import format_ms
-from tailgate_analysis.frontier.choice import show_cost
 from tailgate_analysis.hedging.advice import LEAST_GAIN
 from tailgate_analysis.hedging.calls import MODEL_CALL
 from tailgate_analysis.hedging.model import PER_REQUESTS, Hedging, Point
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.text import counted, show_cost, show_interval
 
 _WHY_NOT = {
     "long_answers": "its slow calls are the long ones, and a copy would be as long",
@@ -35,26 +34,20 @@ def show_share(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
-def show_range(low: float | None, high: float | None) -> str:
-    if low is None or high is None:
-        return f"{format_ms(low)} or more" if low is not None else "unbounded"
-    return f"{format_ms(low)} to {format_ms(high)}"
-
-
-def subject(step: str) -> str:
+def _subject(step: str) -> str:
     return "the model call" if step == MODEL_CALL else step
 
 
 def answers(found: Hedging) -> list[str]:
     """What was asked about comes first, then what was measured, then the advice."""
-    asked = prediction(found, found.asked) if found.asked else None
+    asked = _prediction(found, found.asked) if found.asked else None
     if found.asked and found.asked == found.recommended:
-        return list(filter(None, (recommendation(found), result(found))))
-    return list(filter(None, (asked, result(found), recommendation(found))))
+        return list(filter(None, (_recommendation(found), _measured(found))))
+    return list(filter(None, (asked, _measured(found), _recommendation(found))))
 
 
-def recommendation(found: Hedging) -> str:
-    name, now = subject(found.step), found.observed
+def _recommendation(found: Hedging) -> str:
+    name, now = _subject(found.step), found.observed
     if found.recommended:
         return f"Hedge {name} {_when(found, found.recommended)}: {effect(found, found.recommended)}"
     if found.outcome == "already_on":
@@ -77,15 +70,15 @@ def recommendation(found: Hedging) -> str:
     return f"Hedging {name} will not help {found.label}: {why}.{_further_out(found, now)}"
 
 
-def prediction(found: Hedging, point: Point) -> str:
-    return f"Hedging {subject(found.step)} {_when(found, point)}, {effect(found, point)}"
+def _prediction(found: Hedging, point: Point) -> str:
+    return f"Hedging {_subject(found.step)} {_when(found, point)}, {effect(found, point)}"
 
 
 def effect(found: Hedging, point: Point) -> str:
     now = format_ms(found.curve[-1].predicted_ms)
     words = (
         f"{found.label} would go from {now} to {format_ms(point.predicted_ms)} "
-        f"({show_range(point.low_ms, point.high_ms)}), for {show_share(point.extra_calls)} more "
+        f"({show_interval(point.low_ms, point.high_ms)}), for {show_share(point.extra_calls)} more "
         f"calls{_cost(found, point)}."
     )
     if point.verdict and found.budget_ms is not None:
@@ -93,22 +86,23 @@ def effect(found: Hedging, point: Point) -> str:
     return words
 
 
-def result(found: Hedging) -> str | None:
+def _measured(found: Hedging) -> str | None:
     """What was measured with hedging on, beside what would have been predicted."""
     if (real := found.measured) is None:
         return None
     words = (
         f"With hedging on ({show_delay(real.delay_ms)}, {counted(real.requests, 'request')}), "
         f"{found.label} measured {format_ms(real.measured_ms)} "
-        f"({show_range(real.low_ms, real.high_ms)}), for {show_share(real.extra_calls)} more calls"
+        f"({show_interval(real.low_ms, real.high_ms)}), "
+        f"for {show_share(real.extra_calls)} more calls"
     )
     if real.copy_won is not None:
         words += f", of which {real.copy_won:.0%} won"
     if point := real.predicted:
         words += (
             f". The requests without it took {format_ms(found.curve[-1].predicted_ms)}, and "
-            f"predict {format_ms(point.predicted_ms)} ({show_range(point.low_ms, point.high_ms)}), "
-            f"for {show_share(point.extra_calls)}"
+            f"predict {format_ms(point.predicted_ms)} "
+            f"({show_interval(point.low_ms, point.high_ms)}), for {show_share(point.extra_calls)}"
         )
     if real.refused:
         words += f". The caps refused a copy to {show_share(real.refused)} of calls"
@@ -150,7 +144,7 @@ def _further_out(found: Hedging, now: Point) -> str:
     return f" It may help p99, from {format_ms(now.p99_ms)} to about {format_ms(best.p99_ms)}."
 
 
-def as_row(found: Hedging) -> dict[str, Any]:
+def hedging_row(found: Hedging) -> dict[str, Any]:
     """Its leading figures are for the delay asked about, else the recommended one, else never."""
     point = found.asked or found.recommended or found.observed
     leading = asdict(point) if point else dict.fromkeys(field.name for field in fields(Point))
@@ -165,13 +159,13 @@ def as_row(found: Hedging) -> dict[str, Any]:
     }
 
 
-def curve_table(found: Hedging) -> tuple[list[str], list[list[str]]]:
+def curve_rows(found: Hedging) -> tuple[list[str], list[list[str]]]:
     """Headers, and a row for each point."""
     per, now = f" per {PER_REQUESTS:,} requests", found.curve[-1]
     columns: dict[str, Callable[[Point], str]] = {
         "Delay": lambda point: show_delay(point.delay_ms),
         found.label: lambda point: format_ms(point.predicted_ms),
-        "95% interval": lambda point: show_range(point.low_ms, point.high_ms),
+        "95% interval": lambda point: show_interval(point.low_ms, point.high_ms),
     }
     columns.setdefault(found.label_at(50), lambda point: format_ms(point.p50_ms))
     columns.setdefault(found.label_at(99), lambda point: format_ms(point.p99_ms))

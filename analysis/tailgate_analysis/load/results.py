@@ -5,18 +5,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tailgate_analysis.explain.histograms import own_ceilings
-from tailgate_analysis.selection.load_runs import LoadRun, joined_requests
-from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.backlog import backlog_grows
-from tailgate_analysis.stats.intervals import Estimate, percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution, percentile
-from tailgate_analysis.text.wording import counted, listed, show_value
-from tailgate_analysis.verdicts.judging import Status, mostly_failed
+from tailgate import attributes as names
+from tailgate_analysis.explain import breakdown
+from tailgate_analysis.selection import LoadRun, Sample, Selection, Source, Traffic, joined_requests
+from tailgate_analysis.stats import (
+    Distribution,
+    Estimate,
+    backlog_grows,
+    percentile,
+    percentile_estimate,
+)
+from tailgate_analysis.text import counted, listed, show_value
+from tailgate_analysis.verdicts import Status, mostly_failed, statuses_of
 from tailgate_budgets.model import DEFAULT_PERCENTILE, percentile_key
+from tailgate_sql.read import attribute
 
 RunVerdict = Literal["ok", "unclear", "breach", "distorted"]
 
@@ -60,7 +62,7 @@ class RunResult:
         return bool(_deciding(self.statuses))
 
     @property
-    def standing(self) -> str:
+    def outcome_words(self) -> str:
         """The verdict in a word or two."""
         if self.verdict == "unclear":
             return "looks within" if self.seems_to_hold else "looks over"
@@ -71,7 +73,7 @@ class RunResult:
         seen = (
             self.latency and f"{percentile_key(self.percentile)} {show_value(self.latency.value)}"
         )
-        parts = (f"{show_rate(self.run.rate)}: {self.standing}", seen, self.why)
+        parts = (f"{show_rate(self.run.rate)}: {self.outcome_words}", seen, self.why)
         return " · ".join(part for part in parts if part)
 
     def as_row(self) -> dict[str, Any]:
@@ -109,8 +111,8 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
     if run.distortion:
         return RunResult(run, "distorted", run.distortion)
     traffic, action = run_traffic(source, run), run.action
-    sample, statuses = traffic.sample(action), traffic.statuses(action)
-    percent = traffic.budgets.percentiles(action)[0]
+    sample, statuses = traffic.sample(action), statuses_of(traffic, action)
+    percent = traffic.budgets.main_percentile(action)
     grows = backlog_grows(sample.duration, run.rate) or run.ending == "overload"
     verdict, why, seems_to_hold = _judge(_deciding(statuses), sample, grows)
     sending_s = max(run.seconds, 1 / (run.rate or 1))
@@ -123,7 +125,7 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
         seems_to_hold,
         percentile=percent,
         latency=_latency(statuses, sample, percent),
-        ceiling_ms=own_ceilings(traffic, action, "duration").get(percent),
+        ceiling_ms=traffic.budgets.ceilings(action, "duration").get(percent),
         p50_ms=percentile(sample.duration, 50),
         p99_ms=percentile(sample.duration, 99),
         ttft_ms=percentile(sample.ttft, percent),
@@ -134,7 +136,7 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
         errors=_errors(traffic) if sample.failed.any() else {},
         backlog_grows=grows,
         joined=joined_requests(source, run.name),
-        steps=dict(traffic.breakdown(action, [percent]).select("step", "critical_ms").rows()),
+        steps=dict(breakdown(traffic, action, [percent]).select("step", "critical_ms").rows()),
         prefill_is_estimate=sample.prefill_is_estimate,
         statuses=statuses,
     )
@@ -176,15 +178,13 @@ def _latency(statuses: list[Status], sample: Sample, percent: float) -> Estimate
 def _good_requests(traffic: Traffic, sample: Sample, action: str) -> int:
     good = sample.succeeded
     for metric in ("duration", "ttft", "time_per_token"):
-        if ceilings := own_ceilings(traffic, action, metric):
-            ceiling = ceilings.get(traffic.budgets.percentiles(action, metric)[0])
+        if ceilings := traffic.budgets.ceilings(action, metric):
+            ceiling = ceilings.get(traffic.budgets.main_percentile(action, metric))
             good = good & ~(sample.metric(metric) > (ceiling or min(ceilings.values())))
     return int(good.sum())
 
 
 def _errors(traffic: Traffic) -> dict[str, int]:
-    kinds = traffic.source.frame(f"""
-        SELECT coalesce(attributes ->> 'error.type', 'unknown'), count(*) FROM requests
-        WHERE {traffic.scope.condition} AND status = 'error' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10
-    """)
-    return dict(kinds.rows())
+    failed = traffic.scope.filter.where(status="error")
+    kinds = traffic.reader.commonest(failed, attribute(names.ERROR_TYPE), 10)
+    return {kind or "unknown": count for kind, count in kinds.items()}

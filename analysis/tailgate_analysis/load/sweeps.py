@@ -6,9 +6,8 @@ from itertools import takewhile
 from typing import Any
 
 from tailgate_analysis.load.results import RunResult, run_result, show_rate
-from tailgate_analysis.selection.load_runs import LoadRun, load_runs
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.selection import LoadRun, Source, load_runs
+from tailgate_analysis.text import show_value
 from tailgate_budgets.model import percentile_key
 
 _NO_STEP = "other"
@@ -65,7 +64,7 @@ class Sweep:
         if highest is None:
             assert knee
             return f"{subject} {_fails(knee)} even at {show_rate(knee.run.rate)}."
-        holds = "seems to hold" if highest.verdict == "unclear" else highest.standing
+        holds = "seems to hold" if highest.verdict == "unclear" else highest.outcome_words
         held = (
             f"{subject} {holds} up to {show_rate(highest.run.rate)}, "
             f"with a goodput of {show_rate(highest.goodput)}"
@@ -85,8 +84,8 @@ class Sweep:
     def remarks(self) -> list[str]:
         highest, knee, last = self.highest, self.knee, self.results[-1]
         remarks = []
-        if doubted := [each for each in (highest, knee) if each and each.verdict == "unclear"]:
-            rates = " and ".join(show_rate(each.run.rate) for each in doubted)
+        if unclear := [each for each in (highest, knee) if each and each.verdict == "unclear"]:
+            rates = " and ".join(show_rate(each.run.rate) for each in unclear)
             settled = self.highest_settled
             is_news = settled and settled is not highest
             sure = (

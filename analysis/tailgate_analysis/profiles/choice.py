@@ -1,73 +1,62 @@
 """Which requests a profile covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.percentiles import percentile
-from tailgate_analysis.traces.lists import Listing, Request, listed_condition
-from tailgate_budgets import Budget
-from tailgate_sql.text import literal
+from tailgate_analysis.selection import Slow, Source, Traffic, slow_limit
+from tailgate_analysis.stats import percentile
+from tailgate_analysis.traces import Listing, Request, only
+from tailgate_sql.read import KEYS, Filter, Reader, compare
 
 MOST_REQUESTS = 4000
 
 
 @dataclass(frozen=True)
 class Choice:
-    source: Source
+    reader: Reader
     action: str
-    condition: str  # SQL over `_request_rows`
+    filter: Filter
     matching: int
-    part: pl.DataFrame  # some of them, by `lot`: a random order that their ids fix
-    slow_from_ms: float | None = None
-    budget: Budget | None = None  # the one that they exceed
+    part: pl.DataFrame  # some of them, in the `random` order that their ids fix
+    slow: Slow | None = None  # set if they are the action's slow requests
+    p95_ms: float | None = None  # set if they are instead those from p95 up
+
+    @property
+    def slow_from_ms(self) -> float | None:
+        return self.slow.limit_ms if self.slow else self.p95_ms
 
 
 def all_requests(traffic: Traffic, action: str, listing: Listing) -> Choice:
-    return _choose(traffic.source, action, listed_condition(traffic, listing))
+    return _choose(traffic.reader, action, listing.filter(traffic))
 
 
-def slow_requests(
-    traffic: Traffic, action: str, listing: Listing, by_budget: bool = True
-) -> Choice:
-    """Those over the action's tightest budget; if there are none, those from p95 up."""
-    source, condition = traffic.source, listed_condition(traffic, listing)
-    lines = [b for b in traffic.budgets.of(action) if b.step is None and b.metric == "duration"]
-    # Half of all requests may exceed a median's budget.
-    budget = min(lines, key=lambda line: (line.percentile == 50, line.target), default=None)
-    if budget and by_budget:
-        over = all_of(condition, f"duration_ms > {literal(budget.target)}")
-        if (choice := _choose(source, action, over, budget.target, budget)).matching:
-            return choice
-    rows = source.frame(f"SELECT duration_ms, weight FROM _request_rows WHERE {condition}")
+def slow_requests(traffic: Traffic, action: str, listing: Listing) -> Choice:
+    """If none is slow, those from p95 up, so that there is something to see."""
+    if slow := slow_limit(traffic, action):
+        over = listing.filter(traffic).where(compare("duration", ">", slow.limit_ms))
+        if (choice := _choose(traffic.reader, action, over)).matching:
+            return replace(choice, slow=slow)
+    return slowest_requests(traffic, action, listing)
+
+
+def slowest_requests(traffic: Traffic, action: str, listing: Listing) -> Choice:
+    chosen = listing.filter(traffic)
+    rows = traffic.reader.requests(chosen, "duration", "weight")
     weights = rows["weight"].to_numpy() if rows["weight"].min() != rows["weight"].max() else None
-    p95 = percentile(rows["duration_ms"].to_numpy(), 95, weights) or 0.0
-    return _choose(source, action, all_of(condition, f"duration_ms >= '{p95!r}'::DOUBLE"), p95)
+    p95 = percentile(rows["duration"].to_numpy(), 95, weights) or 0.0
+    choice = _choose(traffic.reader, action, chosen.where(compare("duration", ">=", p95)))
+    return replace(choice, p95_ms=p95)
 
 
 def one_request(source: Source, request: Request) -> Choice:
-    same = (f"{key} = {literal(request[key])}" for key in ("started_at", "trace_id", "span_id"))
-    return _choose(source, request["action"], all_of(*same))
+    return _choose(source.reader, request["action"], only(request))
 
 
-def _choose(
-    source: Source,
-    action: str,
-    condition: str,
-    slow_from_ms: float | None = None,
-    budget: Budget | None = None,
-) -> Choice:
-    matching = source.frame(f"SELECT count(*) FROM _request_rows WHERE {condition}").item()
-    # The bound on the hash spares sorting them all.
-    share = min(1.2 * MOST_REQUESTS / (matching or 1), 1)
-    part = source.frame(f"""
-        SELECT _batch AS batch, _trace_lo AS trace, _span_id AS request, weight,
-            hash(_trace_lo, _span_id) AS lot
-        FROM (FROM _request_rows WHERE {condition})
-        WHERE lot <= {min(int(share * 2**64), 2**64 - 1)}::UBIGINT
-        ORDER BY lot LIMIT {MOST_REQUESTS}
-    """)
-    return Choice(source, action, condition, matching, part, slow_from_ms, budget)
+def _choose(reader: Reader, action: str, chosen: Filter) -> Choice:
+    matching = reader.count(chosen)
+    enough = chosen.sampled(matching, 3 * MOST_REQUESTS)  # which spares sorting them all
+    part = reader.requests(
+        enough, *KEYS, "weight", "random", order_by=["random"], limit=MOST_REQUESTS
+    )
+    return Choice(reader, action, chosen, matching, part.rename({"span": "request"}))

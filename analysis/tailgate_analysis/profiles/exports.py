@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from tailgate_analysis.profiles.frames import Frame, Label
-from tailgate_analysis.traces.waterfalls import Bar, Waterfall
+from tailgate_analysis.traces import Bar, Waterfall
 
 Event = dict[str, Any]
 

@@ -8,9 +8,14 @@ import polars as pl
 
 from tailgate_analysis.profiles.choice import Choice
 from tailgate_analysis.profiles.frames import Frame, Label
-from tailgate_sql.read.catalog import step_names
+from tailgate_sql.read import Filter, in_traces
 
 MOST_SPANS = 100_000
+
+_SPAN_COLUMNS = (
+    *("trace", "request", "span", "parent", "name", "step", "service"),
+    *("start_ns", "critical_ms"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,54 +30,32 @@ def profile(choice: Choice) -> Profile:
     root = Frame(Label(choice.action, "other"))
     if choice.part.is_empty():
         return Profile(root, 0, 0, 0)
-    part, spans = choice.part.with_row_index("place"), _spans(choice)
+    part = choice.part.with_row_index("place")
+    spans = choice.reader.first_spans(part, *_SPAN_COLUMNS, limit=MOST_SPANS + 1)
+    spans = spans.with_columns(pl.col("start_ns") / 1e6)
     if len(spans) > MOST_SPANS:  # the last request's are cut short
-        last = spans["lot"].max()
-        spans, whole = spans.filter(pl.col("lot") < last), part.filter(pl.col("lot") < last)
+        last = spans["random"].max()
+        spans, whole = spans.filter(pl.col("random") < last), part.filter(pl.col("random") < last)
         part = whole if len(whole) else part
-    spans = spans.drop("lot").join(part.select("trace", "request", "place"), ["trace", "request"])
+    spans = spans.drop("random").join(
+        part.select("trace", "request", "place"), ["trace", "request"]
+    )
     part = part.with_columns(pl.col("weight") / pl.col("weight").sum())
-    tops = spans.filter(pl.col("span_id") == pl.col("request"))
-    _add_spans(root, spans, _phases(choice, part), part["weight"].to_list())
+    tops = spans.filter(pl.col("span") == pl.col("request"))
+    _add_spans(root, spans, choice.reader.phases(part), part["weight"].to_list())
     without_spans = part.join(tops, on="place", how="anti")
     if len(without_spans):
         _add_steps(root, choice, without_spans)
     return Profile(root, len(part), choice.matching, len(without_spans))
 
 
-def _of(part: pl.DataFrame, prefix: str = "") -> str:
-    """SQL that narrows a table to the traces of these requests."""
-    traces = ",".join(map(str, part["trace"].unique()))
-    return f"""
-        {prefix}batch >= {min(part["batch"])} AND {prefix}batch <= {max(part["batch"])}
-        AND {prefix}trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)
-    """
-
-
-def _spans(choice: Choice) -> pl.DataFrame:
-    return choice.source.frame(f"""
-        SELECT trace_lo AS trace, request_id AS request, span_id,
-            coalesce(adopter_id, parent_id) AS parent, name, step, service,
-            (epoch_us(started_at) * 1000 + shift_ns) / 1e6 AS start_ms,
-            (duration_ns - uncharged_ns) / 1e6 AS ms, hash(trace_lo, request_id) AS lot
-        FROM _spans WHERE {_of(choice.part)} AND request_id IS NOT NULL
-        ORDER BY lot LIMIT {MOST_SPANS + 1}
-    """)
-
-
-def _phases(choice: Choice, part: pl.DataFrame) -> pl.DataFrame:
-    return choice.source.frame(f"""
-        SELECT trace_lo, span_id, step, step = 'prefill' AND source = 'client',
-            epoch_us(started_at) / 1e3, (duration_ns - uncharged_ns) / 1e6
-        FROM _phases WHERE {_of(part)}
-    """)
-
-
 def _add_spans(
     root: Frame, spans: pl.DataFrame, phases: pl.DataFrame, weights: list[float]
 ) -> None:
     phases_of, children = defaultdict[Any, list[Any]](list), defaultdict[Any, list[Any]](list)
-    for trace, span_id, *phase in phases.iter_rows():
+    is_estimate = (pl.col("step") == "prefill") & (pl.col("source") == "client")
+    timed = (is_estimate.alias("estimate"), pl.col("start_ns") / 1e6, "critical_ms")
+    for trace, span_id, *phase in phases.select("trace", "parent", "step", *timed).iter_rows():
         phases_of[trace, span_id].append(phase)
     pending = []
     for row in spans.iter_rows():
@@ -97,13 +80,11 @@ def _add_spans(
 
 
 def _add_steps(root: Frame, choice: Choice, part: pl.DataFrame) -> None:
-    names = step_names(choice.source)
-    requests = choice.source.frame(f"""
-        SELECT _trace_lo AS trace, _span_id AS request, service, phase_source = 'client',
-            _step_ids, _step_critical_ns, _step_calls
-        FROM _request_rows WHERE {_of(part, "_")}
-    """).join(part.select("trace", "request", "weight"), on=["trace", "request"])
-    for _, _, service, estimate, *lists, weight in requests.iter_rows():
+    names, traces = choice.reader.step_names(), Filter().where(in_traces(part))
+    columns = ("service", "prefill_is_estimate", "step_ids", "step_critical", "step_calls")
+    requests = choice.reader.requests(traces, "trace", *columns, request="span")
+    requests = requests.join(part.select("trace", "request", "weight"), on=["trace", "request"])
+    for service, estimate, *lists, weight in requests.select(*columns, "weight").iter_rows():
         root.calls += weight
         elapsed_ms = 0.0
         for step_id, ns, calls in zip(*lists, strict=True):

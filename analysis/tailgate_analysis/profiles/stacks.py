@@ -12,13 +12,11 @@ from typing import Any
 from tailgate import attributes as names
 from tailgate_analysis.profiles.choice import Choice
 from tailgate_analysis.profiles.frames import Frame, Label
-from tailgate_analysis.traces.waterfalls import Waterfall
+from tailgate_analysis.traces import Waterfall
+from tailgate_sql.read import MOST_PROFILES
 
-MOST_SPANS_SEARCHED = 300_000
-MOST_PROFILES = 2000
 BLOCKED_BY = "(event loop blocked by)"
 
-_MOST_TEXT = 4_000_000
 _FUNCTION = re.compile(r"(.+?) \((.+:\d+)\)")
 _TIMES = (
     names.PROFILE_SAMPLED_MS,
@@ -49,42 +47,16 @@ class Stacks:
     is_part: bool = False
 
 
-def stacks(choice: Choice) -> Stacks:
-    """Attributes are costly to read, so only the newest batches of a large store are searched."""
+def load_stacks(choice: Choice) -> Stacks:
     if choice.part.is_empty():
         return Stacks([])
-    holding = ",".join(map(str, choice.part["batch"].unique()))
-    batches = choice.source.frame(f"""
-        SELECT batch, sum(spans) OVER (ORDER BY batch DESC) - spans < {MOST_SPANS_SEARCHED} AS fits
-        FROM _batches WHERE batch IN (SELECT unnest(string_split('{holding}', ','))::INT)
-    """)
-    searched = batches.filter("fits")["batch"].to_list() or [0]
-    within = f"BETWEEN {min(searched)} AND {max(searched)}"
-    rows = choice.source.frame(f"""
-        WITH profiled AS MATERIALIZED (
-            SELECT trace_lo, request_id, parent_id, span_id, name, step, attributes FROM _spans
-            WHERE batch {within} AND list_contains({searched}, batch)
-                AND contains(attributes, '"{names.PROFILE_STACKS}"')
-        ), found AS (
-            SELECT name, step, span_id, span_id = _span_id AS is_action, attributes
-            FROM profiled JOIN (
-                SELECT _trace_lo, _span_id FROM _request_rows
-                WHERE _batch {within} AND {choice.condition}
-            ) ON trace_lo = _trace_lo
-            WHERE _span_id IN (request_id, parent_id, span_id)
-            ORDER BY hash(span_id) LIMIT {MOST_PROFILES}
-        )
-        SELECT name, step, is_action, attributes, count(*) OVER () AS found FROM found
-        QUALIFY sum(strlen(attributes)) OVER (ORDER BY hash(span_id)) - strlen(attributes)
-            < {_MOST_TEXT}
-    """)
-    is_cut = len(rows) == MOST_PROFILES or (rows["found"] > len(rows)).any()
-    is_sparse = choice.matching > len(choice.part) and len(batches) > 1
+    rows, is_cut = choice.reader.profiled_spans(choice.filter, choice.part)
+    is_sparse = choice.matching > len(choice.part) and choice.part["batch"].n_unique() > 1
     spans = (
         (Label(choice.action, "other") if is_action else Label(name, step), is_action, text)
-        for name, step, is_action, text, _ in rows.iter_rows()
+        for name, step, is_action, text in rows.iter_rows()
     )
-    return Stacks(_gathered(spans), is_cut or is_sparse or not batches["fits"].all())
+    return Stacks(_gathered(spans), is_cut or is_sparse)
 
 
 def stacks_of(waterfall: Waterfall) -> Stacks:

@@ -1,1 +1,24 @@
 """Which requests a question is about, and those requests as arrays."""
+
+from tailgate_analysis.selection.attributes import (
+    LABELS,
+    LENGTHS,
+    Attributes,
+    load_attributes,
+    load_columns,
+    quantities,
+)
+from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, quality_metrics
+from tailgate_analysis.selection.load_runs import (
+    LoadRun,
+    find_run,
+    is_run_name_taken,
+    joined_requests,
+    load_runs,
+)
+from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_more, load_sample
+from tailgate_analysis.selection.sample import STEP_VALUE, Sample
+from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection
+from tailgate_analysis.selection.slow import Slow, slow_limit
+from tailgate_analysis.selection.source import Source, open_source, store_notes
+from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic

@@ -1,14 +1,13 @@
 """The budgets in force: the file's, and those from code that it does not replace."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-import polars as pl
-
 from tailgate_analysis.selection.source import Source
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.text import show_value
 from tailgate_budgets import Budget, declared_lines
-from tailgate_sql.text import literal
+from tailgate_budgets.model import budgeted_percentiles, main_percentile, own_lines
 
 _Key = tuple[str, str | None, str, float | None]
 
@@ -21,18 +20,33 @@ class BudgetsInForce:
     def of(self, action: str) -> list[Budget]:
         return [line for line in self.lines if line.action == action]
 
+    def own(self, action: str, metric: str | None = None) -> list[Budget]:
+        return own_lines(self.of(action), metric)
+
+    def ceilings(self, action: str, metric: str = "duration") -> dict[float, float]:
+        """By percentile."""
+        return {
+            line.percentile: line.target for line in self.own(action, metric) if line.percentile
+        }
+
     def percentiles(self, action: str, metric: str = "duration") -> list[float]:
-        """Those that the action's own budgets name, or else p95."""
-        return _percentiles(self.of(action), action, metric)
+        return budgeted_percentiles(self.of(action), metric)
+
+    def main_percentile(self, action: str, metric: str = "duration") -> float:
+        return main_percentile(self.of(action), metric)
+
+    def line_at(self, action: str, metric: str, percentile: float) -> Budget | None:
+        return next((b for b in self.own(action, metric) if b.percentile == percentile), None)
 
 
 def budgets_in_force(source: Source, environment: str | None) -> BudgetsInForce:
     lines = {_key(line): line for line in source.budgets().lines()}
     loosened = {}
-    history = _declarations(source, environment).rows(named=True)
+    named = None if environment in ("all", "none") else environment
+    history = source.reader.declared_budgets(named).rows(named=True)
     for (action, step), rows in groupby(history, lambda row: (row["action"], row["step"])):
         *earlier, newest = rows
-        first = _percentiles(list(lines.values()), action, "duration")[0]
+        first = main_percentile(line for line in lines.values() if line.action == action)
         before = {
             _key(line): (line, row["release"])
             for row in earlier[-1:]
@@ -48,31 +62,10 @@ def budgets_in_force(source: Source, environment: str | None) -> BudgetsInForce:
     return BudgetsInForce(ordered, loosened)
 
 
-def _declarations(source: Source, environment: str | None) -> pl.DataFrame:
-    """What each release declared for each action and step, oldest release first."""
-    in_environment = "true"
-    if environment not in (None, "all", "none"):
-        in_environment = f"environment = {literal(environment)}"
-    return source.frame(f"""
-        WITH declared AS (
-            SELECT *,
-                min(first_ns) OVER (PARTITION BY action, release) AS release_ns,
-                max(first_ns) OVER (PARTITION BY action, step, release) AS last_change_ns
-            FROM _declared_budgets WHERE {in_environment}
-        )
-        SELECT action, step, budget, release FROM declared
-        -- A step may be opened in two places at once, of which only one states its budget.
-        ORDER BY action, step NULLS FIRST, release_ns, last_ns >= last_change_ns, budget != '',
-            last_ns, budget
-    """)
-
-
 def _key(line: Budget) -> _Key:
     return line.action, line.step, line.metric, line.percentile
 
 
-def _percentiles(lines: list[Budget], action: str, metric: str) -> list[float]:
-    own = (
-        line for line in lines if (line.action, line.step, line.metric) == (action, None, metric)
-    )
-    return [line.percentile for line in own if line.percentile and line.percentile < 100] or [95.0]
+def quality_metrics(lines: Iterable[Budget]) -> list[str]:
+    """Those that a sample must bring along for these lines to be judged."""
+    return [line.metric for line in lines if line.is_floor or line.metric == "escalation_rate"]

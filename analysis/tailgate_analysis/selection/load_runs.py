@@ -7,11 +7,9 @@ import orjson
 
 from tailgate import attributes as names
 from tailgate_analysis.selection.source import Source
-from tailgate_analysis.text.wording import listed
+from tailgate_analysis.text import listed
 from tailgate_budgets import TailgateError
-from tailgate_sql.text import literal
-
-_MOST_RUNS = 500
+from tailgate_sql.read import Condition, Filter, any_of, equal, ran_step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,21 +29,18 @@ class LoadRun:
     distortion: str | None  # why its figures cannot be trusted
 
 
-def load_runs(source: Source, condition: str = "true") -> list[LoadRun]:
-    """Newest first. Warm-ups and the server's side of a run, whose names hold a /, are no runs."""
-    rows = source.frame(f"""
-        SELECT load_run, any_value(action), min(started_at) AS first, count(*),
-            bool_or(simulated), any_value(attributes::VARCHAR)
-        FROM _request_rows
-        WHERE load_run IS NOT NULL AND NOT contains(load_run, '/') AND ({condition})
-        GROUP BY 1 ORDER BY first DESC LIMIT {_MOST_RUNS}
-    """)
-    return [_described(*row) for row in rows.rows()]
+def load_runs(source: Source, condition: Condition | None = None) -> list[LoadRun]:
+    """Newest first."""
+    return [_described(*row) for row in source.reader.load_runs(Filter().where(condition)).rows()]
+
+
+def is_run_name_taken(source: Source, name: str) -> bool:
+    return bool(load_runs(source, any_of(equal(load_run=name), equal(load_sweep=name))))
 
 
 def find_run(source: Source, name: str, action: str | None = None) -> LoadRun:
     """`latest` is the newest run, of `action` if that is given."""
-    if found := load_runs(source, f"load_run = {literal(name)}"):
+    if found := load_runs(source, equal(load_run=name)):
         return found[0]
     runs = load_runs(source)
     if not runs:
@@ -67,11 +62,7 @@ def trusted_run(source: Source, name: str, action: str | None = None) -> LoadRun
 
 def joined_requests(source: Source, name: str) -> int:
     """How many of a run's requests have their server's spans."""
-    joined = source.frame(f"""
-        SELECT count(*) FROM _request_rows WHERE load_run = {literal(name)}
-        AND list_contains(_step_ids, (SELECT step_id FROM _steps WHERE step = 'network'))
-    """)
-    return int(joined.item())
+    return source.reader.count(Filter().where(ran_step("network"), load_run=name))
 
 
 def _described(

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-Floats = npt.NDArray[np.float64]
-Ints = npt.NDArray[np.int64]
-Flags = npt.NDArray[np.bool_]
+from tailgate_analysis.stats import Flags, Floats, Ints
+from tailgate_sql.read import Filter
 
 _FEW = 0.05
 WALL = ("critical", "overlap")
+# For each metric, the value of a step that sums to it.
+STEP_VALUE = {"duration": "critical", "ttft": "before_token"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Sample:
     releases: tuple[str, ...]  # in the order in which they appeared
     walls: dict[str, Floats] = field(default_factory=dict)  # some steps' wall times, by `row`
     quality: dict[str, Floats] = field(default_factory=dict)  # scores and escalations, by metric
+    filter: Filter = field(default_factory=Filter)  # what it was read with
 
     def __len__(self) -> int:
         return len(self.duration)
@@ -141,4 +143,4 @@ class Sample:
         return {step: float(means[id_]) for step, id_ in entries.names.items()}
 
 
-_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls", "quality"}
+_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls", "quality", "filter"}

@@ -1,17 +1,25 @@
 """Turns what the user selected into a definite set of requests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from tailgate_analysis.selection.load_runs import load_runs, trusted_run
 from tailgate_analysis.selection.source import Source
-from tailgate_analysis.text.moments import Moment, parse_moment, show_age, show_moment, show_range
-from tailgate_analysis.text.wording import counted, listed
+from tailgate_analysis.text import (
+    Moment,
+    counted,
+    listed,
+    parse_moment,
+    show_age,
+    show_moment,
+    show_range,
+)
 from tailgate_budgets import TailgateError
-from tailgate_sql.query.sandbox import QueryError
-from tailgate_sql.text import literal
+from tailgate_sql.read import Condition, Filter, Reader, any_of, equal, unless
+
+REAL_TRAFFIC = Filter().where(load_run=None)
 
 _OLD = timedelta(hours=1)
 _PRODUCTION = ["production", "prod"]
@@ -34,12 +42,10 @@ class Selection:
 
 @dataclass(frozen=True)
 class Scope:
-    since: datetime | None
-    until: datetime | None
+    filter: Filter
+    counts: pl.DataFrame  # action, service, environment, release, requests, simulated, first, last
     release: str | None
     environment: str | None
-    filters: str  # SQL over `requests`, for all but the window
-    census: pl.DataFrame  # action, service, environment, release, requests, simulated, first, last
     caveats: tuple[str, ...]  # about which requests these are
     staleness: str | None
     load_run: str | None = None
@@ -49,25 +55,36 @@ class Scope:
         return (*self.caveats, self.staleness) if self.staleness else self.caveats
 
     @property
-    def condition(self) -> str:
-        return all_of(self.filters, between(self.since, self.until))
+    def since(self) -> datetime | None:
+        return self.filter.since
+
+    @property
+    def until(self) -> datetime | None:
+        return self.filter.until
 
     @property
     def requests(self) -> int:
-        return int(self.census["requests"].sum())
+        return int(self.counts["requests"].sum())
 
     @property
     def simulated(self) -> bool:
-        return bool(self.census["simulated"].any())
+        return bool(self.counts["simulated"].any())
 
     @property
     def extent(self) -> tuple[datetime, datetime] | None:
         """When its first and last requests began."""
-        return (min(self.census["first"]), max(self.census["last"])) if self.requests else None
+        return (min(self.counts["first"]), max(self.counts["last"])) if self.requests else None
+
+    def of(self, action: str) -> "Scope":
+        counts = self.counts.filter(action=action)
+        return replace(self, filter=self.filter.where(action=action), counts=counts)
+
+    def changed_to(self, chosen: Filter, reader: Reader) -> "Scope":
+        return replace(self, filter=chosen, counts=reader.counts(chosen))
 
     def releases(self, action: str) -> tuple[str, ...]:
         """Those that served the action, in the order in which they appeared."""
-        seen = self.census.filter(pl.col("action") == action)["release"].drop_nulls()
+        seen = self.counts.filter(action=action)["release"].drop_nulls()
         return tuple(seen.unique(maintain_order=True))
 
     def describe(self) -> str:
@@ -88,88 +105,47 @@ class Scope:
         return " · ".join(part for part in parts if part)
 
 
-def all_of(*conditions: str | None) -> str:
-    # The line break ends a `--` comment in a user's condition.
-    bracketed = (f"({c}\n)" if "--" in c else f"({c})" for c in conditions if c)
-    return " AND ".join(bracketed) or "true"
-
-
-def between(since: datetime | None, until: datetime | None) -> str:
-    return all_of(
-        f"started_at >= {literal(since)}" if since else None,
-        f"started_at < {literal(until)}" if until else None,
-    )
-
-
 def resolve(source: Source, selection: Selection) -> Scope:
-    now = datetime.now(UTC)
+    reader, now = source.reader, datetime.now(UTC)
     run = selection.load_run and trusted_run(source, selection.load_run, selection.action).name
     environment = selection.environment or (None if run else source.budgets().environment)
-    filters = all_of(
-        f"load_run = {literal(run)}" if run else "load_run IS NULL",
-        selection.action and f"action = {literal(selection.action)}",
-        _environment_filter(environment),
-        checked_condition(source, selection.where, "--where"),
-    )
-    release = selection.release
-    if release:
-        release, release_filter = _release(source, release, filters, now)
-        filters = all_of(filters, release_filter)
-    since, until = _window(source, selection, filters, now)
-    census = take_census(source, all_of(filters, between(since, until)))
+    chosen = Filter().where(load_run=run or None)
+    if selection.action:
+        chosen = chosen.where(action=selection.action)
+    if environment not in (None, "all"):
+        chosen = chosen.where(environment=None if environment == "none" else environment)
+    if selection.where:
+        chosen = chosen.where(reader.checked(selection.where, "--where"))
+    if release := selection.release:
+        release, is_of_release = _release(reader, release, chosen, now)
+        chosen = chosen.where(is_of_release)
+    chosen = chosen.between(*_window(source, selection, chosen, now))
+    counts = reader.counts(chosen)
     notes: list[str] = []
     if environment is None:
-        census, one_each, notes = _one_environment_each(census)
-        filters = all_of(filters, one_each)
-        if len(environments := census["environment"].unique()) == 1:
+        counts, one_each, notes = _one_environment_each(counts)
+        chosen = chosen.where(one_each)
+        if len(environments := counts["environment"].unique()) == 1:
             environment = environments[0]
     staleness = None
-    if census.is_empty():
-        notes.append(_where_the_data_is(source, filters))
-    elif (age := now - max(census["last"])) > _OLD:
+    if counts.is_empty():
+        notes.append(_where_the_data_is(source, chosen))
+    elif (age := now - max(counts["last"])) > _OLD:
         staleness = f"This data is old: its newest request began {show_age(age)} ago."
-    return Scope(since, until, release, environment, filters, census, tuple(notes), staleness, run)
+    return Scope(chosen, counts, release, environment, tuple(notes), staleness, run)
 
 
-def checked_condition(source: Source, condition: str | None, origin: str) -> str | None:
-    if condition:
-        try:
-            source.frame(f"SELECT 1 FROM requests WHERE {condition}\nLIMIT 0")
-        except QueryError as error:
-            raise TailgateError(f"{origin} is no condition on `requests`: {error}") from error
-    return condition
-
-
-def take_census(source: Source, condition: str) -> pl.DataFrame:
-    return source.frame(f"""
-        SELECT action, service, environment, release, count(*) AS requests,
-            bool_or(simulated) AS simulated, min(started_at) AS first, max(started_at) AS last
-        FROM _request_rows WHERE {condition} GROUP BY ALL ORDER BY first, action
-    """)
-
-
-def _environment_filter(environment: str | None) -> str | None:
-    if environment in (None, "all"):
-        return None
-    return (
-        "environment IS NULL" if environment == "none" else f"environment = {literal(environment)}"
-    )
-
-
-def _release(source: Source, name: str, filters: str, now: datetime) -> tuple[str, str]:
-    """The release's name and filter. `latest` is each service's last to appear."""
-    known = source.frame(f"""
-        SELECT service, release, min(started_at) AS first, bool_or({filters}) AS selected
-        FROM _request_rows WHERE release IS NOT NULL GROUP BY ALL ORDER BY first, release
-    """)
+def _release(reader: Reader, name: str, chosen: Filter, now: datetime) -> tuple[str, Condition]:
+    """The release's name and condition. `latest` is each service's last to appear."""
+    known = reader.releases(chosen)
     names = known["release"].unique(maintain_order=True)
     if name in names:
-        return name, f"release = {literal(name)}"
-    latest = known.filter("selected", pl.col("first") <= now).unique("service", keep="last")
+        return name, equal(release=name)
+    latest = known.filter("chosen", pl.col("first") <= now).unique("service", keep="last")
     if name == "latest" and len(latest):
         pairs = latest.sort("first").select("service", "release").rows()
-        matches = (f"(service = {literal(s)} AND release = {literal(r)})" for s, r in pairs)
-        return listed(dict.fromkeys(release for _, release in pairs)), " OR ".join(matches)
+        any_pair = any_of(*(equal(service=service, release=release) for service, release in pairs))
+        return listed(dict.fromkeys(release for _, release in pairs)), any_pair
     if names.is_empty():
         raise TailgateError(
             f"there is no release {name!r}: no request names one; set it with "
@@ -179,7 +155,7 @@ def _release(source: Source, name: str, filters: str, now: datetime) -> tuple[st
 
 
 def _window(
-    source: Source, selection: Selection, filters: str, now: datetime
+    source: Source, selection: Selection, chosen: Filter, now: datetime
 ) -> tuple[datetime | None, datetime | None]:
     since = parse_moment(selection.since, now) if selection.since else None
     until = parse_moment(selection.until, now) if selection.until else None
@@ -194,25 +170,22 @@ def _window(
         )
     if since or is_whole:
         return since, until
-    end = until or (None if selection.ends_now else _newest(source, filters, now)) or now
+    end = until or now
+    if not (until or selection.ends_now):
+        newest = source.reader.requests(
+            chosen.between(None, now), "started_at", order_by=["-started_at"], limit=1
+        )
+        end = newest.item() + _TICK if len(newest) else now
     length = selection.last or timedelta(milliseconds=source.budgets().window_ms)
     since = end - min(length, end - datetime(1900, 1, 1, tzinfo=UTC))
     return since, until if selection.until else end
 
 
-def _newest(source: Source, filters: str, now: datetime) -> datetime | None:
-    newest = source.frame(
-        f"SELECT started_at FROM _request_rows WHERE {all_of(filters, between(None, now))} "
-        "ORDER BY started_at DESC LIMIT 1"
-    )
-    return newest.item() + _TICK if len(newest) else None
-
-
-def _one_environment_each(census: pl.DataFrame) -> tuple[pl.DataFrame, str | None, list[str]]:
+def _one_environment_each(counts: pl.DataFrame) -> tuple[pl.DataFrame, Condition | None, list[str]]:
     """An action that runs in several environments is taken in production, or else its busiest."""
-    mixed = census.filter(pl.col("environment").n_unique().over("action") > 1)
+    mixed = counts.filter(pl.col("environment").n_unique().over("action") > 1)
     if mixed.is_empty():
-        return census, None, []
+        return counts, None, []
     is_production = pl.col("environment").str.to_lowercase().is_in(_PRODUCTION).fill_null(False)
     ranked = (
         mixed.group_by("action", "environment")
@@ -221,29 +194,26 @@ def _one_environment_each(census: pl.DataFrame) -> tuple[pl.DataFrame, str | Non
     )
     left_out = ranked.filter(~pl.col("action").is_first_distinct()).select("action", "environment")
     kept = ranked.filter(pl.col("action").is_first_distinct())
-    excluded = " OR ".join(
-        f"(action = {literal(action)} AND environment IS NOT DISTINCT FROM {literal(environment)})"
-        for action, environment in left_out.rows()
-    )
+    excluded = any_of(*(equal(**row) for row in left_out.rows(named=True)))
     note = (
         f"Environments are not pooled: {listed(kept['action'])} judged in "
         f"{listed(kept['environment'].unique().sort())}, leaving out "
         f"{listed(left_out['environment'].unique().sort())}. Choose with --environment."
     )
-    census = census.join(
+    counts = counts.join(
         left_out, on=left_out.columns, how="anti", nulls_equal=True, maintain_order="left"
     )
-    return census, f"NOT ({excluded})", [note]
+    return counts, unless(excluded), [note]
 
 
-def _where_the_data_is(source: Source, filters: str) -> str:
-    if len(matching := take_census(source, filters)):
+def _where_the_data_is(source: Source, chosen: Filter) -> str:
+    if len(matching := source.reader.counts(chosen.between(None, None))):
         return (
             f"No requests in this window. The data runs from "
             f"{show_range(min(matching['first']), max(matching['last']))}; "
             "use --since all, or name a window there."
         )
-    if len(stored := take_census(source, "load_run IS NULL")):
+    if len(stored := source.reader.counts(REAL_TRAFFIC)):
         return (
             f"No request matches the filters. Actions: {listed(stored['action'].unique().sort())}. "
             f"Environments: {listed(stored['environment'].unique().sort())}."

@@ -1,15 +1,15 @@
 """A store to read, with the budgets that apply to it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from pathlib import Path
 
-import polars as pl
-import pyarrow as pa
-
-from tailgate_budgets import Budgets
-from tailgate_sql.query.client import Client
-from tailgate_sql.query.sandbox import Query
+from tailgate_analysis.text import counted
+from tailgate_budgets import Budgets, BudgetsFile
+from tailgate_sql.files import Presence, store_path
+from tailgate_sql.query import Client, FileClient, RemoteClient
+from tailgate_sql.read import Reader
 
 
 @dataclass(frozen=True)
@@ -17,27 +17,38 @@ class Source:
     client: Client
     budgets: Callable[[], Budgets]
 
-    def frame(self, sql: str) -> pl.DataFrame:
-        return as_frame(self.client.run(Query(sql)))
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.client)
 
 
-def as_frame(table: pa.Table) -> pl.DataFrame:
-    """SQL allows repeated column names and intervals; Polars takes neither as they come."""
-    names: list[str] = []
-    for name in table.column_names:
-        candidates = (f"{name}_{n}" if n else name for n in range(len(names) + 1))
-        names.append(next(candidate for candidate in candidates if candidate not in names))
-    columns = [_as_duration(c) if pa.types.is_interval(c.type) else c for c in table.columns]
-    return cast(pl.DataFrame, pl.from_arrow(pa.table(columns, names)))
+def open_source(
+    db: Path | str | None, url: str | None, token: str | None, budgets: Path | str | Budgets | None
+) -> Source:
+    client: Client
+    if url:
+        client = RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
+    else:
+        client = FileClient(store_path(db))
+    if isinstance(budgets, Budgets):
+        return Source(client, lambda: budgets)
+    return Source(client, BudgetsFile(budgets).current)
 
 
-def _as_duration(intervals: pa.ChunkedArray) -> pa.Array:
-    return pa.array(
-        [
-            None
-            if gap is None
-            else (gap.months * 30 + gap.days) * 86_400 * 10**6 + gap.nanoseconds // 1000
-            for gap in intervals.to_pylist()
-        ],
-        pa.duration("us"),
-    )
+def store_notes(source: Source) -> list[str]:
+    """What qualifies every figure from this store."""
+    budgets, (rules, rebuilt) = source.budgets(), source.reader.rules()
+    notes = list(budgets.warnings)
+    if budgets.path and budgets.rules != rules:
+        notes.append(
+            f"The steps shown follow other rules than those in {budgets.path}; "
+            "run `tailgate rebuild` to apply these."
+        )
+    elif rebuilt < 1:
+        notes.append(
+            f"Steps are {rebuilt:.0%} rebuilt for new rules; a running server carries on, "
+            "or `tailgate rebuild` finishes it."
+        )
+    if dropped := source.reader.spans_dropped_by_senders():
+        notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
+    return notes

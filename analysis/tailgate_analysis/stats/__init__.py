@@ -1,1 +1,17 @@
 """Percentiles, intervals and change points. It takes arrays, and knows nothing of traces."""
+
+from tailgate_analysis.stats.arrays import Flags, Floats, Ints
+from tailgate_analysis.stats.backlog import backlog_grows
+from tailgate_analysis.stats.fits import median_fit
+from tailgate_analysis.stats.intervals import (
+    TAIL,
+    Estimate,
+    Z,
+    fewest_for,
+    mean_estimate,
+    percentile_estimate,
+    rate_estimate,
+)
+from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Distribution, percentile
+from tailgate_analysis.stats.sections import SECTIONS, section_sums, surplus_variance
+from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts, level_changes

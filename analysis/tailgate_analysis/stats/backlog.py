@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats
+from tailgate_analysis.stats.arrays import Floats
 
 _FEWEST = 12
 _MOST_RANKED = 2_000

@@ -9,16 +9,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
+import scipy
 
-from tailgate_analysis.selection.sample import Flags, Floats
+from tailgate_analysis.stats.arrays import Flags, Floats
 from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.stats.sections import SECTIONS, section_sums, surplus_variance
 
 TAIL = 0.025  # the chance left on each side
-Z = float(special.ndtri(1 - TAIL))
-SECTIONS = 12
+Z = NormalDist().inv_cdf(1 - TAIL)
 
 _FEWEST_SECTIONS = 4
 # A tail four times as wide has more episodes, so it shows correlation that the tail's own few hide.
@@ -46,7 +47,9 @@ class _Correlation:
     freedom: float  # the degrees of freedom behind that figure
 
     def effective_count(self, tail: float, samples: int = 1, unseen: float = 1) -> float:
-        student = (special.stdtrit(self.freedom * samples, tail) / special.ndtri(tail)) ** 2
+        student = (
+            scipy.special.stdtrit(self.freedom * samples, tail) / scipy.special.ndtri(tail)
+        ) ** 2
         return max(self.most / max(self.inflation * unseen * float(student), 1), 1)
 
 
@@ -75,8 +78,8 @@ def percentile_estimate(
     episodes = correlation.most * (1 - share) / max(correlation.inflation - 1, 1e-9)
     below = correlation.effective_count(tail, samples)
     above = correlation.effective_count(tail, samples, 1 + _UNSEEN_EPISODES / episodes)
-    low = special.betaincinv(below * share, below * (1 - share) + 1, tail)
-    high = special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
+    low = scipy.special.betaincinv(below * share, below * (1 - share) + 1, tail)
+    high = scipy.special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
     return Estimate(
         value,
         distribution.quantile(low) if correlation.most >= fewest_for(1 - share, tail) else None,
@@ -96,8 +99,8 @@ def rate_estimate(happened: Flags, weights: Floats | None, levels: Sequence[int]
     rate = float(np.average(happened, weights=weights))
     size = _correlation(happened, weights, levels).effective_count(TAIL)
     hits, misses = size * rate, size * (1 - rate)
-    low = float(special.betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
-    high = float(special.betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
+    low = float(scipy.special.betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
+    high = float(scipy.special.betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
     return Estimate(rate, low, high, len(happened), size)
 
 
@@ -147,7 +150,7 @@ def _lowest_mean(mean: float, spread: float, size: float) -> float:
     kept = size / (size + 1)
     centre, variance = kept * mean, kept * (spread + mean**2 / (size + 1)) / (size + 2)
     strength = centre * (1 - centre) / variance - 1
-    fitted = special.betaincinv(centre * strength, (1 - centre) * strength, TAIL)
+    fitted = scipy.special.betaincinv(centre * strength, (1 - centre) * strength, TAIL)
     return float(min(fitted, mean * TAIL ** (1 / size)))  # the latter is exact for equal values
 
 
@@ -167,15 +170,9 @@ def _correlation(
         sections = max(round(SECTIONS * (last - first) / count), _FEWEST_SECTIONS)
         if last - first < 2 * sections:
             continue
-        starts = np.arange(sections) * (last - first) // sections
-        hits = np.add.reduceat(counted[first:last], starts, dtype=float)
-        sizes = (
-            np.diff(starts, append=last - first)
-            if weights is None
-            else np.add.reduceat(weights[first:last], starts)
-        )
-        surplus = hits - sizes * hits.sum() / sizes.sum()
-        variances.append(np.square(surplus).sum() / total**2 * sections / (sections - 1))
+        each = np.broadcast_to(1.0, count) if weights is None else weights
+        hits, sizes = (section_sums(series[first:last], sections) for series in (counted, each))
+        variances.append(surplus_variance(hits, sizes) / total**2)
         freedoms.append(sections - 1)
     if not (variance := sum(variances)) > 1e-30:
         return _Correlation(most, 0, SECTIONS)

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats
+from tailgate_analysis.stats.arrays import Floats
+
+HEADLINE_PERCENTILES = (50.0, 95.0, 99.0)
 
 _ROUNDING = 1e-12  # 0.95 * 100 must be rank 95, though in floating point it is a little more
 

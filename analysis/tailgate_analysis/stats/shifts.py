@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 import numpy as np
-from scipy import special
+import scipy
 
-from tailgate_analysis.selection.sample import Floats, Ints
+from tailgate_analysis.stats.arrays import Floats, Ints
 
 _SMALLEST_BLOCK = 10
 _MOST_BLOCKS = 500
@@ -97,7 +97,7 @@ def _strongest(blocks: Floats, tail: float) -> tuple[int, list[tuple[int, int]],
     step_z, jump = _evidence(scores, inside.astype(float))
     trend_z, _ = _evidence(scores, np.broadcast_to(position.astype(float), scores.shape))
     signal = int(np.maximum(step_z, trend_z).argmax())
-    if max(step_z[signal], trend_z[signal]) < -special.stdtrit(length - 3, tail):
+    if max(step_z[signal], trend_z[signal]) < -scipy.special.stdtrit(length - 3, tail):
         return None
     leeway = min(12 / max(jump[signal], 1e-9) ** 2, length / 10)  # 95% of onsets fall within this
     if ramp := _ramp(blocks[signal]):
@@ -119,7 +119,9 @@ def _normal_scores(blocks: Floats) -> Floats:
     shuffle = np.random.default_rng(0).permutation(length)
     order = shuffle[np.argsort(blocks[:, shuffle], axis=1, kind="stable")]
     scores = np.empty(blocks.shape)
-    np.put_along_axis(scores, order, special.ndtri((np.arange(length) + 0.5) / length), axis=1)
+    np.put_along_axis(
+        scores, order, scipy.special.ndtri((np.arange(length) + 0.5) / length), axis=1
+    )
     return scores
 
 
@@ -197,3 +199,8 @@ def _exact_row(values: Floats, start: int, edge: int, end: int, reach: int) -> i
     low, high = max(edge - reach, (start + edge + 1) // 2), min(edge + reach, (edge + end) // 2)
     evidence = np.where(values[low:high] > cuts[best], above[best], below[best])
     return int(low + np.concatenate([[0], evidence.cumsum()]).argmin())
+
+
+def level_changes(shifts: Sequence[Shift]) -> list[int]:
+    """The rows at which they begin and end, which an interval must not take for noise."""
+    return [row for shift in shifts for row in (shift.first, shift.last)]

@@ -1,4 +1,7 @@
-"""CSV in which text stays text when a spreadsheet opens it."""
+"""Results as JSON, and as CSV in which text stays text when a spreadsheet opens it."""
+
+from datetime import timedelta
+from decimal import Decimal
 
 import orjson
 import polars as pl
@@ -35,3 +38,23 @@ def _as_cells(column: pl.Series) -> pl.Series:
 
 def _defused(texts: pl.Series) -> pl.Series:
     return texts.str.replace(_FORMULA, "'${1}")
+
+
+def as_json(value: object) -> bytes:
+    return orjson.dumps(value, _plain, orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def json_rows(frame: pl.DataFrame) -> bytes:
+    """An array with one object on each line."""
+    rows = (orjson.dumps(row, _plain) for row in frame.iter_rows(named=True))
+    return b"[" + b",\n".join(rows) + b"]\n"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, Decimal):  # DuckDB's sums of integers arrive as these
+        return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    return str(value)

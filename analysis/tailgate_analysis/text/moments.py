@@ -28,10 +28,6 @@ def parse_moment(typed: str | datetime, now: datetime) -> datetime | None:
         ) from None
 
 
-def moment_at(epoch_us: SupportsInt) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(epoch_us))
-
-
 def show_moment(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -48,3 +44,7 @@ def show_age(age: timedelta) -> str:
     if age > timedelta(days=2):
         return f"{age.days} days"
     return format_ms(age.total_seconds() * 1000)
+
+
+def moment_at(epoch_us: SupportsInt) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(epoch_us))

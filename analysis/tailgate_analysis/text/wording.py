@@ -1,12 +1,14 @@
 """Small pieces of the sentences that analysis writes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from tailgate.durations import format_ms
 from tailgate_budgets import Budget
 
 _MOST_LISTED = 12
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 
 
 def show_value(value: float | None, unit: str = "ms") -> str:
@@ -19,6 +21,23 @@ def show_value(value: float | None, unit: str = "ms") -> str:
 
 def show_change(ms: float) -> str:
     return ("+" if ms >= 0 else "−") + format_ms(abs(ms))
+
+
+def show_interval(
+    low: float | None, high: float | None, show: Callable[[float], str] = format_ms
+) -> str:
+    """An end is None while too few requests leave it unbounded."""
+    if low is None:
+        return "unbounded" if high is None else f"up to {show(high)}"
+    return f"{show(low)} or more" if high is None else f"{show(low)} to {show(high)}"
+
+
+def show_cost(cost: float | None, currency: str | None) -> str:
+    if cost is None:
+        return "–"
+    digits = max(2, 2 - math.floor(math.log10(cost))) if 0 < cost < 1 else 2
+    amount = f"{cost:,.{min(digits, 8)}f}"
+    return _SIGNS[currency] + amount if currency in _SIGNS else f"{amount} {currency or ''}".strip()
 
 
 def counted(number: float, noun: str) -> str:
@@ -45,3 +64,9 @@ def nearest_name(name: str, known: Iterable[str]) -> str | None:
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     best = close or containing or get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
     return by_lower_case[best[0]] if best else None
+
+
+def rounded_up(value: float) -> float:
+    """To two significant figures."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return round(math.ceil(round(value / unit, 9)) * unit, 6)

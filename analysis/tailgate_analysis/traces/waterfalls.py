@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tailgate import attributes as names
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Source
 from tailgate_budgets import TailgateError
+from tailgate_sql.read import Filter
 
 Interval = tuple[float, float]
 
@@ -57,21 +58,13 @@ def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Wate
     if not re.fullmatch(r"[0-9a-f]{1,32}", trace_id):
         raise TailgateError(f"{trace_id[:40]!r} is no trace id; one has up to 32 hex digits")
     high, low = divmod(int(trace_id, 16), 2**64)
-    in_trace = f"_trace_hi = {high} AND _trace_lo = {low}"
-    requests = source.frame(
-        f"SELECT COLUMNS('^[^_]'), _batch FROM _request_rows WHERE {in_trace} "
-        "ORDER BY duration_ms DESC"
-    ).rows(named=True)
+    in_trace = Filter().where(trace_hi=high, trace=low)
+    requests = source.reader.requests(in_trace, order_by=["-duration"], batch="batch").to_dicts()
     request = next((row for row in requests if span_id in (None, row["span_id"])), None)
     if request is None:
         raise TailgateError(f"no request is stored for the trace {trace_id}; check the id")
-    # A trace's rows share a batch, and naming it spares a scan of every span.
-    batch = request.pop("_batch")
-    rows = "SELECT *, epoch_us(started_at) * 1000 + _start_extra_ns AS _start_ns FROM {} WHERE {}"
-    spans, phases = (
-        source.frame(rows.format(view, f"_batch >= {batch} AND {in_trace}")).rows(named=True)
-        for view in ("_span_rows", "_phase_rows")
-    )
+    frames = source.reader.trace(high, low, request.pop("batch"))
+    spans, phases = (frame.rows(named=True) for frame in frames)
     return Waterfall(request, _bars(request["span_id"], spans, phases))
 
 

@@ -6,10 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_analysis.verdicts.judging import Status, judge
+from tailgate_analysis.selection import MOST_IN_DETAIL, Selection, Source, Traffic
+from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.verdicts.statuses import judge_exactly, statuses_of
 from tailgate_budgets import parse
 
 Period = tuple[datetime, datetime]
@@ -20,7 +19,7 @@ _TICK = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
-class Tried:
+class DryRunLine:
     """One budget's verdict over the window, and in each stretch."""
 
     now: Status
@@ -35,7 +34,7 @@ class Tried:
         return sum(status.verdict != "no_data" for status in self.stretches)
 
 
-class Trial:
+class DryRun:
     """The stretches are the windows before this one, or its own parts if nothing is older."""
 
     def __init__(self, source: Source, selection: Selection, text: str) -> None:
@@ -43,19 +42,23 @@ class Trial:
         source = Source(source.client, lambda: budgets)
         self.traffic = Traffic(source, replace(selection, at_most=MOST_IN_DETAIL))
         self._past, self.stretches = _earlier_windows(self.traffic) or _own_parts(self.traffic)
-        self.looks_back = self._past is not self.traffic
+        self.uses_earlier_windows = self._past is not self.traffic
         self.actions = list(dict.fromkeys(line.action for line in self.traffic.budgets.lines))
-        self._tried: dict[str, list[Tried]] = {}
+        self._tried: dict[str, list[DryRunLine]] = {}
 
-    def of(self, action: str) -> list[Tried]:
+    def of(self, action: str) -> list[DryRunLine]:
         if action not in self._tried:
             sample = self._past.sample(action)
             edges = np.array([[end.timestamp() * 1e6 for end in each] for each in self.stretches])
             rows = np.searchsorted(sample.started_us, edges.round())
-            parts = [sample[first:last] for first, last in rows]
+            reader, whole = self._past.reader, self._past.filter(action)
+            parts = [
+                (sample[first:last], reader, whole.between(*stretch))
+                for (first, last), stretch in zip(rows, self.stretches, strict=True)
+            ]
             self._tried[action] = [
-                Tried(now, [judge(now.budget, part) for part in parts])
-                for now in self.traffic.statuses(action)
+                DryRunLine(now, [judge_exactly(now.budget, *part) for part in parts])
+                for now in statuses_of(self.traffic, action)
             ]
             self.traffic.forget_samples()
             self._past.forget_samples()
@@ -68,23 +71,19 @@ class Trial:
         return sum("breach" in v for v in verdicts), sum(v != {"no_data"} for v in verdicts)
 
     @property
-    def is_thinned(self) -> bool:
+    def is_sampled(self) -> bool:
         """Whether some action is judged on a part of its requests."""
-        censuses = (traffic.scope.census for traffic in (self.traffic, self._past))
-        return any(
-            census.filter(action=action)["requests"].sum() > MOST_IN_DETAIL
-            for census in censuses
-            for action in self._tried
-        )
+        both = (self.traffic, self._past)
+        return any(traffic.sampled(action).is_sample for traffic in both for action in self._tried)
 
-    def flattered_by(self, origin: Period | None) -> tuple[bool, bool]:
+    def overlaps(self, origin: Period | None) -> tuple[bool, bool]:
         """Whether the window, and the stretches, overlap the traffic that a proposal came from."""
 
-        def overlaps(traffic: Traffic) -> bool:
+        def overlap(traffic: Traffic) -> bool:
             extent = traffic.scope.extent
             return bool(origin and extent and extent[0] <= origin[1] and origin[0] <= extent[1])
 
-        return overlaps(self.traffic), overlaps(self._past)
+        return overlap(self.traffic), overlap(self._past)
 
 
 def _earlier_windows(traffic: Traffic) -> tuple[Traffic, list[Period]] | None:
@@ -101,7 +100,7 @@ def _earlier_windows(traffic: Traffic) -> tuple[Traffic, list[Period]] | None:
 def _own_parts(traffic: Traffic) -> tuple[Traffic, list[Period]]:
     if not (extent := traffic.scope.extent):
         return traffic, []
-    busiest = traffic.count(traffic.action_names[0])
+    busiest = traffic.scope.of(traffic.action_names[0]).requests
     count = min(max(busiest // _REQUESTS_PER_STRETCH, 1), _MOST_STRETCHES)
     length = extent[1] + _TICK - extent[0]
     return traffic, list(pairwise(extent[0] + length * n / count for n in range(count + 1)))

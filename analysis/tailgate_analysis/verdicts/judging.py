@@ -3,23 +3,31 @@
 import math
 from bisect import bisect
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Flags, Floats, Sample
-from tailgate_analysis.stats.intervals import (
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.stats import (
     TAIL,
+    Distribution,
     Estimate,
+    Flags,
+    Floats,
+    Shift,
+    Signal,
     Z,
+    find_shifts,
+    level_changes,
     mean_estimate,
     percentile_estimate,
     rate_estimate,
 )
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts
+from tailgate_analysis.text import show_interval, show_value
 from tailgate_analysis.verdicts.steadiness import unsteady
 from tailgate_budgets import Budget
+from tailgate_budgets.model import MAX
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
 
@@ -44,6 +52,12 @@ class Status:
 
     def noting(self, note: str | None) -> "Status":
         return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
+
+    @property
+    def interval(self) -> str:
+        if self.observed is None:
+            return "–"
+        return show_interval(self.low, self.high, partial(show_value, unit=self.budget.unit))
 
     def as_row(self) -> dict[str, Any]:
         return vars(self.budget) | {
@@ -77,7 +91,10 @@ def judge(budget: Budget, sample: Sample) -> Status:
     if budget.step == "prefill":
         status = replace(status, estimate=sample.prefill_is_estimate)
     if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
-        return _without_credit_for_failures(status, values, ran, sample)
+        status = _without_credit_for_failures(status, values, ran, sample)
+    if status.verdict == "ok" and budget.percentile == MAX and sample.filter.is_sample:
+        unsure = replace(status, verdict="unclear", high=None)
+        return unsure.noting("This is a sample, which may lack the slowest request.")
     return status
 
 
@@ -91,8 +108,7 @@ def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Stat
         return Status(budget), []
     percent = budget.percentile
     shifts = find_shifts([Signal(distribution.values, percent)])
-    # A change of level within the window is not noise, and must not widen the interval.
-    levels = [edge for shift in shifts for edge in (shift.first, shift.last)]
+    levels = level_changes(shifts)
     if budget.is_floor:
         return _floor_status(budget, distribution, levels), shifts
     if percent is None:
@@ -162,13 +178,13 @@ def round_request_count(count: float) -> int:
 def _without_credit_for_failures(
     status: Status, values: Floats, ran: Flags, sample: Sample
 ) -> Status:
-    doubted = replace(status, verdict="unclear")
+    unsure = replace(status, verdict="unclear")
     if mostly_failed(sample, ran):
-        doubted = replace(doubted, looks_within=False, more_requests=None)
-        return doubted.noting("Most requests did not succeed, so their speed proves nothing.")
+        unsure = replace(unsure, looks_within=False, more_requests=None)
+        return unsure.noting("Most requests did not succeed, so their speed proves nothing.")
     alone, _ = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
     if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
         return status
-    doubted = replace(doubted, looks_within=alone.looks_within, more_requests=alone.more_requests)
+    unsure = replace(unsure, looks_within=alone.looks_within, more_requests=alone.more_requests)
     outcome = "breach it" if alone.verdict == "breach" else "do not settle it"
-    return doubted.noting(f"Successful requests alone {outcome}.")
+    return unsure.noting(f"Successful requests alone {outcome}.")

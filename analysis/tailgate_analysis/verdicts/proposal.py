@@ -1,11 +1,9 @@
 """Proposes budgets from observed traffic."""
 
-import math
-
 from tailgate.durations import format_ms
-from tailgate_analysis.selection.sample import Floats, Sample
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.percentiles import Distribution
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import Distribution, Floats
+from tailgate_analysis.text import rounded_up
 from tailgate_budgets import Budget, TailgateError, render
 
 HEADROOM = 0.2
@@ -14,6 +12,7 @@ _MOST_ACTIONS = 50
 _MOST_REQUESTS = 200_000
 _MOST_STEPS = 12
 _SMALLEST_STEP_SHARE = 0.002
+_SMALLEST_CEILING_MS = 1  # below this, noise rules
 _FEWEST_FOR_P99 = 1000
 _FEWEST_REQUESTS = 20
 
@@ -80,14 +79,7 @@ def _lines(action: str, sample: Sample, headroom: float) -> list[Budget]:
     for step, metric, percent, values in wanted:
         if len(distribution := Distribution(values, sample.weights)):
             observed = distribution.quantile(percent / 100)
-            target = _rounded_up(observed * (1 + headroom))
+            target = rounded_up(max(observed * (1 + headroom), _SMALLEST_CEILING_MS))
             lines.append(Budget(action, step, metric, percent, target, "ms", "file"))
     # A rare step can be slower than the action's p95, and the file's reader would warn of that.
     return [line for line in lines if line.step is None or line.target <= lines[0].target]
-
-
-def _rounded_up(ms: float) -> float:
-    """To two significant figures, and no less than a millisecond, below which noise rules."""
-    ms = max(ms, 1)
-    unit = 10.0 ** (math.floor(math.log10(ms)) - 1)
-    return round(math.ceil(round(ms / unit, 9)) * unit, 6)

@@ -1,14 +1,15 @@
-"""Ranks actions by how their budgets stand."""
+"""Ranks actions by their verdicts."""
 
 from dataclasses import dataclass
 
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted
 from tailgate_analysis.verdicts.judging import WORST_FIRST, Status, Verdict
+from tailgate_analysis.verdicts.statuses import statuses_of
 
 
 @dataclass(frozen=True)
-class Standing:
+class ActionStatus:
     action: str
     own: list[Status]
     steps: list[Status]
@@ -26,38 +27,41 @@ class Standing:
 
     @property
     def verdict(self) -> Verdict | None:
-        """As in the gate, a step's breach counts and its doubt does not. None without budgets."""
+        """As in the gate, of a step's verdicts only a breach counts. None without budgets."""
         deciding = self.own + self.steps_over if self.own else self.steps
         return min((status.verdict for status in deciding), key=WORST_FIRST.index, default=None)
 
 
-def standing(traffic: Traffic, action: str) -> Standing:
-    statuses = traffic.statuses(action)
-    return Standing(
+def action_status(traffic: Traffic, action: str) -> ActionStatus:
+    statuses = statuses_of(traffic, action)
+    return ActionStatus(
         action,
         [status for status in statuses if status.budget.step is None],
         [status for status in statuses if status.budget.step is not None],
     )
 
 
-def standings(traffic: Traffic) -> list[Standing]:
+def ranked_actions(traffic: Traffic) -> list[ActionStatus]:
     """Every action with a budget, worst first; then the others, busiest first."""
     names = dict.fromkeys([*traffic.action_names, *(line.action for line in traffic.budgets.lines)])
     chosen = (name for name in names if traffic.selection.action in (None, name))
-    return sorted((standing(traffic, name) for name in chosen), key=_rank)
+    return sorted((action_status(traffic, name) for name in chosen), key=_rank)
 
 
 def conclusion(traffic: Traffic) -> str:
-    return headline(standings(traffic)) if traffic.scope.requests else "No requests to show"
+    return headline(ranked_actions(traffic)) if traffic.scope.requests else "No requests to show"
 
 
-def headline(standings: list[Standing]) -> str:
-    judged = [standing.verdict for standing in standings if standing.verdict]
+def headline(ranked: list[ActionStatus]) -> str:
+    judged = [each.verdict for each in ranked if each.verdict]
     if not judged:
         return "Where the time goes"
-    floors = [standing.only_below_floor for standing in standings if standing.verdict == "breach"]
-    fault = "over budget" + " or below a quality floor" * any(floors)
-    fault = "below a quality floor" if all(floors) else fault
+    floors = [each.only_below_floor for each in ranked if each.verdict == "breach"]
+    fault = "over budget"
+    if all(floors):
+        fault = "below a quality floor"
+    elif any(floors):
+        fault = "over budget or below a quality floor"
     for verdict, one, many in (
         ("breach", f"is {fault}", f"are {fault}"),
         ("unclear", "cannot be judged yet", "cannot be judged yet"),
@@ -73,7 +77,7 @@ def headroom(status: Status) -> float | None:
     return None if status.observed is None else status.budget.room(status.observed)
 
 
-def _rank(ranked: Standing) -> tuple[int, float]:
+def _rank(ranked: ActionStatus) -> tuple[int, float]:
     if ranked.verdict is None:
         return len(WORST_FIRST), 0
     spare = (

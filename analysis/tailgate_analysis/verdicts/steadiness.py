@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from tailgate_analysis.selection.sample import Ints
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.stats.shifts import Shift
-from tailgate_analysis.text.moments import moment_at, show_moment
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.stats import Distribution, Ints, Shift
+from tailgate_analysis.text import counted, moment_at, show_moment, show_value
 
 _SMALLEST_CHANGE = 0.05
 _SMALLEST_CHANGE_MS = 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Flags, Ints
+from tailgate_analysis.stats import Flags, Ints
 
 
 def ranges(first: Ints, count: Ints) -> tuple[Ints, Ints]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats, Ints
-from tailgate_analysis.text.wording import counted, listed
+from tailgate_analysis.stats import Floats, Ints
+from tailgate_analysis.text import counted, listed
 from tailgate_analysis.whatif.levers import Lever
 from tailgate_analysis.whatif.queues import FEWEST_WAITERS, Queue, Queues
 from tailgate_analysis.whatif.replay import Edit, Replay

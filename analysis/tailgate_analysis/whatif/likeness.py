@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Flags, Floats
-from tailgate_analysis.text.wording import counted, listed
+from tailgate_analysis.stats import Flags, Floats
+from tailgate_analysis.text import counted, listed
 from tailgate_analysis.whatif.replay import Edit, Replay
 from tailgate_budgets import TailgateError
 

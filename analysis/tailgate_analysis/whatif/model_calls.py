@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Flags, Floats, Ints
+from tailgate_analysis.stats import Flags, Floats, Ints, median_fit
 from tailgate_analysis.whatif.arrays import last_of_each, nearest, outermost
 from tailgate_analysis.whatif.likeness import evenly
-from tailgate_analysis.whatif.replay import Edit, Replay
+from tailgate_analysis.whatif.replay import GENERATING, Edit, Replay
 from tailgate_budgets import TailgateError
 
 TOKEN_LEVERS = ("shorten-output", "max-tokens", "no-reasoning", "prefix-hit-rate")
 
-_GENERATING = ["chat", "text_completion", "generate_content", "llm"]
 _FEWEST_TO_FIT = 20
+_FIT_ROUNDS = 8
 _LEAST_SPREAD = 0.05
 
 
@@ -27,7 +27,7 @@ class ModelCalls:
         timed = np.zeros(replay.size, np.bool_)
         phases = outermost(parent, replay.is_step("prefill", "reasoning", "decode"))
         timed[parent[phases & replay.structure.holds]] = True
-        generates = pl.col("operation").is_in(_GENERATING) | (pl.col("output_tokens") > 0)
+        generates = pl.col("operation").is_in(GENERATING) | (pl.col("output_tokens") > 0)
         is_call = timed | replay.nodes.select(generates.fill_null(False)).to_series().to_numpy()
         is_call &= replay.of_action & (timed | ~replay.within(timed))
         around = nearest(parent, is_call)[parent[is_call & (parent >= 0)]]
@@ -80,7 +80,8 @@ class ModelCalls:
             varies = counts[rows].std(axis=0) > _LEAST_SPREAD * counts[rows].mean(axis=0)
             if len(rows) >= _FEWEST_TO_FIT and varies.any():
                 terms = np.column_stack([np.ones(len(rows)), counts[rows][:, varies]])
-                fitted = _median_fit(terms, ns[rows]).clip(0)
+                least = 0.01 * float(np.median(ns[rows]))
+                fitted = median_fit(terms, ns[rows], _FIT_ROUNDS, least).clip(0)
                 speed = ns[rows] / np.maximum(terms @ fitted, 1)
                 slopes[np.ix_(rows, varies)] = np.outer(speed, fitted[1:])
         return slopes
@@ -186,12 +187,3 @@ class ModelCalls:
         shown = np.full(len(replay.requests), np.nan)
         shown[replay.request[node[last]]] = first[last]
         return shown
-
-
-def _median_fit(terms: Floats, values: Floats) -> Floats:
-    """Least absolute deviations, by reweighting, so that a few stalls do not tilt it."""
-    weight, least = np.ones(len(values)), 0.01 * np.median(values)
-    for _ in range(8):
-        fitted = np.linalg.lstsq(terms * weight[:, None], values * weight)[0]
-        weight = 1 / np.sqrt(np.maximum(np.abs(values - terms @ fitted), least))
-    return np.asarray(fitted, np.float64)

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Ints
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.stats import Ints
+from tailgate_analysis.text import show_value
 from tailgate_analysis.whatif.arrays import outermost
 from tailgate_analysis.whatif.prediction import Study
 from tailgate_analysis.whatif.replay import REMAINDERS

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats, Sample
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.stats.percentiles import percentile as percentile_of
-from tailgate_analysis.text.wording import counted, listed, show_change, show_value
-from tailgate_analysis.verdicts.judging import Status, Verdict, judge
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import Floats
+from tailgate_analysis.stats import percentile as percentile_of
+from tailgate_analysis.text import counted, show_change, show_value
+from tailgate_analysis.verdicts import Status, Verdict, judge
 from tailgate_analysis.whatif import likeness, step_changes
 from tailgate_analysis.whatif.knock_on import QueueChange, Settled, caveats, settle
 from tailgate_analysis.whatif.levers import Lever
@@ -20,7 +20,7 @@ from tailgate_analysis.whatif.model_calls import TOKEN_LEVERS, ModelCalls
 from tailgate_analysis.whatif.queues import Queues, find_queues
 from tailgate_analysis.whatif.replay import Edit, Replay
 from tailgate_budgets import Budget, TailgateError
-from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
+from tailgate_budgets.model import MAX, main_percentile
 
 METRICS = ("duration", "ttft")
 
@@ -122,8 +122,7 @@ class Study:
     def __init__(self, traffic: Traffic, action: str) -> None:
         self.traffic, self.action = traffic, action
         self.replay, self.whole = Replay(traffic, action), traffic.sample(action)
-        own = traffic.budgets.of(action)
-        self.budgets = [line for line in own if line.step is None and line.metric in METRICS]
+        self.budgets = [line for line in traffic.budgets.own(action) if line.metric in METRICS]
 
     @cached_property
     def queues(self) -> Queues:
@@ -139,11 +138,9 @@ class Study:
             raise TailgateError(f"the metric {metric!r} cannot be predicted; use duration or ttft")
         if percentile is not None and not 1 <= percentile <= MAX:
             raise TailgateError(f"{percentile:g} is no percentile; write one like 95 or 99.9")
-        lines = [line for line in self.budgets if line.metric == metric]
-        usual = (line.percentile for line in lines if line.percentile != MAX)
-        percentile = percentile or next(usual, DEFAULT_PERCENTILE)
+        percentile = percentile or main_percentile(self.budgets, metric)
         unlimited = Budget(self.action, None, metric, percentile, math.inf, "ms", "file")
-        return next((line for line in lines if line.percentile == percentile), unlimited)
+        return self.traffic.budgets.line_at(self.action, metric, percentile) or unlimited
 
     def predict(
         self,
@@ -172,12 +169,12 @@ class Study:
         direct = self._outcome(settled.direct, streams)
         others = [
             line
-            for line in self.budgets * other_budgets
-            if line != budget and not np.isnan(before.metric(line.metric)).all()
+            for line in self.budgets
+            if other_budgets and line != budget and not np.isnan(before.metric(line.metric)).all()
         ]
         line, *more = (_line(b, whole, before, direct, after, settled) for b in [budget, *others])
         slower = "load" in names or bool((edit.factor > 1).any())
-        notes = caveats(self.queues, settled, slower) + self._doubts(line.after, bool(levers))
+        notes = caveats(self.queues, settled, slower) + self._warnings(line.after, bool(levers))
         assumptions += [change.words for change in settled.changes]
         if settled.changes and not self.replay.of_action.all():
             assumptions.append("Other actions in the queue keep their steps' recorded times.")
@@ -227,7 +224,7 @@ class Study:
         first = self.model_calls.streamed(times)[self.replay.judged] / 1e6
         return replace(outcome, ttft=np.fmin(_shown(outcome).ttft, first))
 
-    def _doubts(self, after: Status, changed: bool) -> list[str]:
+    def _warnings(self, after: Status, changed: bool) -> list[str]:
         notes = []
         if after.observed is not None and after.high is None:
             notes.append(
@@ -248,16 +245,6 @@ class Study:
         if replayed == total:
             return f"From a replay of {counted(total, 'request')}."
         return f"From a replay of {replayed:,} of the {total:,} requests, scaled to them all."
-
-
-def only_action(traffic: Traffic) -> str:
-    """The action that is selected, or the only one there is."""
-    names = traffic.action_names
-    if not names:
-        raise TailgateError(" ".join(traffic.scope.caveats))
-    if len(names) > 1:
-        raise TailgateError(f"name one action with --action; there are: {listed(names)}")
-    return names[0]
 
 
 def _shown(sample: Sample) -> Sample:
@@ -287,9 +274,9 @@ def _line(
         budget, replace(after, duration=after.duration * anchor, ttft=after.ttft * anchor)
     )
     misfit = max((change.misfit for change in settled.changes), default=0)
-    doubt = misfit * abs(_value(budget, after) - _value(budget, direct))
-    low = None if status.low is None else max(status.low - doubt, 0)
-    high = None if status.high is None else status.high + doubt
+    margin = misfit * abs(_value(budget, after) - _value(budget, direct))
+    low = None if status.low is None else max(status.low - margin, 0)
+    high = None if status.high is None else status.high + margin
     is_open = (low or 0) <= budget.target < (math.inf if high is None else high)
     verdict = "unclear" if is_open else status.verdict
     return Line(observed, replace(status, low=low, high=high, verdict=verdict))

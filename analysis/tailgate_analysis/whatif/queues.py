@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Flags, Floats, Ints
+from tailgate_analysis.stats import Flags, Floats, Ints
 from tailgate_analysis.whatif.arrays import Lookup, last_of_each
 from tailgate_analysis.whatif.replay import Replay
 

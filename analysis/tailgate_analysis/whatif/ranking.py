@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.stats.percentiles import percentile as percentile_of
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.stats import percentile as percentile_of
+from tailgate_analysis.text import show_value
 from tailgate_analysis.whatif.levers import Lever
 from tailgate_analysis.whatif.patterns import Pattern, patterns
 from tailgate_analysis.whatif.prediction import Line, Prediction, Study

@@ -6,14 +6,12 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.selection.sample import Ints
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.selection.source import Source
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.text.wording import listed
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.stats import Ints
+from tailgate_analysis.text import listed
 from tailgate_analysis.whatif.arrays import Lookup
 from tailgate_budgets import TailgateError
-from tailgate_sql.text import literal, literals
+from tailgate_sql.read import KEYS, Filter, Reader, any_of, known, matches, ran_step, within
 
 MOST_REQUESTS = 7_200
 MOST_SPANS = 90_000
@@ -21,20 +19,15 @@ MOST_SPANS_OF_A_REQUEST = 5_000
 STRETCHES = 24
 _MOST_COMPANIONS_EACH = 20
 
-TOKENS = {
-    "input_tokens": (names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-    "cached_tokens": (names.CACHED_TOKENS, "llm.token_count.prompt_details.cache_read"),
-    "output_tokens": (
-        names.OUTPUT_TOKENS,
-        "gen_ai.usage.completion_tokens",
-        "llm.token_count.completion",
-    ),
-    "reasoning_tokens": (names.REASONING_TOKENS, "llm.token_count.completion_details.reasoning"),
-}
-_MODEL = (names.REQUEST_MODEL, names.RESPONSE_MODEL, "llm.model_name")
-_OPERATION = (names.OPERATION, "openinference.span.kind")
+_REQUEST_COLUMNS = (
+    *(*KEYS, "action", "started_us", "duration_ms", "ttft_ms", *names.TOKEN_COUNTS, "model"),
+    *("model_calls", "cold_start", "cache_hit", "status", "weight"),
+)
+_SPAN_COLUMNS = (
+    *("trace_hi", "trace", "span", "parent", "request", "name", "step", "process", "start_ns"),
+    *("duration_ns", "kind", "follows", "cancelled", "failed", "lost", "has_depth"),
+)
 _SERVER, _PRODUCER, _CONSUMER = 2, 4, 5
-_HAS_DEPTH = f"contains(attributes, '\"{names.QUEUE_DEPTH}\"')"
 _ENOUGH_TO_NAME_QUEUES = 200
 
 
@@ -48,17 +41,16 @@ class Recording:
 
 def record(traffic: Traffic, action: str, most: int = MOST_REQUESTS) -> Recording:
     """Of many requests it takes unbroken stretches, because a queue needs every arrival."""
-    source = traffic.source
-    judged = all_of(traffic.scope.condition, traffic.action_filter(action))
-    wanted, count = _with_companions(traffic, action, judged, most)
+    reader, judged = traffic.reader, traffic.filter(action)
+    wanted, count = _with_companions(traffic, action, most)
     while True:
-        requests = _requests(source, judged, wanted, count, most)
-        spans = source.frame(f"SELECT count(*) FROM _spans WHERE {of_traces(requests)}").item()
+        requests = _requests(reader, judged, wanted, count, most)
+        spans = reader.count_spans(requests)
         if spans <= MOST_SPANS or most == 1:
             break
         most = max(int(min(most, len(requests)) * MOST_SPANS / spans * 0.95), 1)
     if 0 < spans <= MOST_SPANS:
-        recording = _plant(requests, _nodes(source, requests))
+        recording = _plant(requests, _nodes(reader, requests))
         if recording.requests["judged"].any():
             return recording
     raise TailgateError(
@@ -67,110 +59,60 @@ def record(traffic: Traffic, action: str, most: int = MOST_REQUESTS) -> Recordin
     )
 
 
-def of_traces(requests: pl.DataFrame) -> str:
-    """SQL that narrows `_spans` or `_phases` to the traces of these requests."""
-    bounds = requests.group_by("stretch").agg(low=pl.min("batch"), high=pl.max("batch"))
-    batches = " OR ".join(f"batch BETWEEN {low} AND {high}" for _, low, high in bounds.rows())
-    traces = ",".join(map(str, requests["trace"].unique()))
-    return all_of(
-        f"batch BETWEEN {min(bounds['low'])} AND {max(bounds['high'])}",
-        batches,
-        f"trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)",
-    )
-
-
-def _with_companions(traffic: Traffic, action: str, judged: str, most: int) -> tuple[str, int]:
-    """SQL for the judged requests and all others in their queues, and how many they are."""
-    count, has_depth, first, last = traffic.source.frame(f"""
-        SELECT count(*), count(queue_depth), min(started_at), max(started_at)
-        FROM _request_rows WHERE {judged}
-    """).row(0)
+def _with_companions(traffic: Traffic, action: str, most: int) -> tuple[Filter, int]:
+    """The judged requests and all others in their queues, and how many they are."""
+    reader, judged = traffic.reader, traffic.filter(action)
+    count, _, first, last = reader.counts(judged, by=()).row(0)
     if not count:
-        known = traffic.action_names
-        hint = f"there are: {listed(known)}" if known else " ".join(traffic.scope.caveats)
+        others = traffic.action_names
+        hint = f"there are: {listed(others)}" if others else " ".join(traffic.scope.caveats)
         raise TailgateError(f"there are no requests of {action!r} to replay; {hint}")
-    if steps := _queue_steps(traffic.source, judged, bool(has_depth)):
-        during = f"started_at BETWEEN {literal(first)} AND {literal(last)}"
-        both = all_of(during, f"({judged}) OR list_has_any(_step_ids, {steps})")
-        total = traffic.source.frame(f"SELECT count(*) FROM _request_rows WHERE {both}").item()
-        if total <= max(most, _MOST_COMPANIONS_EACH * count):
+    if steps := _queue_steps(reader, judged):
+        during = within("started_at", first, last)
+        both = Filter().where(during, any_of(judged.condition, ran_step(*steps)))
+        if (total := reader.count(both)) <= max(most, _MOST_COMPANIONS_EACH * count):
             return both, total
     return judged, count
 
 
-def _queue_steps(source: Source, judged: str, has_depth: bool) -> list[int]:
-    """The ids of the steps in which the judged requests wait."""
-    named = "false"
-    if has_depth:
-        some = source.frame(f"""
-            SELECT _batch AS batch, _trace_lo AS trace, 0 AS stretch FROM _request_rows
-            WHERE {judged} AND queue_depth IS NOT NULL
-            ORDER BY started_at DESC LIMIT {_ENOUGH_TO_NAME_QUEUES}
-        """)
-        named = f"step IN (SELECT step FROM _spans WHERE {of_traces(some)} AND {_HAS_DEPTH})"
-    return source.frame(f"""
-        SELECT step_id FROM _steps WHERE {named} OR step = 'queue' AND EXISTS (
-            FROM _request_rows WHERE {judged}
-            AND list_contains(_step_ids, (SELECT step_id FROM _steps WHERE step = 'queue'))
-        )
-    """)["step_id"].to_list()
+def _queue_steps(reader: Reader, judged: Filter) -> list[str]:
+    """The steps in which the judged requests wait."""
+    with_depth = judged.where(known("queue_depth"))
+    some = reader.requests(
+        with_depth, *KEYS, order_by=["-started_at"], limit=_ENOUGH_TO_NAME_QUEUES
+    )
+    steps = reader.queue_steps(some) if len(some) else []
+    if len(reader.requests(judged.where(ran_step("queue")), "span", limit=1)):
+        steps.append("queue")
+    return steps
 
 
-def _requests(source: Source, judged: str, wanted: str, count: int, most: int) -> pl.DataFrame:
-    starts = np.zeros(1, np.int64)
+def _requests(
+    reader: Reader, judged: Filter, wanted: Filter, count: int, most: int
+) -> pl.DataFrame:
     if count > most:
-        query = f"SELECT epoch_us(started_at) FROM _request_rows WHERE {wanted}"
-        times = np.sort(source.frame(query).to_series().to_numpy())
+        times = np.sort(reader.requests(wanted, "started_us").to_series().to_numpy())
         stretches = min(STRETCHES, most)
-        length = most // stretches
-        first = (2 * np.arange(stretches) + 1) * (len(times) - length) // (2 * stretches)
-        starts = times[first]
-        within = zip(starts, times[first + length - 1], strict=True)
-        any_stretch = " OR ".join(f"epoch_us(started_at) BETWEEN {a} AND {b}" for a, b in within)
-        wanted = all_of(wanted, any_stretch)
-    requests = source.frame(f"""
-        SELECT _batch AS batch, _trace_hi AS trace_hi, _trace_lo AS trace, _span_id AS span,
-            is_judged AS judged, action, epoch_us(started_at) AS started_us, duration_ms, ttft_ms,
-            {", ".join(TOKENS)}, model, model_calls, cold_start, cache_hit, status, weight
-        FROM (SELECT *, coalesce({judged}, false) AS is_judged FROM _request_rows WHERE {wanted})
-        ORDER BY started_us, span, trace LIMIT {most}
-    """)
-    stretch = np.searchsorted(starts, requests["started_us"].to_numpy(), "right")
-    return requests.with_columns(stretch=stretch)
+        wanted = wanted.in_runs(times, stretches, most // stretches)
+    requests = reader.requests(
+        wanted,
+        *_REQUEST_COLUMNS,
+        judged=matches(judged.condition),
+        order_by=["started_us", "span", "trace"],
+        limit=most,
+    )
+    starts = [first for first, _ in wanted.runs]
+    return requests.with_columns(stretch=np.searchsorted(starts, requests["started_us"], "right"))
 
 
-def _nodes(source: Source, requests: pl.DataFrame) -> pl.DataFrame:
-    keys = [key for group in (*TOKENS.values(), _MODEL, _OPERATION) for key in group]
-
-    def first_of(group: tuple[str, ...]) -> str:
-        return f"coalesce({', '.join(f'found[{keys.index(key) + 1}]' for key in group)})"
-
-    counts = (f"try_cast({first_of(group)} AS DOUBLE) AS {name}" for name, group in TOKENS.items())
-    start = "epoch_us(started_at) * 1000 + start_extra_ns"
-    spans = source.frame(f"""
-        SELECT trace_hi, trace_lo AS trace, span_id AS span,
-            coalesce(adopter_id, parent_id) AS above, name, step, resource_id AS process,
-            {start} + shift_ns AS start_ns, duration_ns, kind, follows, cancelled,
-            status = 2 AS failed, request_id != span_id AS is_inner, false AS is_phase,
-            contains(attributes, '"{names.RACE_LOSER}":true') AS lost,
-            {_HAS_DEPTH} AS has_depth,
-            {", ".join(counts)}, {first_of(_MODEL)} AS model,
-            lower({first_of(_OPERATION)}) AS operation
-        FROM (
-            SELECT *, CASE WHEN contains(attributes, '"gen_ai.') OR contains(attributes, '"llm.')
-                THEN json_extract_string(attributes, [{literals(f"/{key}" for key in keys)}])
-            END AS found
-            FROM _spans WHERE {of_traces(requests)}
-        )
-        ORDER BY start_ns, trace, span
-    """)
-    phases = source.frame(f"""
-        SELECT trace_hi, trace_lo AS trace, span_id AS above, step AS name, step, source,
-            {start} AS start_ns, duration_ns, true AS is_phase
-        FROM _phases WHERE {of_traces(requests)} ORDER BY start_ns, duration_ns, trace, above, step
-    """)
-    return pl.concat([spans, phases], how="diagonal").with_columns(
-        pl.col(pl.Boolean).fill_null(False), pl.col("kind").fill_null(0)
+def _nodes(reader: Reader, requests: pl.DataFrame) -> pl.DataFrame:
+    spans = reader.spans(requests, *_SPAN_COLUMNS, usage=True)
+    spans = spans.with_columns(is_inner=pl.col("request") != pl.col("span")).drop("request")
+    phases = reader.phases(requests).drop("critical_ms").with_columns(name="step", is_phase=True)
+    return (
+        pl.concat([spans, phases], how="diagonal")
+        .rename({"parent": "parent_span"})
+        .with_columns(pl.col(pl.Boolean).fill_null(False), pl.col("kind").fill_null(0))
     )
 
 
@@ -186,7 +128,7 @@ def _plant(requests: pl.DataFrame, nodes: pl.DataFrame) -> Recording:
     """Descends from each request's own span, so that a nested action gets a tree of its own."""
     roots = _rows_of(nodes, requests, "span")
     requests, roots = requests.filter(roots >= 0), roots[roots >= 0]
-    children = Lookup(_rows_of(nodes, nodes, "above"), len(nodes))
+    children = Lookup(_rows_of(nodes, nodes, "parent_span"), len(nodes))
     began = nodes["start_ns"].to_numpy()
     ended = began + nodes["duration_ns"].to_numpy()
     row, request, start, end = roots, np.arange(len(roots)), began[roots], ended[roots]
@@ -221,4 +163,4 @@ def _plant(requests: pl.DataFrame, nodes: pl.DataFrame) -> Recording:
         detached=~is_root
         & (pl.col("follows") | (kind == _CONSUMER) & (kind.gather(parent.clip(0)) == _PRODUCER)),
     )
-    return Recording(requests, tree.drop("above", "kind", "follows", "is_inner"))
+    return Recording(requests, tree.drop("parent_span", "kind", "follows", "is_inner"))

@@ -6,17 +6,19 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Flags, Floats, Ints, Sample
-from tailgate_analysis.selection.traffic import Traffic
-from tailgate_analysis.text.wording import listed, nearest_name
+from tailgate import attributes as names
+from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.stats import Flags, Floats, Ints
+from tailgate_analysis.text import listed, nearest_name
 from tailgate_analysis.whatif.arrays import nearest, outermost
-from tailgate_analysis.whatif.recording import MOST_REQUESTS, TOKENS, of_traces, record
+from tailgate_analysis.whatif.recording import MOST_REQUESTS, record
 from tailgate_analysis.whatif.schedule import Schedule
 from tailgate_analysis.whatif.structure import infer
 from tailgate_budgets import TailgateError
 
 # These steps are only the time that their spans spend around other work.
 REMAINDERS = ("other", "network", "outside_engine")
+GENERATING = ("chat", "text_completion", "generate_content", "llm")  # a model call's operations
 
 
 @dataclass
@@ -128,79 +130,18 @@ class Replay:
         ttft[np.isnan(self.sample.ttft)] = np.nan
         return replace(self.sample, duration=duration, ttft=ttft)
 
-    def calls(self, step: str, attributes: bool = False) -> pl.DataFrame:
-        """A row for each call of a step in the judged requests, by start.
-
-        `request` is a row of `sample`. `first_token_ms` counts from the call's start, `live` says
-        whether the request waited for it, and tokens and model are those of its model call.
-        """
-        place = np.full(len(self.requests), -1)
-        place[self.judged] = np.arange(len(self.judged))
-        node = self.entries(step)
-        node = node[place[self.request[node]] >= 0]
-        began = self.requests["started_us"].to_numpy()[self.request[node]]
-        calls = self.nodes[node].select(
-            *("name", "cancelled", "failed", "lost", "trace"),
-            span=self.nodes["span"].gather(nearest(self.parent, ~self.flag("is_phase"))[node]),
-            node=node,
-            parent=self.parent[node],
-            request=place[self.request[node]],
-            started_us=began + (self.start[node] // 1000).astype(np.int64),
-            duration_ms=self.length[node] / 1e6,
-            first_token_ms=pl.Series(self._first_tokens(node) / 1e6).fill_nan(None),
-            live=self.structure.live[node],
-        )
-        calls = calls.hstack(self.usage(node))
-        if attributes:
-            texts = self.traffic.source.frame(
-                "SELECT trace_lo AS trace, span_id AS span, attributes FROM _spans "
-                f"WHERE {of_traces(self.requests)}"
-            )
-            calls = calls.join(texts.unique(["trace", "span"]), ["trace", "span"], "left")
-        return calls.sort("started_us", "node")
-
-    def with_calls(self, node: Ints, duration_ms: Floats, at_start: bool = False) -> Sample:
-        """The judged requests once these calls take these times.
-
-        A call is stretched evenly; `at_start`, only its part before its first token is.
-        """
-        edit, wanted = self.unchanged(), np.asarray(duration_ms) * 1e6
-        call, inner = self._inside(node)
-        stretched = self.length[node]
-        if at_start:
-            head = np.fmin(self._first_tokens(node), stretched)
-            early = self.start[inner] < (self.start[node] + head)[call]
-            wanted, stretched = (wanted - stretched + head).clip(0), head
-            call, inner = call[early], inner[early]
-        edit.factor[inner] = (wanted / np.maximum(stretched, 1))[call]
-        edit.extra_ns[node] = np.where(stretched > 0, 0, wanted)
-        return self.outcome(self.run(edit))
-
     def flag(self, column: str) -> Flags:
         return self.nodes[column].to_numpy()
 
     def usage(self, node: Ints) -> pl.DataFrame:
         """Model and tokens from the nearest span that has them, or from a request's only call."""
         only_call = pl.when(pl.col("model_calls") == 1)
-        totals = self.requests.select(only_call.then(name) for name in (*TOKENS, "model"))
+        totals = self.requests.select(
+            only_call.then(name) for name in (*names.TOKEN_COUNTS, "model")
+        )
         columns = []
         for name in totals.columns:
             found = pl.Series(nearest(self.parent, self.nodes[name].is_not_null().to_numpy())[node])
             own = self.nodes[name].gather(found.set(found < 0, None))
             columns.append(own.fill_null(totals[name].gather(self.request[node]).cast(own.dtype)))
         return pl.DataFrame(columns)
-
-    def _inside(self, node: Ints) -> tuple[Ints, Ints]:
-        """Pairs of a place in `node` and a node at or below it."""
-        place = np.full(self.size, -1)
-        place[node] = np.arange(len(node))
-        above = nearest(self.parent, place >= 0)
-        inner = np.flatnonzero(above >= 0)
-        return place[above[inner]], inner
-
-    def _first_tokens(self, node: Ints) -> Floats:
-        call, inner = self._inside(node)
-        decodes = self.is_step("decode")[inner] & (inner != node[call])
-        first = np.full(len(node), np.nan)
-        np.fmin.at(first, call[decodes], self.start[inner[decodes]])
-        return np.asarray(first - self.start[node])

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Floats, Ints
+from tailgate_analysis.stats import Floats, Ints
 from tailgate_analysis.whatif.arrays import Lookup
 
 

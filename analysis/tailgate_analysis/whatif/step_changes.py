@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailgate_analysis.selection.sample import Flags, Ints
+from tailgate_analysis.stats import Flags, Ints
 from tailgate_analysis.whatif.arrays import Lookup, last_of_each
 from tailgate_analysis.whatif.replay import REMAINDERS, Edit, Replay
 from tailgate_analysis.whatif.schedule import Links

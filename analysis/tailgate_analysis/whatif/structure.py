@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection.sample import Flags, Floats, Ints
+from tailgate_analysis.stats import Flags, Floats, Ints
 from tailgate_analysis.whatif.arrays import last_of_each, nearest, ranges
 from tailgate_analysis.whatif.recording import Recording
 from tailgate_analysis.whatif.schedule import Links, Schedule

@@ -10,10 +10,10 @@ from tailgate_cli.output.terminal import say
 
 def backup(file: Annotated[Path, Argument(help="The new store to write.")], db: Db = None) -> None:
     """Copy the store as it is at one moment, even while a server is writing it."""
-    from tailgate_analysis.text.wording import counted
+    from tailgate_analysis.text import counted
     from tailgate_cli.writing import ServerWriter, open_writer
-    from tailgate_sql.files.opening import store_path
-    from tailgate_sql.store.backup import back_up
+    from tailgate_sql.files import store_path
+    from tailgate_sql.store import back_up
 
     path, target = store_path(db), file.expanduser().absolute()
     if not path.exists():

@@ -27,28 +27,26 @@ def compare(
     output: Output = None,
 ) -> None:
     """Say whether a release or a range is slower than another, in which step, and why."""
-    from tailgate_analysis.change import comparing
-    from tailgate_analysis.gate import sides as gate_sides
-    from tailgate_analysis.verdicts.notes import store_notes
+    from tailgate_analysis.change import compare, sides
+    from tailgate_analysis.gate import choose_sides
+    from tailgate_analysis.selection import store_notes
+    from tailgate_analysis.text import as_json
     from tailgate_cli import baselines
     from tailgate_cli.output.changes import comparison_blocks
-    from tailgate_cli.output.tables import as_json
     from tailgate_cli.output.verdicts import window_fields
 
     source = reading.connect().source
     with baselines.opened(baseline, source) as saved:
         if isinstance(saved, str):
-            before, after = comparing.sides(
-                source, reading.selection(), baseline, candidate or "latest"
-            )
+            before, after = sides(source, reading.selection(), baseline, candidate or "latest")
         else:
-            chosen = gate_sides.choose(source, reading.selection(), saved, candidate)
+            chosen = choose_sides(source, reading.selection(), saved, candidate)
             before, after = chosen.baseline, chosen.candidate
-        comparisons = comparing.compare(before, after, metric, percentile)
-        sides = {"baseline": window_fields(before), "candidate": window_fields(after)}
+        comparisons = compare(before, after, metric, percentile)
+        windows = {"baseline": window_fields(before), "candidate": window_fields(after)}
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":
-        deliver(as_json({"actions": comparisons} | sides), output)
+        deliver(as_json({"actions": comparisons} | windows), output)
         return
     windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]
     show([*windows, *comparison_blocks(comparisons)], markdown=format == "markdown", output=output)

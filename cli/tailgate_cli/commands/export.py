@@ -18,21 +18,21 @@ def export(
     ] = None,
 ) -> None:
     """Write the selected requests' whole traces, or else every span, as Parquet for `import`."""
-    from tailgate_analysis.selection.scope import Selection
-    from tailgate_analysis.text.wording import counted
+    from tailgate_analysis.selection import Selection
+    from tailgate_analysis.text import counted
     from tailgate_cli import exporting
-    from tailgate_sql.files.opening import store_path
+    from tailgate_sql.files import store_path
 
     if (path := file or output) is None or (file and output):
         raise TailgateError("name one file to write, as in `tailgate export traces.parquet`")
     exporting.check_destination(path, store_path(reading.db))
-    condition = None
+    chosen = None
     if reading.selection() != Selection():
         only_as_told = replace(
             reading, since=reading.since or "all", environment=reading.environment or "all"
         )
         scope = only_as_told.traffic().scope
         warn(*scope.caveats)
-        condition = scope.condition
-    count = exporting.export(reading.connect().source, condition, path)
+        chosen = scope.filter
+    count = exporting.export(reading.connect().source, chosen, path)
     (say if path.is_file() else warn)(f"Wrote {counted(count, 'span')} to {path}.")

@@ -20,9 +20,9 @@ def import_(
     format: Annotated[Literal["table", "json"], Option(help="How to show the summary.")] = "table",
 ) -> None:
     """Read trace files into the store. Their format is detected; repeats change nothing."""
+    from tailgate_analysis.text import as_json
     from tailgate_cli.importing import Import
-    from tailgate_cli.output.tables import as_json
-    from tailgate_sql.files.opening import store_path
+    from tailgate_sql.files import store_path
 
     run = Import(store_path(db), load(budgets), release)
     run.read_all(files)

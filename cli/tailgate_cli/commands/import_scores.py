@@ -16,9 +16,9 @@ def import_scores(
     format: Annotated[Literal["table", "json"], Option(help="How to show the summary.")] = "table",
 ) -> None:
     """Give quality scores to stored requests, by trace id. They replace earlier values."""
+    from tailgate_analysis.text import as_json
     from tailgate_cli import score_import
-    from tailgate_cli.output.tables import as_json
-    from tailgate_sql.files.opening import store_path
+    from tailgate_sql.files import store_path
 
     result = score_import.import_scores(file, store_path(db))
     if format == "json":

@@ -15,9 +15,10 @@ def init(
     stdout: Annotated[bool, Option("--print", help="Print it, and write no file.")] = False,
 ) -> None:
     """Propose a budgets file from observed traffic, with 20% headroom."""
-    from tailgate_analysis import Traffic, connect
-    from tailgate_analysis.text.wording import counted
-    from tailgate_analysis.verdicts.proposal import proposal_text, propose
+    from tailgate_analysis import connect
+    from tailgate_analysis.selection import Traffic
+    from tailgate_analysis.text import counted
+    from tailgate_analysis.verdicts import proposal_text, propose
 
     path = reading.budgets or Path("budgets.toml")
     if path.exists() and not (force or stdout):

@@ -71,12 +71,12 @@ def pareto(
     output: Output = None,
 ) -> None:
     """Compare variants on latency, quality and cost, and recommend one."""
-    from tailgate_analysis.frontier.comparing import pareto as find_frontier
-    from tailgate_analysis.frontier.typed import read_question
+    from tailgate_analysis.frontier import pareto as find_frontier
+    from tailgate_analysis.frontier import read_question
+    from tailgate_analysis.text import as_json
     from tailgate_budgets.prices import load_prices
     from tailgate_cli.load.functions import is_reference
     from tailgate_cli.output.frontier import frontier_blocks, frontier_fields
-    from tailgate_cli.output.tables import as_json
 
     scorer = score if target and score and is_reference(score) else None
     question = read_question(

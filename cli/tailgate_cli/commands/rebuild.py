@@ -5,9 +5,9 @@ from tailgate_cli.output.terminal import say
 
 def rebuild(db: Db = None, budgets: BudgetsPath = None) -> None:
     """Derive requests and steps from the stored spans again, under the budgets file's rules."""
-    from tailgate_analysis.text.wording import counted
+    from tailgate_analysis.text import counted
     from tailgate_cli.writing import finish_rebuild, open_writer
-    from tailgate_sql.files.opening import store_path
+    from tailgate_sql.files import store_path
 
     rules, path = load(budgets).rules, store_path(db)
     if not path.exists():

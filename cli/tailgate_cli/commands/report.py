@@ -2,6 +2,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from tailgate_analysis.explain import action_summary, breakdown
+from tailgate_analysis.verdicts import statuses_of
 from tailgate_cli.options import Output, Reading, reads_store
 from tailgate_cli.output.document import Block, Heading, Styled, show
 from tailgate_cli.output.terminal import deliver, warn
@@ -19,11 +21,11 @@ def report(
     output: Output = None,
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
-    from tailgate_analysis.change.findings import live, regressions
-    from tailgate_analysis.explain.traits import common_traits
-    from tailgate_analysis.verdicts.ranking import conclusion
+    from tailgate_analysis.change import live, regressions
+    from tailgate_analysis.explain import common_traits
+    from tailgate_analysis.text import as_json
+    from tailgate_analysis.verdicts import conclusion
     from tailgate_cli.output import verdicts
-    from tailgate_cli.output.tables import as_json
 
     traffic = reading.traffic()
     if format == "html":
@@ -32,13 +34,13 @@ def report(
         deliver(html_report(traffic, regressions(traffic)), output)
         return
 
-    statuses = traffic.statuses()
+    statuses = statuses_of(traffic)
     if format == "json":
         actions = [
             summary
-            | {"breakdown": traffic.breakdown(summary["action"]).to_dicts()}
+            | {"breakdown": breakdown(traffic, summary["action"]).to_dicts()}
             | {"in_common": common_traits(traffic, summary["action"])}
-            for summary in traffic.actions().to_dicts()
+            for summary in action_summary(traffic).to_dicts()
         ]
         result = {"budgets": [status.as_row() for status in statuses], "actions": actions}
         deliver(as_json(result | verdicts.window_fields(traffic)), output)
@@ -46,7 +48,7 @@ def report(
 
     budgeted = dict.fromkeys(status.budget.action for status in statuses)
     others = [action for action in traffic.action_names if action not in budgeted]
-    summaries = traffic.actions([*budgeted, *others[:_MOST_ACTIONS_WITHOUT_BUDGET]])
+    summaries = action_summary(traffic, [*budgeted, *others[:_MOST_ACTIONS_WITHOUT_BUDGET]])
     blocks: list[Block] = [
         Styled(conclusion(traffic), "bold"),
         *(finding.summary for finding in live(regressions(traffic))),

@@ -35,7 +35,7 @@ def serve(
     """Collect spans over OTLP, and serve the dashboard."""
     from tailgate_cli.server.access import configured
     from tailgate_cli.server.server import Settings, running, stop_signal
-    from tailgate_sql.files.opening import store_path
+    from tailgate_sql.files import store_path
 
     access = configured(allow_host or (), cors_origin or (), tls_cert, tls_key)
     budgets_file, stop = BudgetsFile(budgets), stop_signal()

@@ -23,10 +23,9 @@ def sql(
     timeout: Annotated[float, Option(min=0.001, max=300, help="Seconds that it may take.")] = 60,
 ) -> None:
     """Query the store. The filters choose what budget_status judges; other views are whole."""
-    from tailgate_analysis.selection.source import as_frame
-    from tailgate_analysis.text.exports import spreadsheet_csv
-    from tailgate_cli.output.tables import as_table, json_rows
-    from tailgate_sql.query.sandbox import Query
+    from tailgate_analysis.text import json_rows, spreadsheet_csv
+    from tailgate_cli.output.tables import as_table
+    from tailgate_sql.query import Query, as_frame
 
     if format == "parquet" and output is None and sys.stdout.isatty():
         raise TailgateError("Parquet is binary; name a file with --output")

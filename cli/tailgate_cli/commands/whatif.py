@@ -57,15 +57,12 @@ def whatif(
     output: Output = None,
 ) -> None:
     """Predict an action's percentile after a change. With no lever, rank the levers."""
-    from tailgate_analysis.hedging import advice, sentences
-    from tailgate_analysis.hedging.calls import Hedgeable
-    from tailgate_analysis.whatif.levers import from_options
-    from tailgate_analysis.whatif.prediction import Study, only_action
-    from tailgate_analysis.whatif.ranking import rank
+    from tailgate_analysis.hedging import Hedgeable, hedging_row, typed_hedge, weigh
+    from tailgate_analysis.text import as_json
+    from tailgate_analysis.whatif import Study, from_options, rank
     from tailgate_budgets.prices import load_prices
     from tailgate_cli.output.hedging import hedging_blocks
     from tailgate_cli.output.predictions import prediction_blocks, ranking_blocks
-    from tailgate_cli.output.tables import as_json
     from tailgate_cli.output.verdicts import window_fields
 
     levers = from_options(
@@ -87,14 +84,14 @@ def whatif(
             f"--hedge does not combine with {levers[0].option}; ask about each alone"
         )
     traffic = reading.traffic()
-    study = Study(traffic, only_action(traffic))
+    study = Study(traffic, traffic.only_action())
     blocks: list[Block] = [traffic.scope.describe(), Heading(study.action)]
     if hedge is not None:
-        step, delay_ms = advice.typed(hedge, study.replay.steps)
+        step, delay_ms = typed_hedge(hedge, study.replay.steps)
         budget = study.budget(metric or "duration", percentile)
         priced = load_prices(prices, beside=reading.budgets)
-        found = advice.weigh(Hedgeable(study.replay), step, budget, delay_ms, priced)
-        row, blocks = sentences.as_row(found), blocks + hedging_blocks(found)
+        found = weigh(Hedgeable(study.replay), step, budget, delay_ms, priced)
+        row, blocks = hedging_row(found), blocks + hedging_blocks(found)
     elif levers:
         prediction = study.predict(levers, metric, percentile)
         row, blocks = prediction.as_row(), blocks + prediction_blocks(prediction)

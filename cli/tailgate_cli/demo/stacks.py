@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.profiles.stacks import BLOCKED_BY
+from tailgate_analysis.profiles import BLOCKED_BY
 from tailgate_budgets import load
 from tailgate_cli.demo import BUDGETS_PATH
 from tailgate_cli.demo.scenario import Floats

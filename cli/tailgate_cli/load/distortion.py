@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from tailgate_analysis.stats.percentiles import percentile
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.stats import percentile
+from tailgate_analysis.text import counted, show_value
 from tailgate_cli.load.exchange import ABANDONED, OUT_OF_RESOURCES
 from tailgate_cli.load.generator import Generator
 from tailgate_cli.load.log import Log

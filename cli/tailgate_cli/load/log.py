@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from tailgate import attributes as names
-from tailgate_analysis.selection.sample import Floats
+from tailgate_analysis.stats import Floats
 from tailgate_cli.load.exchange import Exchange
 from tailgate_collector.decode import values
 

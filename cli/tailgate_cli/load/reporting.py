@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailgate_analysis import connect
-from tailgate_analysis.gate.outcome import Outcome
-from tailgate_analysis.load.results import RunResult, run_result
-from tailgate_analysis.load.sweeps import as_sweep
+from tailgate_analysis.gate import Outcome
+from tailgate_analysis.load import RunResult, as_sweep, run_result
+from tailgate_analysis.text import as_json
 from tailgate_budgets import Budgets
 from tailgate_cli.load.plan import Plan
 from tailgate_cli.load.running import run
 from tailgate_cli.load.sweeping import Rates, sweep
 from tailgate_cli.output.document import show
 from tailgate_cli.output.load import run_blocks, sweep_blocks
-from tailgate_cli.output.tables import as_json
 from tailgate_cli.output.terminal import deliver, say_error, warn
 
 _INTERRUPTED = 130

@@ -11,9 +11,14 @@ import polars as pl
 
 from tailgate import attributes as names
 from tailgate_analysis import connect
-from tailgate_analysis.selection.budgets import budgets_in_force
-from tailgate_analysis.selection.load_runs import LoadRun, find_run, joined_requests, load_runs
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import (
+    LoadRun,
+    Source,
+    budgets_in_force,
+    find_run,
+    is_run_name_taken,
+    joined_requests,
+)
 from tailgate_budgets import Budget, Budgets, TailgateError
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
 from tailgate_cli.load.bodies import bodies_of
@@ -29,8 +34,7 @@ from tailgate_cli.load.scoring import find_scorer, score_answers
 from tailgate_cli.load.spans import SPANS_PER_WRITE, as_spans
 from tailgate_cli.load.watcher import Watcher
 from tailgate_cli.writing import ServerWriter, open_writer
-from tailgate_sql.files.opening import store_path
-from tailgate_sql.text import literal
+from tailgate_sql.files import store_path
 
 # How long a server's spans may take: for the first, and for the last of a stock exporter's batches.
 _FIRST_SPANS_S, _LAST_SPANS_S = 2, 7
@@ -90,7 +94,7 @@ def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bo
 
 
 def check_name_is_free(source: Source, name: str) -> None:
-    if load_runs(source, f"{literal(name)} IN (load_run, split_part(load_run, '@', 1))"):
+    if is_run_name_taken(source, name):
         raise TailgateError(f"the store already has a run named {name!r}; give another --name")
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.text import counted
 from tailgate_budgets import TailgateError
 from tailgate_cli.load.functions import find_function, name_of
 from tailgate_cli.load.interrupts import Interrupts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tailgate_analysis import connect
-from tailgate_analysis.load.results import RunResult, run_result
+from tailgate_analysis.load import RunResult, run_result
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.load.plan import USUAL_PRECISION, Plan
 from tailgate_cli.load.running import NothingMeasured, run

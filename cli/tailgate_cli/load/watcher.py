@@ -4,10 +4,8 @@ import shutil
 import sys
 from time import monotonic, perf_counter_ns
 
-from tailgate_analysis.stats.backlog import backlog_grows
-from tailgate_analysis.stats.intervals import Estimate, percentile_estimate
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.stats import Distribution, Estimate, backlog_grows, percentile_estimate
+from tailgate_analysis.text import show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_cli.load.generator import Generator
 

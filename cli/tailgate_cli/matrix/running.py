@@ -15,8 +15,8 @@ from urllib.parse import quote
 
 from tailgate import attributes as names
 from tailgate_analysis import connect
-from tailgate_analysis.selection.load_runs import find_run
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.selection import find_run
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.load.distortion import find_distortion
 from tailgate_cli.load.generator import Generator
@@ -31,7 +31,7 @@ from tailgate_cli.load.running import (
 from tailgate_cli.matrix.variants import Setting, as_text
 from tailgate_cli.output.terminal import warn
 from tailgate_cli.writing import ServerWriter, open_writer
-from tailgate_sql.files.opening import store_path
+from tailgate_sql.files import store_path
 
 MAX_ROUNDS = 100
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tailgate_analysis.frontier.members import LOAD_RUN, MOST_KEYS, MOST_VARIANTS
+from tailgate_analysis.frontier import LOAD_RUN, MOST_KEYS, MOST_VARIANTS
 from tailgate_budgets import TailgateError
 from tailgate_budgets.syntax import read_file
 from tailgate_budgets.values import BadEntry, Entry, shorten

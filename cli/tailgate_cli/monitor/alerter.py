@@ -4,10 +4,7 @@ import time
 from itertools import count
 from urllib.parse import urlencode
 
-from tailgate_analysis.alerting.episodes import advance
-from tailgate_analysis.alerting.evaluation import Look
-from tailgate_analysis.alerting.model import Ledger, Message
-from tailgate_analysis.alerting.notifications import news_for
+from tailgate_analysis.alerting import AlertState, Evaluation, Message, advance, notifications_for
 from tailgate_budgets.model import Destination
 from tailgate_cli.monitor.courier import Courier
 from tailgate_cli.monitor.records import Letter, Records
@@ -24,16 +21,16 @@ class Alerter:
         self._records = records
         self._dashboard_url = dashboard_url
 
-    def consider(self, look: Look) -> None:
+    def consider(self, look: Evaluation) -> None:
         destinations = look.declarations.alerts
         ledger = self.ledger.model_copy(deep=True)
         ended = advance(ledger, look)
         letters = [
             Letter(next(self._numbers), destination.name, self._linked(message, look))
             for destination in destinations
-            for message in news_for(destination, ledger, ended, look.time)
+            for message in notifications_for(destination, ledger, ended, look.time)
         ]
-        ledger.told = {d.name: ledger.told[d.name] for d in destinations}
+        ledger.notified = {d.name: ledger.notified[d.name] for d in destinations}
         if letters or _outline(ledger) != _outline(self.ledger):
             self._records.save(ledger, letters)
         self.ledger = ledger
@@ -66,21 +63,25 @@ class Alerter:
                 couriers[destination.name] = Courier(destination, self._records.strike)
         self.couriers = couriers
 
-    def _to_repeat(self, destination: Destination, look: Look) -> list[Message]:
-        keys = self.ledger.told[destination.name] if destination.type == "alertmanager" else []
+    def _to_repeat(self, destination: Destination, look: Evaluation) -> list[Message]:
+        keys = self.ledger.notified[destination.name] if destination.type == "alertmanager" else []
         return [
             self._linked(Message(time=look.time, alerts=[self.ledger.open[key]]), look)
             for key in keys
         ]
 
-    def _linked(self, message: Message, look: Look) -> Message:
+    def _linked(self, message: Message, look: Evaluation) -> Message:
         if base := look.declarations.dashboard_url or self._dashboard_url:
             query = urlencode({"action": message.alerts[0].action})
             message.url = f"{base.rstrip('/')}/action?{query}"
         return message
 
 
-def _outline(ledger: Ledger) -> object:
+def _outline(ledger: AlertState) -> object:
     """What is worth a write. Measurements change with every look, and the next one has them."""
     targets = {key: alert.values.get("target") for key, alert in ledger.open.items()}
-    return targets, ledger.missing_since, {name: keys for name, keys in ledger.told.items() if keys}
+    return (
+        targets,
+        ledger.missing_since,
+        {name: keys for name, keys in ledger.notified.items() if keys},
+    )

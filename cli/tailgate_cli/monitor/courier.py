@@ -7,8 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from tailgate_analysis.alerting.evaluation import FAULTS
-from tailgate_analysis.alerting.model import Message
+from tailgate_analysis.alerting import FAULTS, Message
 from tailgate_budgets.model import Destination
 from tailgate_cli.monitor.records import Letter
 from tailgate_cli.monitor.sending import NotDelivered, credentials, send

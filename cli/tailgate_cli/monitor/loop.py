@@ -6,9 +6,9 @@ import time
 
 import polars as pl
 
-from tailgate_analysis.alerting.evaluation import FAULTS, Look, describe_fault, take_look
-from tailgate_analysis.change.findings import identities
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.alerting import FAULTS, Evaluation, describe_fault, evaluate
+from tailgate_analysis.change import identities
+from tailgate_analysis.selection import Source
 from tailgate_cli import memory
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.records import Records
@@ -29,7 +29,7 @@ class Monitor:
     def __init__(self, source: Source, ingest: Ingest, dashboard_url: str | None) -> None:
         self.source = source
         self.ingest = ingest
-        self.latest: Look | None = None
+        self.latest: Evaluation | None = None
         self.alerter: Alerter | None = None
         self.problems: set[str] = set()  # of the last look
         self.looks = 0
@@ -104,7 +104,7 @@ class Monitor:
             self._look_ended.notify_all()
 
     def _look(self) -> set[str]:
-        self.latest = look = take_look(self.source)
+        self.latest = look = evaluate(self.source)
         known = identities(look.findings)
         if len(known) and not known.equals(self._remembered):
             self._records.remember_findings(known)

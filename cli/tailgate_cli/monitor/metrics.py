@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tailgate_analysis.alerting.evaluation import Look
-from tailgate_analysis.verdicts.judging import WORST_FIRST
+from tailgate_analysis.alerting import Evaluation
+from tailgate_analysis.verdicts import WORST_FIRST
 from tailgate_budgets import Budget
 from tailgate_cli.monitor.alerter import Alerter
 from tailgate_cli.monitor.loop import Monitor
@@ -64,7 +64,7 @@ class _Metrics(Collector):
         yield from _collector(monitor)
 
 
-def _budgets(look: Look) -> Iterator[Metric]:
+def _budgets(look: Evaluation) -> Iterator[Metric]:
     rows = [(_labels(status.budget), status.as_row()) for status in look.statuses]
     yield _family(
         "budget_verdict",
@@ -89,7 +89,7 @@ def _budgets(look: Look) -> Iterator[Metric]:
     yield _single("simulated", "1 if the window holds simulated requests", look.scope.simulated)
 
 
-def _changes(look: Look) -> Iterator[Metric]:
+def _changes(look: Evaluation) -> Iterator[Metric]:
     open_ = [finding for finding in look.findings if finding.recovered_at is None]
     counts = Counter(dict.fromkeys((status.budget.action for status in look.statuses), 0))
     counts.update(finding.action for finding in open_)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from html import escape
 from typing import Any
 
-from tailgate_analysis.alerting.model import Alert, Message
+from tailgate_analysis.alerting import Alert, Message
 from tailgate_budgets.model import DestinationType
 
 _HEADINGS = {"firing": "Firing", "resolved": "Resolved", "ended": "No longer alerting"}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tailgate_analysis.alerting.model import Ledger, Message
+from tailgate_analysis.alerting import AlertState, Message
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 
 _LEDGER = "alerts"
 _WIDEN_FINDINGS = """
@@ -35,18 +35,18 @@ class Records:
         """Changes with every commit but the monitor's own."""
         return self._writer.store.version - self._own_writes
 
-    def load(self) -> tuple[Ledger, list[Letter]]:
+    def load(self) -> tuple[AlertState, list[Letter]]:
         with self._writer.lock:
             ledger = self._writer.store.setting(_LEDGER)
             rows = self._writer.store.execute("FROM _outbox ORDER BY number").rows()
         letters = [Letter(n, name, Message.model_validate_json(text)) for n, name, text in rows]
-        return Ledger.model_validate_json(ledger or "{}"), letters
+        return AlertState.model_validate_json(ledger or "{}"), letters
 
     def remember_findings(self, identities: pl.DataFrame) -> None:
         with self._writing() as store:
             store.execute(_WIDEN_FINDINGS, incoming=identities.unique("id"))
 
-    def save(self, ledger: Ledger, letters: Sequence[Letter]) -> None:
+    def save(self, ledger: AlertState, letters: Sequence[Letter]) -> None:
         """Together, so that after a crash an alert is either queued or still news."""
         with self._writing() as store:
             store.set_setting(_LEDGER, ledger.model_dump_json())

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 import orjson
 
-from tailgate_analysis.alerting.model import Alert, Message
+from tailgate_analysis.alerting import Alert, Message
 from tailgate_budgets import TailgateError
 from tailgate_budgets.alerts import is_web_address
 from tailgate_budgets.model import Destination

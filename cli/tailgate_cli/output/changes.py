@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tailgate_analysis.change.model import Comparison, StepChange
-from tailgate_analysis.change.sentences import change_interval, subject
-from tailgate_analysis.explain.traits import Traits
-from tailgate_analysis.text.wording import show_change, show_value
+from tailgate_analysis.change import Comparison, StepChange, change_interval, subject
+from tailgate_analysis.explain import Traits
+from tailgate_analysis.text import show_change, show_value
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
 _VERDICTS = {

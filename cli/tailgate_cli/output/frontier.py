@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tailgate_analysis.frontier.choice import show_cost
-from tailgate_analysis.frontier.model import COST_PER, Figure, Frontier, Variant
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.frontier import COST_PER, Figure, Frontier, Variant
+from tailgate_analysis.text import show_cost, show_interval, show_value
 from tailgate_cli.output.document import Block, Styled, Table
 
 _OUTCOMES = {
@@ -72,6 +71,6 @@ def frontier_fields(found: Frontier) -> dict[str, Any]:
 def _cell(figure: Figure | None, show: Callable[[float], str], requests: int = 0) -> str:
     if figure is None:
         return "–"
-    ends = " to ".join("?" if end is None else show(end) for end in (figure.low, figure.high))
+    ends = show_interval(figure.low, figure.high, show)
     count = f", n={figure.requests:,}" if figure.rests_on_fewer(requests) else ""
     return f"{show(figure.value)} ({ends}{count})"

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.gate.outcome import Gate, Outcome
-from tailgate_analysis.gate.sides import Sides
+from tailgate_analysis.gate import Gate, Outcome, Sides
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import as_json
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.output import junit, verdicts
 from tailgate_cli.output.changes import comparison_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, as_markdown, show
 from tailgate_cli.output.reasons import describe_status
-from tailgate_cli.output.tables import as_json
 from tailgate_cli.output.terminal import deliver, warn
 
 _MARKS = {Outcome.PASS: "✅", Outcome.FAIL: "❌", Outcome.UNCLEAR: "⚠️"}

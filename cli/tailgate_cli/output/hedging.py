@@ -1,16 +1,15 @@
 """A weighed hedge as blocks of a document."""
 
-from tailgate_analysis.hedging import sentences
-from tailgate_analysis.hedging.model import Hedging, Point
+from tailgate_analysis.hedging import Hedging, Point, answers, curve_rows, snippet
 from tailgate_cli.output.document import Block, Styled, Table
 from tailgate_cli.output.verdicts import VERDICTS
 
 
 def hedging_blocks(found: Hedging) -> list[Block]:
-    first, *others = sentences.answers(found)
+    first, *others = answers(found)
     blocks: list[Block] = [Styled(first, "bold"), *others]
     if point := found.asked or found.recommended:
-        blocks.append(sentences.snippet(found, point))
+        blocks.append(snippet(found, point))
     if found.curve:
         blocks.append(_table(found))
     blocks += [Styled(warning, "yellow") for warning in found.warnings]
@@ -20,7 +19,7 @@ def hedging_blocks(found: Hedging) -> list[Block]:
 
 
 def _table(found: Hedging) -> Table:
-    headers, rows = sentences.curve_table(found)
+    headers, rows = curve_rows(found)
 
     def ending(point: Point) -> list[str | Styled]:
         mark = "recommended" if point == found.recommended else "asked" * (point == found.asked)

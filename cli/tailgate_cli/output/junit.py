@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tailgate_analysis.change.sentences import subject
-from tailgate_analysis.gate.outcome import Gate
-from tailgate_analysis.text.wording import show_change
+from tailgate_analysis.change import subject
+from tailgate_analysis.gate import Gate
+from tailgate_analysis.text import show_change
 from tailgate_cli.output.reasons import describe_status
 from tailgate_cli.output.terminal import printable
 from tailgate_cli.output.verdicts import budget_name
@@ -50,8 +50,8 @@ def document(gate: Gate, context: Sequence[str], *, simulated: bool) -> bytes:
 
 
 def _cases(gate: Gate) -> Iterator[_Case]:
-    if gate.failure or gate.doubt or not (gate.statuses or gate.comparisons):
-        result = "failure" if gate.failure else "error" if gate.doubt else "skipped"
+    if gate.failure or gate.obstacle or not (gate.statuses or gate.comparisons):
+        result = "failure" if gate.failure else "error" if gate.obstacle else "skipped"
         yield _Case("gate", "gate", result, [gate.summary()])
     for status in gate.statuses:
         tag = "error" if status in gate.unsettled else _RESULTS.get(status.verdict)

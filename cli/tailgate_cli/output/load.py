@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.load.results import ENDINGS, RunResult, describe_run, show_rate
-from tailgate_analysis.load.sweeps import Sweep
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.explain import action_summary
+from tailgate_analysis.load import ENDINGS, RunResult, Sweep, describe_run, show_rate
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import show_interval, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_cli.output.document import Block, Styled, Table
 from tailgate_cli.output.verdicts import VERDICTS, action_blocks
@@ -27,7 +27,7 @@ def run_blocks(result: RunResult, traffic: Traffic) -> list[Block]:
     if result.errors:
         kinds = ", ".join(f"{kind} × {count:,}" for kind, count in result.errors.items())
         blocks.append(f"Failures: {kinds}.")
-    return blocks + action_blocks(traffic, traffic.actions([run.action]).row(0, named=True))
+    return blocks + action_blocks(traffic, action_summary(traffic, [run.action]).row(0, named=True))
 
 
 def sweep_blocks(sweep: Sweep) -> list[Block]:
@@ -61,7 +61,7 @@ def _rates_table(results: Sequence[RunResult], steps: Sequence[str] = ()) -> Tab
     rows: list[list[str | Styled]] = [
         [
             show_rate(result.run.rate),
-            Styled(result.standing, VERDICTS.get(result.verdict, VERDICTS["unclear"]).style),
+            Styled(result.outcome_words, VERDICTS.get(result.verdict, VERDICTS["unclear"]).style),
             f"{result.run.requests:,}",
             show_rate(result.sent_rate),
             show_rate(result.goodput),
@@ -78,8 +78,4 @@ def _rates_table(results: Sequence[RunResult], steps: Sequence[str] = ()) -> Tab
 
 
 def _interval(result: RunResult) -> str:
-    found = result.latency
-    if found is None or found.low is None:
-        return "–"
-    low = show_value(found.low)
-    return f"from {low}" if found.high is None else f"{low} to {show_value(found.high)}"
+    return show_interval(result.latency.low, result.latency.high) if result.latency else "–"

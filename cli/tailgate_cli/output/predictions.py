@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.verdicts.judging import Verdict
-from tailgate_analysis.whatif.prediction import Line, Prediction
-from tailgate_analysis.whatif.ranking import Ranking, recoverable
+from tailgate_analysis.text import show_value
+from tailgate_analysis.verdicts import Verdict
+from tailgate_analysis.whatif import Line, Prediction, Ranking, recoverable
 from tailgate_cli.output.document import Block, Styled, Table
 from tailgate_cli.output.verdicts import show_interval
 

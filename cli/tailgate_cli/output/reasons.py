@@ -1,7 +1,7 @@
 """A budget's verdict in one sentence."""
 
-from tailgate_analysis.text.wording import counted, judged_noun, show_value
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.text import counted, judged_noun, show_value
+from tailgate_analysis.verdicts import Status
 from tailgate_cli.output.verdicts import budget_name, remarks
 
 

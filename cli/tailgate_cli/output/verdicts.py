@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.explain.traits import common_traits
-from tailgate_analysis.text.wording import counted, show_value, would_settle
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.explain import breakdown, common_traits
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted, show_value, would_settle
+from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
@@ -40,13 +40,6 @@ def budget_name(status: Status) -> str:
     return " ".join(filter(None, (budget.action, budget.step and f"› {budget.step}", budget.label)))
 
 
-def show_interval(status: Status) -> str:
-    low, high = (show_value(end, status.budget.unit) for end in (status.low, status.high))
-    if status.low is None:
-        return "–" if status.high is None else f"up to {high}"
-    return f"from {low}" if status.high is None else f"{low} to {high}"
-
-
 def remarks(status: Status) -> str:
     wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
     more = wanted and would_settle(wanted, status.budget)
@@ -62,7 +55,7 @@ def status_blocks(statuses: Sequence[Status]) -> list[Block]:
             VERDICTS[status.verdict],
             "≈ " * status.estimate + show_value(status.observed, status.budget.unit),
             "≥ " * status.budget.is_floor + show_value(status.budget.target, status.budget.unit),
-            show_interval(status),
+            status.interval,
             f"{status.requests:,}",
         )
         for status in statuses
@@ -86,13 +79,13 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
     facts += [f"{show_value(share, 'rate')} {name}" for name, share in shares.items() if share]
     is_in_doubt = any(
         status.verdict in ("breach", "unclear") and not status.budget.is_floor
-        for status in traffic.statuses(action)
+        for status in statuses_of(traffic, action)
     )
     return [
         Heading(action),
         " · ".join(facts),
-        *status_blocks(traffic.statuses(action)),
-        *_breakdown_blocks(traffic.breakdown(action), summary),
+        *status_blocks(statuses_of(traffic, action)),
+        *_breakdown_blocks(breakdown(traffic, action), summary),
         *(trait_blocks(common_traits(traffic, action)) if is_in_doubt else []),
     ]
 

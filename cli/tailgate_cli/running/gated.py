@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tailgate_analysis.gate.outcome import Gate
+from tailgate_analysis.gate import Gate
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.gate_options import Gating
 from tailgate_cli.gating import check_options, run_gate
@@ -48,7 +48,7 @@ def run_gated(command: list[str], reading: Reading, gating: Gating) -> int:
             reading = replace(reading, db=store, since=reading.since or began)
             if not failure and spans:
                 return run_gate(reading, gating)
-            gate = Gate(failure=failure) if failure else Gate(doubt=_NO_SPANS)
+            gate = Gate(failure=failure) if failure else Gate(obstacle=_NO_SPANS)
             traffic = replace(reading, release=None).traffic()
             publish(Report(gate, traffic, was_judged=False), gating)
             return gate.outcome
@@ -69,8 +69,4 @@ def _wait_for_spans(server: Server) -> int:
 
 def _received(server: Server) -> int:
     server.ingest.settle(_MOST_SETTLE_S)
-    total = server.connection.source.frame(
-        "SELECT coalesce(sum(value), 0)::BIGINT FROM _counters "
-        "WHERE name IN ('accepted', 'duplicate')"
-    )
-    return int(total.item())
+    return server.connection.source.reader.spans_received()

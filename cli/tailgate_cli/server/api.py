@@ -14,15 +14,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tailgate_analysis import Connection
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.selection.source import as_frame
+from tailgate_analysis.selection import Selection
+from tailgate_analysis.text import json_rows
 from tailgate_budgets import Rule, TailgateError
-from tailgate_cli.output.tables import json_rows
 from tailgate_cli.server.backup_route import backup_handler
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.receive.otlp_http import media_type_of
 from tailgate_collector.span_table import SCHEMA
-from tailgate_sql.query import wire
+from tailgate_sql.query import as_frame, wire
 
 MAX_QUERY_SECONDS = 300
 MAX_JSON_ROWS = 100_000

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_sql.store.backup import back_up
+from tailgate_sql.store import back_up
 
 _SETTLE_S = 30
 

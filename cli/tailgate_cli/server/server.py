@@ -14,7 +14,7 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from tailgate_analysis import Connection
-from tailgate_analysis.selection.source import Source
+from tailgate_analysis.selection import Source
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli import memory
 from tailgate_cli.monitor import metrics
@@ -34,9 +34,8 @@ from tailgate_cli.server.sign_in import SignIn
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.receive import otlp_grpc, otlp_http
-from tailgate_sql.files import presence
-from tailgate_sql.files.presence import Presence
-from tailgate_sql.store.writing import Store
+from tailgate_sql.files import Presence, presence
+from tailgate_sql.store import Store
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tailgate_collector.attribution.step_times import step_times
 from tailgate_collector.conventions import with_signals
 from tailgate_collector.conventions.resources import describe_resources
 from tailgate_collector.span_table import SCHEMA, TRACE, Kind, Status
-from tailgate_sql.store.facts import Facts, lists
+from tailgate_sql.store import Facts, lists
 
 _NEVER = np.iinfo(np.int64).max
 

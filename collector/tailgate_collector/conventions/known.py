@@ -9,12 +9,14 @@ from tailgate_collector.conventions import (
     sglang,
     tailgate_sdk,
     tensorrt_llm,
+    usage,
     vllm,
 )
 
 # Where two conventions give the same signal, the earlier one wins.
 CONVENTIONS = (
     tailgate_sdk.CONVENTION,
+    usage.CONVENTION,
     opentelemetry.CONVENTION,
     openinference.CONVENTION,
     openllmetry.CONVENTION,

@@ -43,7 +43,6 @@ CONVENTION: Convention = {
     "span_release": text("langfuse.release"),
     "span_environment": text("langfuse.environment"),
     "model_call": true_when(_type == "generation"),
-    "model": text("langfuse.observation.model.name"),
     "input_tokens": pl.coalesce(
         _whole("input", _CACHE_READS, _CACHE_WRITES),
         count_in(_usage, "prompt_tokens", "input_tokens"),

@@ -13,13 +13,11 @@ from tailgate_collector.conventions.signals import (
 
 _type = text("mlflow.spanType").str.strip_chars('"').str.to_lowercase()
 _is_call = _type.is_in(["llm", "chat_model"])
-_model = text("mlflow.llm.model")
 _usage = text("mlflow.chat.tokenUsage")
 
 CONVENTION: Convention = {
     "work": lookup(_type, {"embedding": "embed", "retriever": "ann_search", "reranker": "rerank"}),
     "model_call": true_when(_is_call),
-    "model": pl.when(_model != "null").then(_model.str.strip_chars('"')),
     "input_tokens": count_in(_usage, "input_tokens"),
     "cached_tokens": count_in(_usage, "cache_read_input_tokens"),
     "output_tokens": count_in(_usage, "output_tokens"),

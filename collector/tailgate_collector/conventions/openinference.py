@@ -6,7 +6,6 @@ from tailgate_collector.conventions.signals import (
     Convention,
     event_ms,
     lookup,
-    number,
     text,
     true_when,
 )
@@ -20,10 +19,5 @@ CONVENTION: Convention = {
     "work": lookup(_kind, {"embedding": "embed", "retriever": "ann_search", "reranker": "rerank"}),
     "model_call": true_when(_is_call),
     "streaming": pl.when(_is_call).then(_first_chunk.is_not_null() | _asked_to_stream),
-    "model": text("llm.model_name"),
-    "input_tokens": number("llm.token_count.prompt"),
-    "cached_tokens": number("llm.token_count.prompt_details.cache_read"),
-    "output_tokens": number("llm.token_count.completion"),
-    "reasoning_tokens": number("llm.token_count.completion_details.reasoning"),
     "first_chunk_ms": _first_chunk,
 }

@@ -26,8 +26,6 @@ CONVENTION: Convention = {
     "work": lookup(_type, {"embedding": "embed", "rerank": "rerank"}),
     "model_call": true_when(_type.is_in(["chat", "completion"])),
     "streaming": flag(*_STREAMING),
-    "cached_tokens": number("gen_ai.usage.cache_read_input_tokens"),
-    "reasoning_tokens": number("gen_ai.usage.reasoning_tokens", "llm.usage.reasoning_tokens"),
     "first_chunk_ms": pl.when(_may_stream, _dropped == 0, ~_full).then(
         event_ms(r"(?:gen_ai|llm)\.content\.completion\.chunk")
     ),

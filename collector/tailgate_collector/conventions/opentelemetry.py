@@ -7,7 +7,6 @@ from tailgate_collector.conventions.signals import (
     Convention,
     flag,
     lookup,
-    number,
     seconds_as_ms,
     text,
     true_when,
@@ -35,11 +34,6 @@ CONVENTION: Convention = {
     "model_call": true_when(
         _operation.is_in(["chat", "text_completion", "generate_content"]) | _call_of_old
     ),
-    "model": text(names.REQUEST_MODEL, names.RESPONSE_MODEL),
-    "input_tokens": number(names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens"),
-    "cached_tokens": number(names.CACHED_TOKENS),
-    "output_tokens": number(names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"),
-    "reasoning_tokens": number(names.REASONING_TOKENS),
     # Our SDK writes this too, but knows an empty chunk from a token and says so itself.
     "first_chunk_ms": pl.when(text(names.MODEL_CALL).is_null()).then(
         seconds_as_ms(names.TIME_TO_FIRST_CHUNK)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tailgate_sql.files.journal import journal_folder, journal_segments
+from tailgate_sql.files import journal_folder, journal_segments
 
 DAMAGED = 0  # in place of the encoding of a record that fails its checksum
 

@@ -15,7 +15,7 @@ from tailgate_collector.pipeline import deliveries, journal
 from tailgate_collector.pipeline.deliveries import Delivery
 from tailgate_collector.pipeline.inbox import Load
 from tailgate_collector.pipeline.writer import Landed, Writer
-from tailgate_sql.files.journal import journal_folder
+from tailgate_sql.files import journal_folder
 
 FAULTS = (Exception, pl.exceptions.PanicException)
 SET_ASIDE = "could not be stored, and was set aside"

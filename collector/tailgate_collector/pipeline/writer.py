@@ -14,7 +14,7 @@ from tailgate_collector.pipeline import merge
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
 from tailgate_sql.schema import rules as stored_rules
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 
 MAX_TRACE_SPANS = 200_000
 EXPIRED = "belongs to a trace whose spans have expired"

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.explain.series import Series, over_time
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.verdicts.judging import Status
-from tailgate_analysis.verdicts.ranking import Standing
+from tailgate_analysis.explain import Series, action_summary, breakdown, over_time
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.verdicts import ActionStatus, Status
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.breakdown import leading, parts_at, stack
@@ -20,7 +19,7 @@ _MOST_STEPS_NAMED = 4
 
 def board(
     traffic: Traffic,
-    standings: list[Standing],
+    standings: list[ActionStatus],
     palette: Palette,
     href: Callable[[str], str | None] = lambda action: None,
 ) -> Html:
@@ -58,17 +57,17 @@ def trend(series: Series, rank: float, ceiling: float | None) -> Html:
     )
 
 
-def _row(traffic: Traffic, standing: Standing, palette: Palette, href: str | None) -> Html:
+def _row(traffic: Traffic, standing: ActionStatus, palette: Palette, href: str | None) -> Html:
     action = standing.action
-    rank = traffic.budgets.percentiles(action)[0]
+    rank = traffic.budgets.main_percentile(action)
     name = tag(
         "div.action", link(href, _breakable(action)), verdicts.standing_chip(standing), title=action
     )
     lines = [_line(status) for status in standing.own]
     remarks = _remarks(standing)
     traffic_cells = []
-    stacked = parts_at(traffic.breakdown(action, [rank]), palette)
-    for summary in traffic.actions([action]).rows(named=True):
+    stacked = parts_at(breakdown(traffic, action, [rank]), palette)
+    for summary in action_summary(traffic, [action]).rows(named=True):
         if standing.own:
             where = tag(
                 "div.aside", muted(f"Most time at {percentile_key(rank)}"), leading(stacked)
@@ -104,7 +103,7 @@ def _line(status: Status) -> Html:
     )
 
 
-def _remarks(standing: Standing) -> list[Html]:
+def _remarks(standing: ActionStatus) -> list[Html]:
     lines = [
         tag("div.aside.muted", f"{status.budget.label}: {text}")
         for status in standing.own or standing.steps[:1]
@@ -121,7 +120,7 @@ def _breakable(name: str) -> Html:
     return Html("<wbr>".join(map(join, re.split(r"(?<=[./_])", name))))
 
 
-def _steps_over(standing: Standing, palette: Palette) -> Html | None:
+def _steps_over(standing: ActionStatus, palette: Palette) -> Html | None:
     over = standing.steps_over
     named = [
         tag(

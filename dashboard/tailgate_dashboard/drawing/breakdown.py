@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.colours import FOLDED, Palette, estimate_mark
 from tailgate_dashboard.drawing.markup import Html, link, muted, percent, tag

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tailgate_analysis.change.model import Comparison, SpanChange, StepChange
-from tailgate_analysis.change.sentences import change_interval
-from tailgate_analysis.text.wording import counted, show_change, show_value
+from tailgate_analysis.change import Comparison, SpanChange, StepChange, change_interval
+from tailgate_analysis.text import counted, show_change, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.colours import FOLDED, Palette
 from tailgate_dashboard.drawing.markup import Content, Html, muted, percent, stretch, tag

@@ -4,9 +4,9 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.explain.overruns import Overrun
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.verdicts.judging import WORST_FIRST, Status
+from tailgate_analysis.explain import Overrun
+from tailgate_analysis.text import show_value
+from tailgate_analysis.verdicts import WORST_FIRST, Status
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.groups import share_bar, show_share
@@ -26,7 +26,7 @@ def own_budgets(statuses: list[Status]) -> Html:
             verdicts.budget_chip(status),
             _bar(status),
             verdicts.against_ceiling(status),
-            muted("–" if status.observed is None else verdicts.interval(status)),
+            muted("–" if status.observed is None else status.interval),
             verdicts.headroom_text(status),
             f"{status.requests:,}",
         ]

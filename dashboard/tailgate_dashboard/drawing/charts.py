@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import cycle
 
-from tailgate_analysis.explain.histograms import HeatMap
-from tailgate_analysis.explain.series import Series
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import HeatMap, Series
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.axes import Spec, epoch_ms, ranged, time_axis, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from tailgate_analysis.health.problems import Trouble, show_bytes
-from tailgate_analysis.health.senders import Arrivals, Sender
-from tailgate_analysis.text.moments import show_age, show_moment
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.health import Problem, Sender, Senders, show_bytes
+from tailgate_analysis.text import counted, show_age, show_moment, show_value
 from tailgate_dashboard.drawing.markup import (
     Content,
     Html,
@@ -31,7 +29,7 @@ _WHY_STRAYS = (
 )
 
 
-def arrivals_headline(seen: Arrivals, now: datetime) -> str:
+def arrivals_headline(seen: Senders, now: datetime) -> str:
     if active := seen.heard_since(now - _LATELY):
         return f"Spans are arriving from {counted(len(active), 'service')}"
     if not seen.senders:
@@ -43,7 +41,7 @@ def arrivals_headline(seen: Arrivals, now: datetime) -> str:
     return f"No spans are arriving; the last {how} {_ago(last.arrived_at, now)}"
 
 
-def senders(seen: Arrivals, now: datetime) -> Html:
+def senders(seen: Senders, now: datetime) -> Html:
     if not seen.senders:
         words = "Each service appears here within seconds of its first span."
         sample = with_code("To look around first, run `tailgate demo`.")
@@ -69,7 +67,7 @@ def senders(seen: Arrivals, now: datetime) -> Html:
     )
 
 
-def health_headline(found: list[Trouble]) -> str:
+def health_headline(found: list[Problem]) -> str:
     if any(trouble.is_urgent for trouble in found):
         return "The collector needs attention now"
     if found:
@@ -77,7 +75,7 @@ def health_headline(found: list[Trouble]) -> str:
     return "The collector is healthy"
 
 
-def health_report(health: Mapping[str, Any], found: list[Trouble]) -> Html:
+def health_report(health: Mapping[str, Any], found: list[Problem]) -> Html:
     def counts(labels: dict[str, str]) -> list[tuple[str, str]]:
         return [
             (label, "–" if health.get(key) is None else f"{health[key]:,}")
@@ -111,7 +109,7 @@ def health_report(health: Mapping[str, Any], found: list[Trouble]) -> Html:
     )
 
 
-def _trouble(trouble: Trouble) -> Html:
+def _trouble(trouble: Problem) -> Html:
     kind = "error" if trouble.is_urgent else "unclear"
     return tag(f"div.notice.{kind}", tag("b", trouble.what), tag("div", with_code(trouble.remedy)))
 
@@ -127,7 +125,7 @@ def _last_arrival(sender: Sender, is_active: bool, now: datetime) -> Content:
     ]
 
 
-def _strays(seen: Arrivals) -> Html:
+def _strays(seen: Senders) -> Html:
     rows = (
         [tag("span", name, title=name), tag("span", service, title=service), f"{spans:,}"]
         for service, name, spans in seen.strays

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from tailgate_analysis.change.evidence import Evidence, Side
-from tailgate_analysis.change.model import Comparison
-from tailgate_analysis.change.sentences import change_interval, subject
-from tailgate_analysis.text.wording import show_change, show_value
-from tailgate_analysis.traces.lists import Request
+from tailgate_analysis.change import Comparison, Evidence, Side, change_interval, subject
+from tailgate_analysis.text import show_change, show_value
+from tailgate_analysis.traces import Request
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.breakdown import leading, parts, stack
 from tailgate_dashboard.drawing.bridge import bridge

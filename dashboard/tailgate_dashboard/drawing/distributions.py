@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.explain.histograms import Histogram
-from tailgate_analysis.explain.relations import Relation
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import Histogram, Relation
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.axes import DURATION, NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, RED, chart, labelled_rules, layer

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tailgate_analysis.change.findings import live
-from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.change.sentences import subject
-from tailgate_analysis.text.wording import counted, show_change
+from tailgate_analysis.change import Comparison, Finding, live, subject
+from tailgate_analysis.text import counted, show_change
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import Html, join, link, tag
 

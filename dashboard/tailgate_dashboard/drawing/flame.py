@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import groupby
 
-from tailgate_analysis.profiles.frames import Difference, Frame
-from tailgate_analysis.text.wording import show_change, show_value
+from tailgate_analysis.profiles import Difference, Frame
+from tailgate_analysis.text import show_change, show_value
 from tailgate_dashboard.drawing.breakdown import Part, stack
 from tailgate_dashboard.drawing.colours import FOLDED, Palette, estimate_mark
 from tailgate_dashboard.drawing.flame_layout import flame_boxes

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tailgate_analysis.profiles.frames import Frame
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.profiles import Frame
+from tailgate_analysis.text import counted
 
 MOST_LEVELS = 24
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from tailgate_analysis.frontier.choice import show_cost
-from tailgate_analysis.frontier.model import COST_PER, Figure, Frontier, Outcome, Variant
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.verdicts.judging import Verdict
+from tailgate_analysis.frontier import COST_PER, Figure, Frontier, Outcome, Variant
+from tailgate_analysis.text import counted, show_cost, show_interval, show_value
+from tailgate_analysis.verdicts import Verdict
 from tailgate_dashboard.drawing.frontier_chart import legend_entries
 from tailgate_dashboard.drawing.markup import (
     Content,
@@ -105,6 +104,6 @@ def _shows(found: Frontier) -> dict[str, Show]:
 def _cell(figure: Figure | None, show: Show, requests: int) -> Html:
     if figure is None:
         return muted("–")
-    ends = " to ".join("?" if end is None else show(end) for end in (figure.low, figure.high))
+    ends = show_interval(figure.low, figure.high, show)
     count = tag("small", f"n = {figure.requests:,}") if figure.rests_on_fewer(requests) else None
     return join(tag("b", show(figure.value)), tag("small", ends), count)

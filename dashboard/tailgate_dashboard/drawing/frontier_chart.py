@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tailgate_analysis.frontier.model import Figure, Frontier, Terms, Variant
-from tailgate_analysis.text.wording import show_value
+from tailgate_analysis.frontier import Figure, Frontier, Terms, Variant
+from tailgate_analysis.text import show_value
 from tailgate_dashboard.drawing.axes import NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
 from tailgate_dashboard.drawing.point_labels import LETTER_WIDTH, LINE_HEIGHT, Box, place_labels

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.explain.groups import Group, Groups
-from tailgate_analysis.explain.traits import Trait, Traits
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import Group, Groups, Trait, Traits
+from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.markup import (
@@ -57,7 +56,7 @@ def group_table(found: Groups, title: str, href: Callable[[str], str | None]) ->
             *([verdicts.verdict_chip(group.verdict)] if judged else []),
             _bar(group, found.target, full_ms),
             tag("b", show_value(group.observed)),
-            muted(verdicts.between(group.low, group.high)),
+            muted(show_interval(group.low, group.high)),
             show_value(group.median_ms),
             show_value(round(group.error_rate, 4), "rate"),
             show_share(group.share),

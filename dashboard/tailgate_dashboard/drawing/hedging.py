@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.hedging import sentences
-from tailgate_analysis.hedging.model import Hedging, Point
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.hedging import Hedging, Point, curve_rows, effect, show_delay, show_share
+from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_dashboard.drawing.axes import Spec, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, ORANGE, RED, chart, labelled_rules, layer
 from tailgate_dashboard.drawing.markup import Content, Html, link, muted, table, tag
@@ -44,10 +43,10 @@ def tail_chart(found: Hedging, href: Href) -> Spec:
     for point, words in ((found.recommended, "recommended"), (found.asked, "asked")):
         if point and (words == "recommended" or point != found.recommended):
             colour = _GREEN if words == "recommended" else GREY
-            row = [{"delay": sentences.show_delay(point.delay_ms), "ms": point.predicted_ms}]
+            row = [{"delay": show_delay(point.delay_ms), "ms": point.predicted_ms}]
             layers += _marked(row, words, {"color": colour}, dy, x, y)
     if real and real.predicted:
-        row = [{"delay": sentences.show_delay(real.delay_ms), "ms": real.measured_ms}]
+        row = [{"delay": show_delay(real.delay_ms), "ms": real.measured_ms}]
         layers += _marked(row, "measured", {"color": ORANGE, "shape": "diamond"}, -dy, x, y)
     return chart(layers, 320, f"{found.label} against the delay")
 
@@ -63,7 +62,7 @@ def calls_chart(found: Hedging, href: Href) -> Spec:
 
 
 def curve_table(found: Hedging, href: Href) -> Html:
-    headers, rows = sentences.curve_table(found)
+    headers, rows = curve_rows(found)
 
     def cells(point: Point, row: list[str]) -> list[Content]:
         marks = (
@@ -87,8 +86,8 @@ def result_table(found: Hedging) -> Html | None:
         (
             name,
             tag("b", show_value(ms)),
-            sentences.show_range(each.low_ms, each.high_ms),
-            sentences.show_share(each.extra_calls),
+            show_interval(each.low_ms, each.high_ms),
+            show_share(each.extra_calls),
             counted(requests, "request"),
         )
         for name, each, ms, requests in (
@@ -104,13 +103,13 @@ def result_table(found: Hedging) -> Html | None:
 def _rows(found: Hedging, href: Href) -> list[Spec]:
     return [
         {
-            "delay": sentences.show_delay(point.delay_ms),
+            "delay": show_delay(point.delay_ms),
             "ms": point.predicted_ms,
             "low": point.low_ms,
             "high": point.high_ms,
             "extra": point.extra_calls,
             "share": f"{point.extra_calls:.0%}",
-            "tip": f"{sentences.show_delay(point.delay_ms)}: {sentences.effect(found, point)}",
+            "tip": f"{show_delay(point.delay_ms)}: {effect(found, point)}",
             "href": href(point),
         }
         for point in found.curve

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from tailgate_analysis.load.results import RunResult, show_rate
-from tailgate_analysis.load.sweeps import Sweep
-from tailgate_analysis.selection.load_runs import LoadRun
-from tailgate_analysis.text.moments import show_moment
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.load import RunResult, Sweep, show_rate
+from tailgate_analysis.selection import LoadRun
+from tailgate_analysis.text import counted, show_interval, show_moment, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.axes import NUMBER, Spec, ranged, value_axis
 from tailgate_dashboard.drawing.layers import BLUE, GREY, RED, chart, labelled_rules, layer
 from tailgate_dashboard.drawing.markup import Content, Html, link, muted, table, tag
-from tailgate_dashboard.drawing.verdicts import between, verdict_chip
+from tailgate_dashboard.drawing.verdicts import verdict_chip
 
 Href = Callable[[LoadRun], str | None]
 
@@ -22,7 +20,7 @@ _LOGARITHMIC_FROM = 12
 
 def result_chip(result: RunResult) -> Html:
     verdict = "no_data" if result.verdict == "distorted" else result.verdict
-    return verdict_chip(verdict, result.standing.capitalize())
+    return verdict_chip(verdict, result.outcome_words.capitalize())
 
 
 def latency_by_rate(sweep: Sweep, href: Href) -> Spec:
@@ -31,7 +29,7 @@ def latency_by_rate(sweep: Sweep, href: Href) -> Spec:
     for result in sweep.results:
         if not (found := result.latency):
             continue
-        spread = f" ({between(found.low, found.high)})"
+        spread = f" ({show_interval(found.low, found.high)})"
         for name, ms, more in (("median", result.p50_ms or 0, ""), (rank, found.value, spread)):
             points.append(_point(result, name, ms, show_value(ms) + more, href))
             ends.append(ms)
@@ -91,7 +89,7 @@ def rates_table(sweep: Sweep, href: Href) -> Html:
             show_rate(result.goodput),
             show_value(result.error_rate, "rate"),
             tag("b", show_value(result.latency.value)) if result.latency else "–",
-            between(result.latency.low, result.latency.high) if result.latency else "–",
+            show_interval(result.latency.low, result.latency.high) if result.latency else "–",
             muted(result.why),
         ]
         for result in sweep.results
@@ -150,7 +148,7 @@ def _highest_rate(sweep: Sweep, x: Spec) -> list[Spec]:
         return []
     row = {
         "rate": highest.run.rate,
-        "words": f"{highest.standing} at {show_rate(highest.run.rate)}",
+        "words": f"{highest.outcome_words} at {show_rate(highest.run.rate)}",
     }
     label = {"align": "right", "y": 8, "dx": -5}
     return labelled_rules([row], {"color": GREY, "strokeDash": [2, 3]}, label, x=x)

@@ -4,11 +4,9 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.verdicts.judging import Verdict
-from tailgate_analysis.whatif.levers import Lever
-from tailgate_analysis.whatif.prediction import Line, Point, Prediction
-from tailgate_analysis.whatif.ranking import Ranking, recoverable
+from tailgate_analysis.text import show_value
+from tailgate_analysis.verdicts import Verdict
+from tailgate_analysis.whatif import Lever, Line, Point, Prediction, Ranking, recoverable
 from tailgate_budgets import Budget
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.axes import Spec, value_axis

@@ -1,9 +1,7 @@
 """What a profile says, in a sentence or two."""
 
-from tailgate_analysis.profiles.choice import Choice
-from tailgate_analysis.profiles.frames import Difference
-from tailgate_analysis.profiles.paths import Profile
-from tailgate_analysis.text.wording import counted, show_change, show_value
+from tailgate_analysis.profiles import Choice, Difference, Profile
+from tailgate_analysis.text import counted, show_change, show_value
 from tailgate_dashboard.drawing.flame import named
 from tailgate_dashboard.drawing.markup import Content, tag
 
@@ -11,12 +9,13 @@ _SMALLEST_LEAD = 0.1
 
 
 def time_in_words(choice: Choice, profile: Profile, is_named: bool) -> list[Content]:
-    root, limit = profile.root, show_value(choice.slow_from_ms)
+    root, slow = profile.root, choice.slow
     requests = counted(choice.matching, "request") if choice.matching > 1 else "one request"
-    if choice.budget:
-        requests += f" over the {choice.budget.label} budget of {limit}"
-    elif choice.slow_from_ms is not None:
-        requests += f" at or above the p95 of {limit}"
+    if slow:
+        limit = f"{slow.budget.label} budget" if slow.budget else "p95"
+        requests += f" over the {limit} of {show_value(slow.limit_ms)}"
+    elif choice.p95_ms is not None:
+        requests += f" at or above the p95 of {show_value(choice.p95_ms)}"
     words: list[Content] = [
         "This request" if is_named else f"The {requests}",
         " took about " if profile.requests < choice.matching else " took ",

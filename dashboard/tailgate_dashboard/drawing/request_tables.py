@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.traces.lists import Request
+from tailgate_analysis.text import show_value
+from tailgate_analysis.traces import Request
 from tailgate_budgets import Budget
 from tailgate_dashboard.drawing.breakdown import Part, leading, parts, stack
 from tailgate_dashboard.drawing.colours import Palette

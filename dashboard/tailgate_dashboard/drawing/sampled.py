@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tailgate_analysis.profiles.stacks import BLOCKED_BY, Sampled, Stacks
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.profiles import BLOCKED_BY, Sampled, Stacks
+from tailgate_analysis.text import counted, show_value
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.flame import flame_graph
 from tailgate_dashboard.drawing.markup import (

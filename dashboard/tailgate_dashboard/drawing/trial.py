@@ -1,10 +1,8 @@
 """What a budgets file would say of stored traffic."""
 
-from tailgate_analysis.selection.traffic import MOST_IN_DETAIL
-from tailgate_analysis.text.moments import show_range
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.verdicts.dry_run import Period, Trial, Tried
-from tailgate_analysis.verdicts.judging import Status
+from tailgate_analysis.selection import MOST_IN_DETAIL
+from tailgate_analysis.text import counted, show_range, show_value
+from tailgate_analysis.verdicts import DryRun, DryRunLine, Period, Status
 from tailgate_dashboard.drawing import verdicts
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import (
@@ -31,14 +29,14 @@ _KEY = "✓ within budget, ✕ breached, ? unclear, – no data. A short stretch
 
 
 def trial_report(
-    trial: Trial, actions: list[str], origin: Period | None, palette: Palette, notes: Content
+    trial: DryRun, actions: list[str], origin: Period | None, palette: Palette, notes: Content
 ) -> Html:
     """`origin` is the traffic that the proposal came from."""
     lines = [line for action in actions for line in trial.of(action)]
     part = f" A busy action is judged on about {MOST_IN_DETAIL:,} requests or fewer, at random."
     return join(
         tag("h2", _now(lines), " ", _in_stretches(trial, actions)),
-        muted(f"Tried on {trial.traffic.scope.describe()}.", part if trial.is_thinned else None),
+        muted(f"Tried on {trial.traffic.scope.describe()}.", part if trial.is_sampled else None),
         _flattery(trial, origin),
         notes,
         (
@@ -49,7 +47,7 @@ def trial_report(
     )
 
 
-def _now(lines: list[Tried]) -> str:
+def _now(lines: list[DryRunLine]) -> str:
     found = [line.now.verdict for line in lines]
     if len(found) > 1 and len(set(found)) == 1:
         return f"All {len(found):,} budgets would {_NOW[found[0]]}."
@@ -57,12 +55,12 @@ def _now(lines: list[Tried]) -> str:
     return f"Of {counted(len(lines), 'budget')}, {', '.join(parts)}."
 
 
-def _in_stretches(trial: Trial, actions: list[str]) -> str | None:
+def _in_stretches(trial: DryRun, actions: list[str]) -> str | None:
     breached, judged = trial.breached_stretches(actions)
-    if not trial.looks_back and judged < 2:
+    if not trial.uses_earlier_windows and judged < 2:
         return None
-    which = counted(judged, "earlier window" if trial.looks_back else "part")
-    which += "" if trial.looks_back else " of this window"
+    which = counted(judged, "earlier window" if trial.uses_earlier_windows else "part")
+    which += "" if trial.uses_earlier_windows else " of this window"
     if not judged:
         return "Their actions have no earlier traffic."
     if not breached:
@@ -70,8 +68,8 @@ def _in_stretches(trial: Trial, actions: list[str]) -> str | None:
     return f"At least one was breached in {breached} of {which}."
 
 
-def _flattery(trial: Trial, origin: Period | None) -> Content:
-    now, stretches = trial.flattered_by(origin)
+def _flattery(trial: DryRun, origin: Period | None) -> Content:
+    now, stretches = trial.overlaps(origin)
     if not (now or stretches):
         return None
     words = (
@@ -81,10 +79,10 @@ def _flattery(trial: Trial, origin: Period | None) -> Content:
     if not stretches:
         return notice(f"{words}The earlier windows are the fairer test: it has not seen them.")
     advice = "For a fairer test, choose a shorter window above, which leaves earlier ones unseen."
-    return notice(words + ("" if trial.looks_back else advice))
+    return notice(words + ("" if trial.uses_earlier_windows else advice))
 
 
-def _stretches(trial: Trial) -> str | None:
+def _stretches(trial: DryRun) -> str | None:
     if not trial.stretches:
         return None
     (first, end), (_, last) = trial.stretches[0], trial.stretches[-1]
@@ -92,7 +90,7 @@ def _stretches(trial: Trial) -> str | None:
     return f"Each stretch is {length}, {show_range(first, last)}."
 
 
-def _row(line: Tried, trial: Trial, palette: Palette) -> list[Content]:
+def _row(line: DryRunLine, trial: DryRun, palette: Palette) -> list[Content]:
     now, budget = line.now, line.now.budget
     name = [palette.label(budget.step), " "] if budget.step else None
     breached = f"{line.breaches} of {line.judged}"

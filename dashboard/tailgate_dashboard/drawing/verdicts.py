@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from tailgate_analysis.text.wording import counted, judged_noun, show_value, would_settle
-from tailgate_analysis.verdicts.judging import Status, Verdict
-from tailgate_analysis.verdicts.ranking import Standing, headroom
+from tailgate_analysis.text import counted, judged_noun, show_value, would_settle
+from tailgate_analysis.verdicts import ActionStatus, Status, Verdict, headroom
 from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag
 
 BAR_KEY = "The bar is the observed value, the whisker its 95% interval, the upright the limit."
@@ -30,7 +29,7 @@ def budget_chip(status: Status) -> Html:
     return verdict_chip(status.verdict, _words(status))
 
 
-def standing_chip(standing: Standing) -> Html:
+def standing_chip(standing: ActionStatus) -> Html:
     if standing.only_below_floor:
         return verdict_chip("breach", _FLOOR_WORDS["breach"])
     only_steps = standing.steps_over and all(own.verdict != "breach" for own in standing.own)
@@ -59,7 +58,7 @@ def budget_bar(status: Status) -> Html:
     low, high = place(status.low or 0), 1 if status.high is None else place(status.high)
     is_open = status.high is None or high > 1
     words = (
-        f"{show_value(status.observed, status.budget.unit)}; 95% interval {interval(status)}; "
+        f"{show_value(status.observed, status.budget.unit)}; 95% interval {status.interval}; "
         f"{counted(status.requests, judged_noun(status.budget))}"
     )
     return tag(
@@ -76,17 +75,6 @@ def budget_bar(status: Status) -> Html:
         role="img",
         aria_label=words,
     )
-
-
-def interval(status: Status) -> str:
-    return between(status.low, status.high, status.budget.unit)
-
-
-def between(low: float | None, high: float | None, unit: str = "ms") -> str:
-    least, most = show_value(low, unit), show_value(high, unit)
-    if low is None:
-        return "unbounded" if high is None else f"up to {most}"
-    return f"{least} or more" if high is None else f"{least} to {most}"
 
 
 def against_ceiling(status: Status) -> Html:

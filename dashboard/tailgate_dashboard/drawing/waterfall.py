@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.traces.waterfalls import Bar, Waterfall
+from tailgate_analysis.text import show_value
+from tailgate_analysis.traces import Bar, Waterfall
 from tailgate_budgets import Budget
 from tailgate_dashboard.drawing.colours import Palette, estimate_mark
 from tailgate_dashboard.drawing.markup import Html, join, muted, percent, stretch, tag

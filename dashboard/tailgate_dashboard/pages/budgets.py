@@ -1,8 +1,7 @@
 """The first screen: what broke, then every action against its budgets, worst first."""
 
-from tailgate_analysis.change.examples import example_of
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.verdicts.ranking import Standing, headline
+from tailgate_analysis.change import Finding, example_of
+from tailgate_analysis.verdicts import ActionStatus, headline
 from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.findings import finding_cards
 from tailgate_dashboard.drawing.markup import Html, heading, link, notice, table, tag
@@ -42,7 +41,7 @@ def _cards(visit: Visit) -> Html:
     return finding_cards(snapshot.findings, snapshot.palette, proof, example)
 
 
-def _board(visit: Visit, ranked: list[Standing]) -> Html:
+def _board(visit: Visit, ranked: list[ActionStatus]) -> Html:
     place, traffic = visit.place, visit.snapshot.traffic
     shown = ranked if place["actions"] == "all" else ranked[:_ACTIONS_AT_FIRST]
     more = tag(

@@ -6,13 +6,19 @@ from functools import partial
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.frontier.comparing import frontier_of, matrix_runs, recorded_runs
-from tailgate_analysis.frontier.members import LOAD_RUN, Recorded
-from tailgate_analysis.frontier.model import Frontier, Preference, Variant
-from tailgate_analysis.frontier.typed import read_question
-from tailgate_analysis.selection.load_runs import load_runs
-from tailgate_analysis.selection.scope import all_of
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.frontier import (
+    LOAD_RUN,
+    Frontier,
+    Preference,
+    Recorded,
+    Variant,
+    frontier_of,
+    matrix_runs,
+    read_question,
+    recorded_runs,
+)
+from tailgate_analysis.selection import load_runs
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.prices import Prices, load_prices
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, show_panel
@@ -21,6 +27,7 @@ from tailgate_dashboard.drawing.frontier_chart import Upright, frontier_chart
 from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, notice, tag
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit, draw, draw_title
+from tailgate_sql.text import joined_with_and
 
 _MOST_KEYS = 200
 _MOST_RUNS = 8
@@ -155,7 +162,7 @@ def _offer_terms(recorded: Recorded, found: Frontier) -> None:
 
 def _drawn(place: Place, found: Frontier) -> tuple[list[Panel], Html]:
     def requests(variant: Variant) -> str:
-        where = all_of(place["where"], variant.where) if place["where"] else variant.where
+        where = joined_with_and(place["where"], variant.where) if place["where"] else variant.where
         return place.to("requests", action=found.action, where=where, run=variant.load_run)
 
     titles, tip = drawing.headings(found), partial(drawing.tip, found)

@@ -3,11 +3,19 @@
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.hedging import sentences
-from tailgate_analysis.hedging.advice import likeliest_step, typed_delay, weigh
-from tailgate_analysis.hedging.calls import MODEL_CALL, Hedgeable
-from tailgate_analysis.hedging.model import Hedging, Point
-from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.hedging import (
+    MODEL_CALL,
+    Hedgeable,
+    Hedging,
+    Point,
+    answers,
+    delay_setting,
+    likeliest_step,
+    snippet,
+    typed_delay,
+    weigh,
+)
+from tailgate_analysis.whatif import Study
 from tailgate_budgets import Budget
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, lead, show_panel
@@ -52,11 +60,11 @@ def _drawn(place: Place, found: Hedging) -> tuple[Html, list[Panel], Html]:
     def href(point: Point) -> str | None:
         if point.delay_ms is None:
             return None
-        return place.but(hedge=found.step, delay=sentences.delay_setting(point))
+        return place.but(hedge=found.step, delay=delay_setting(point))
 
-    first, *others = sentences.answers(found)
+    first, *others = answers(found)
     chosen = found.asked or found.recommended
-    code = sentences.snippet(found, chosen) if chosen else None
+    code = snippet(found, chosen) if chosen else None
     answer = join(
         tag("p.answer", tag("b", first)),
         (tag("p.answer", words) for words in others),

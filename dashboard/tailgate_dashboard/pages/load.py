@@ -4,21 +4,21 @@ from functools import partial
 
 import streamlit as st
 
-from tailgate_analysis import TailgateError, Traffic
-from tailgate_analysis.explain.histograms import own_ceilings
-from tailgate_analysis.explain.series import over_time
-from tailgate_analysis.load.results import (
+from tailgate_analysis import TailgateError
+from tailgate_analysis.explain import over_time
+from tailgate_analysis.load import (
     RunResult,
+    Sweep,
     describe_run,
     run_result,
     run_traffic,
     show_rate,
+    stored_sweep,
 )
-from tailgate_analysis.load.sweeps import Sweep, stored_sweep
-from tailgate_analysis.selection.load_runs import LoadRun, load_runs
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.text.wording import show_value
-from tailgate_analysis.verdicts.ranking import standing
+from tailgate_analysis.selection import LoadRun, Traffic, load_runs
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.text import show_value
+from tailgate_analysis.verdicts import action_status
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead, show_panel
 from tailgate_dashboard.drawing import load as drawing
@@ -134,7 +134,7 @@ def _show_run(visit: Visit, result: RunResult) -> None:
     )
     pages = {"action": "Steps and distribution →", "requests": "Its requests →"}
     failures = ", ".join(f"{kind} × {count:,}" for kind, count in result.errors.items())
-    own = standing(traffic, run.action).own
+    own = action_status(traffic, run.action).own
     draw(
         figures(
             [
@@ -163,6 +163,6 @@ def _history(place: Place, traffic: Traffic, run: LoadRun) -> Panel:
     words = lead(place, "Through the run", how, None)
     if (series := over_time(traffic, run.action, HEADLINE_PERCENTILES)) is None:
         return Panel(words)
-    spec = history(series, Landmarks(own_ceilings(traffic, run.action, "duration")))
+    spec = history(series, Landmarks(traffic.budgets.ceilings(run.action, "duration")))
     del spec["params"]  # a run is shown whole, so there is no zoom
     return Panel(words, spec | {"height": 280})

@@ -7,15 +7,26 @@ from functools import partial
 
 import streamlit as st
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.change.comparing import sides
-from tailgate_analysis.profiles import exports
-from tailgate_analysis.profiles.choice import Choice, all_requests, one_request, slow_requests
-from tailgate_analysis.profiles.frames import Frame, difference
-from tailgate_analysis.profiles.paths import Profile, profile
-from tailgate_analysis.profiles.stacks import Stacks, stacks, stacks_of
-from tailgate_analysis.text.wording import counted, nearest_name
-from tailgate_analysis.traces.waterfalls import Waterfall
+from tailgate_analysis.change import sides
+from tailgate_analysis.profiles import (
+    Choice,
+    Frame,
+    Profile,
+    Stacks,
+    all_requests,
+    difference,
+    load_stacks,
+    one_request,
+    perfetto,
+    profile,
+    slow_requests,
+    slowest_requests,
+    speedscope,
+    stacks_of,
+)
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted, nearest_name
+from tailgate_analysis.traces import Waterfall
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.flame import change_table, flame_graph, path_table
 from tailgate_dashboard.drawing.markup import Content, Html, heading, join, link, muted, notice, tag
@@ -103,13 +114,13 @@ def _many_requests(visit: Visit) -> _Subject | None:
         if of == "all":
             return all_requests(side, action, listing)
         # Two sides cut at the same budget would look alike, however far one had moved.
-        return slow_requests(side, action, listing, by_budget=before is None)
+        return (slowest_requests if before else slow_requests)(side, action, listing)
 
     def load() -> _Subject:
         with ThreadPoolExecutor(2) as meanwhile:  # DuckDB lets go of the interpreter
             earlier = meanwhile.submit(lambda: profile(choose(before)) if before else None)
             choice = choose(after)
-            found = meanwhile.submit(stacks, choice)
+            found = meanwhile.submit(load_stacks, choice)
             return _Subject(
                 choice, profile(choice), found.result(), after.scope.simulated, earlier.result()
             )
@@ -123,7 +134,7 @@ def _many_requests(visit: Visit) -> _Subject | None:
 
 
 def _side(word: str, side: Traffic, action: str) -> Html:
-    scope = replace(side.scope, census=side.scope.census.filter(action=action))
+    scope = side.scope.of(action)
     return tag("div.muted", f"{word}: {scope.describe().removesuffix(' · simulated data')}")
 
 
@@ -237,8 +248,8 @@ def _offer_downloads(place: Place, subject: _Subject) -> None:
         f"Stacks of {s.root.label.name}, mean per call": s.root for s in subject.stacks.sampled
     }
     files: dict[str, Callable[[], str]] = {
-        "speedscope": partial(exports.speedscope, title, trees),
-        "Perfetto": partial(exports.perfetto, title, trees, subject.request),
+        "speedscope": partial(speedscope, title, trees),
+        "Perfetto": partial(perfetto, title, trees, subject.request),
     }
     with st.container(horizontal=True):
         for tool, make in files.items():

@@ -4,14 +4,26 @@ from dataclasses import replace
 
 import streamlit as st
 
-from tailgate_analysis import TailgateError, Traffic
-from tailgate_analysis.change import comparing, pairs
-from tailgate_analysis.change.evidence import Evidence, evidence_of_comparison, evidence_of_finding
-from tailgate_analysis.change.findings import live, why_none
-from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.change.sentences import subject
-from tailgate_analysis.text.wording import counted
-from tailgate_analysis.traces.lists import Request
+from tailgate_analysis import TailgateError
+from tailgate_analysis.change import (
+    Comparison,
+    Evidence,
+    Finding,
+    around_onset,
+    as_typed,
+    compare,
+    evidence_of_comparison,
+    evidence_of_finding,
+    live,
+    pair_of,
+    sides,
+    subject,
+    usual_pair,
+    why_none,
+)
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted
+from tailgate_analysis.traces import Request
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.comparisons import comparison_table, proof
 from tailgate_dashboard.drawing.findings import card, finding_tabs
@@ -19,7 +31,6 @@ from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, 
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.report_download import offer_report
 from tailgate_dashboard.visit import Visit, draw, draw_title, reworded, simulated_chip
-from tailgate_sql.read import catalog
 
 _MOST_ACTIONS = 20
 _MOST_REQUESTS_UNASKED = 200_000
@@ -79,8 +90,8 @@ def _title(traffic: Traffic, findings: list[Finding]) -> str:
 
 
 def _finding(visit: Visit, finding: Finding) -> Html:
-    place, pair = visit.place, pairs.pair_of(finding)
-    since, until = map(pairs.as_typed, pairs.around_onset(finding))
+    place, pair = visit.place, pair_of(finding)
+    since, until = map(as_typed, around_onset(finding))
     zoomed = _NO_WINDOW | {"since": since, "until": until, "metric": _unusual_metric(finding)}
     sides = _NO_WINDOW | {"baseline": pair.baseline, "candidate": pair.candidate}
     ways = {
@@ -96,7 +107,7 @@ def _show_comparing(visit: Visit, *, was_asked: bool) -> None:
     action, baseline, candidate = place["action"], place["baseline"], place["candidate"]
     usual = None
     if not (baseline and candidate):
-        usual = snapshot.keep(("usual pair", action), lambda: pairs.usual_pair(traffic, action))
+        usual = snapshot.keep(("usual pair", action), lambda: usual_pair(traffic, action))
     if usual:
         baseline, candidate = baseline or usual.baseline, candidate or usual.candidate
     _show_choices(visit, baseline, candidate)
@@ -122,7 +133,9 @@ def _show_comparing(visit: Visit, *, was_asked: bool) -> None:
 
 def _show_choices(visit: Visit, baseline: str | None, candidate: str | None) -> None:
     traffic = visit.snapshot.traffic
-    releases = visit.snapshot.keep("releases", lambda: catalog.releases(traffic.source))
+    releases = visit.snapshot.keep(
+        "releases", lambda: traffic.source.reader.newest_first("release")
+    )
     actions = {"": "All actions"} | {name: name for name in traffic.action_names}
     with st.container(horizontal=True):
         for name, current in (("baseline", baseline), ("candidate", candidate)):
@@ -175,8 +188,8 @@ def _compare(
     except ValueError:
         raise TailgateError(f"{typed!r} is no percentile; give one such as 95") from None
     selection = replace(traffic.selection, action=place["action"])
-    before, after = comparing.sides(traffic.source, selection, baseline, candidate)
-    comparisons = comparing.compare(before, after, place["metric"], rank, _MOST_ACTIONS)
+    before, after = sides(traffic.source, selection, baseline, candidate)
+    comparisons = compare(before, after, place["metric"], rank, _MOST_ACTIONS)
     for side in (before, after):
         side.forget_samples()
     return before, after, comparisons

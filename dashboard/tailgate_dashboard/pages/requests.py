@@ -4,11 +4,18 @@ from typing import Any
 
 import streamlit as st
 
-from tailgate_analysis.profiles.stacks import stacks_of
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.traces import lists as request_lists
-from tailgate_analysis.traces.lists import Listing, Request
-from tailgate_analysis.traces.waterfalls import Waterfall
+from tailgate_analysis.profiles import stacks_of
+from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.traces import (
+    ORDERS,
+    Listing,
+    Request,
+    Waterfall,
+    count_requests,
+    list_requests,
+    neighbours,
+    steps_of,
+)
 from tailgate_budgets import Budget
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.markup import Html, figures, heading, join, link, muted, notice, tag
@@ -21,7 +28,7 @@ from tailgate_dashboard.visit import Visit, draw, draw_title, simulated_chip
 _ROWS = 50
 _MOST_SCORES = 12
 _STATUSES = {"": "Any status", "ok": "Succeeded", "error": "Failed", "cancelled": "Cancelled"}
-_ORDERS = {order: f"{order.capitalize()} first" for order in request_lists.ORDERS}
+_ORDERS = {order: f"{order.capitalize()} first" for order in ORDERS}
 _SPANS = {"all": "All spans", "critical": "Critical path", "errors": "Errors"}
 _KEY = "Solid is the critical path, an upright a budget. Open a row for its attributes."
 
@@ -48,7 +55,7 @@ def _show_list(visit: Visit) -> None:
         controls.text("Trace id", "trace", "Open a trace id", width=240, **bare)
 
     listing = listing_at(place)
-    total = snapshot.keep(listing, lambda: request_lists.count_requests(traffic, listing))
+    total = snapshot.keep(listing, lambda: count_requests(traffic, listing))
     if not total:
         if traffic.scope.requests:
             draw(notice("No request matches.", link(place.to("requests"), "List them all")))
@@ -57,9 +64,7 @@ def _show_list(visit: Visit) -> None:
     pages = -(-total // _ROWS)
     page = min(max(int(typed[:12]), 1), pages) if typed.isdecimal() else 1
     offset = (page - 1) * _ROWS
-    rows = snapshot.keep(
-        (listing, page), lambda: request_lists.list_requests(traffic, listing, _ROWS, offset)
-    )
+    rows = snapshot.keep((listing, page), lambda: list_requests(traffic, listing, _ROWS, offset))
     if not rows:
         draw(notice("These requests have just passed their retention. Reload the page."))
         return
@@ -98,7 +103,7 @@ def _show_request(visit: Visit) -> None:
 
 def _head(visit: Visit, waterfall: Waterfall) -> Html:
     place, request, action = visit.place, waterfall.request, waterfall.request["action"]
-    beside = request_lists.neighbours(visit.snapshot.traffic, listing_at(place), request)
+    beside = neighbours(visit.snapshot.traffic, listing_at(place), request)
     previous, following = (_href(place, other) if other else None for other in beside)
     ways = join(
         link(
@@ -127,7 +132,7 @@ def _body(visit: Visit, waterfall: Waterfall, only: str) -> Html:
     for line in traffic.budgets.of(request["action"]):
         if line.metric == "duration":
             budgets.setdefault(line.step, line)
-    steps, stacks = request_lists.steps_of(traffic.source, request), stacks_of(waterfall)
+    steps, stacks = steps_of(traffic.source, request), stacks_of(waterfall)
     return join(
         waterfall_chart(waterfall, budgets, palette, only)
         if waterfall.bars

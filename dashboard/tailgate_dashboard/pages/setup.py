@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
-from tailgate_analysis.health.problems import Trouble, troubles
-from tailgate_analysis.health.senders import arrivals
+from tailgate_analysis.health import Problem, problems, senders_of
 from tailgate_dashboard import controls
 from tailgate_dashboard.budgets_editor import show_editor
 from tailgate_dashboard.drawing import collector
@@ -22,7 +21,7 @@ _TICK_SECONDS = 5
 def show(visit: Visit) -> None:
     view = visit.place.one_of("view", _VIEWS)
     if view == "budgets":
-        draw(_top(visit, "Try budgets before you adopt them", troubles(visit.context.health())))
+        draw(_top(visit, "Try budgets before you adopt them", problems(visit.context.health())))
         show_editor(visit)
     elif view == "health":
         _ticking(_show_health, visit)
@@ -35,7 +34,7 @@ def _ticking(part: Callable[[Visit], None], visit: Visit) -> None:
     st.fragment(part, run_every=None if visit.place["live"] == "off" else _TICK_SECONDS)(visit)
 
 
-def _top(visit: Visit, title: str, found: list[Trouble]) -> list[Html]:
+def _top(visit: Visit, title: str, found: list[Problem]) -> list[Html]:
     current = visit.place.one_of("view", _VIEWS)
     is_urgent = any(trouble.is_urgent for trouble in found)
     count = verdict_chip("breach" if is_urgent else "unclear", str(len(found))) if found else None
@@ -55,8 +54,8 @@ def _top(visit: Visit, title: str, found: list[Trouble]) -> list[Html]:
 
 def _show_sending(visit: Visit) -> None:
     context, snapshot, now = visit.context, visit.snapshot, datetime.now(UTC)
-    seen = snapshot.keep("arrivals", lambda: arrivals(snapshot.traffic.source))
-    draw(_top(visit, collector.arrivals_headline(seen, now), troubles(context.health())))
+    seen = snapshot.keep("arrivals", lambda: senders_of(snapshot.traffic.source))
+    draw(_top(visit, collector.arrivals_headline(seen, now), problems(context.health())))
     left, right = st.columns(2, gap="large")
     with left, st.container(gap="xsmall"):
         draw(heading("What to paste"))
@@ -73,7 +72,7 @@ def _show_sending(visit: Visit) -> None:
 
 def _show_health(visit: Visit) -> None:
     health = visit.context.health()
-    found = troubles(health)
+    found = problems(health)
     watch = f"To watch it from outside: `{visit.context.otlp_http_url}/healthz`, or `/metrics`. "
     query = link(visit.place.to("sql", q="FROM health"), "Query it")
     draw(

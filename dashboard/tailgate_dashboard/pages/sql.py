@@ -7,9 +7,8 @@ import polars as pl
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.selection.source import Source, as_frame
-from tailgate_analysis.text.exports import spreadsheet_csv
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.selection import Source
+from tailgate_analysis.text import counted, show_value, spreadsheet_csv
 from tailgate_dashboard import controls
 from tailgate_dashboard.arrival import came_from_within
 from tailgate_dashboard.drawing.markup import Html, heading, link, muted, notice, tag, with_code
@@ -17,9 +16,8 @@ from tailgate_dashboard.drawing.result_chart import result_chart
 from tailgate_dashboard.drawing.result_table import result_table
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit, draw, simulated_chip
-from tailgate_sql.query.examples import EXAMPLE_QUERIES
-from tailgate_sql.query.sandbox import Query
-from tailgate_sql.read import catalog
+from tailgate_sql.query import EXAMPLE_QUERIES, Query, as_frame
+from tailgate_sql.read import View
 
 MOST_ROWS = 10_000
 MOST_BYTES = 32 * 2**20
@@ -118,11 +116,9 @@ def _show_table(place: Place, result: pl.DataFrame) -> None:
 
 def _run(visit: Visit, sql: str) -> tuple[pl.DataFrame, str]:
     began = time.perf_counter()
-    query = Query(sql, max_rows=MOST_ROWS + 1, seconds=SECONDS)
+    query = Query(sql, max_rows=MOST_ROWS + 1, seconds=SECONDS, max_bytes=MOST_BYTES)
     table = visit.context.connection.run(query, visit.place.selection())
     took = show_value((time.perf_counter() - began) * 1000)
-    if table.nbytes > MOST_BYTES:
-        raise TailgateError("the result is over 32 MiB; add a LIMIT, or use `tailgate sql`")
     try:
         result = as_frame(table.slice(0, MOST_ROWS))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -135,10 +131,10 @@ def _run(visit: Visit, sql: str) -> tuple[pl.DataFrame, str]:
 @cache
 def _schema(source: Source) -> list[Html]:
     """The views stay the same for as long as a server runs."""
-    return [_describe(view) for view in catalog.views(source)]
+    return [_describe(view) for view in source.reader.views()]
 
 
-def _describe(view: catalog.View) -> Html:
+def _describe(view: View) -> Html:
     columns = (
         (tag("dt", tag("b", name), " ", kind.lower()), tag("dd", with_code(comment)))
         for name, kind, comment in view.columns

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.whatif.levers import KINDS, Lever, lever, together
-from tailgate_analysis.whatif.prediction import Study
-from tailgate_analysis.whatif.ranking import rank
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.whatif import KINDS, Lever, Study, lever, rank, together
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, show_panel

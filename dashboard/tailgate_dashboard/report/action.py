@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tailgate_analysis import TailgateError, Traffic
-from tailgate_analysis.change.evidence import Evidence
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.explain.histograms import own_ceilings
-from tailgate_analysis.explain.series import over_time, release_starts
-from tailgate_analysis.explain.traits import common_traits
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES, MOST_IN_DETAIL
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.traces.lists import example_near
-from tailgate_analysis.traces.waterfalls import Bar, waterfall
-from tailgate_analysis.verdicts.ranking import Standing
+from tailgate_analysis import TailgateError
+from tailgate_analysis.change import Evidence, Finding
+from tailgate_analysis.explain import (
+    breakdown,
+    common_traits,
+    over_time,
+    release_starts,
+    step_summary,
+)
+from tailgate_analysis.selection import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.traces import Bar, example_near, waterfall
+from tailgate_analysis.verdicts import ActionStatus
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.breakdown import stacked_breakdown
 from tailgate_dashboard.drawing.budget_tables import own_budgets, ranked_steps, step_budgets
@@ -30,7 +33,7 @@ _MOST_SPANS = 40
 
 def action_section(
     traffic: Traffic,
-    standing: Standing,
+    standing: ActionStatus,
     findings: Sequence[Finding],
     proofs: Sequence[Evidence],
     palette: Palette,
@@ -62,8 +65,8 @@ def _part(title: str, explanation: Content, *contents: Content) -> Html:
 
 
 def _breakdown(traffic: Traffic, action: str, metric: str, palette: Palette) -> Content:
-    ceilings = own_ceilings(traffic, action, metric)
-    rows = traffic.breakdown(action, sorted({*HEADLINE_PERCENTILES, *ceilings}), metric)
+    ceilings = traffic.budgets.ceilings(action, metric)
+    rows = breakdown(traffic, action, sorted({*HEADLINE_PERCENTILES, *ceilings}), metric)
     if rows.is_empty():
         return None
     return _part(
@@ -73,8 +76,8 @@ def _breakdown(traffic: Traffic, action: str, metric: str, palette: Palette) -> 
     )
 
 
-def _steps(traffic: Traffic, standing: Standing, palette: Palette) -> Content:
-    steps = traffic.steps(standing.action)
+def _steps(traffic: Traffic, standing: ActionStatus, palette: Palette) -> Content:
+    steps = step_summary(traffic, standing.action)
     names = ranked_steps(steps, standing.steps)
     more = len(names) - _MOST_STEPS
     is_part = traffic.count(standing.action) > MOST_IN_DETAIL
@@ -88,7 +91,7 @@ def _steps(traffic: Traffic, standing: Standing, palette: Palette) -> Content:
 
 
 def _trend(traffic: Traffic, action: str, metric: str, findings: Sequence[Finding]) -> Content:
-    ceilings = own_ceilings(traffic, action, metric)
+    ceilings = traffic.budgets.ceilings(action, metric)
     ranks = sorted({50.0, *(ceilings or [95.0]), *(finding.percentile for finding in findings)})
     series = over_time(traffic, action, ranks, metric)
     if sum(map(bool, series.requests)) < 2:
@@ -120,7 +123,7 @@ def _waterfall(
         root = proofs[0].comparison.root_cause
         title = f"A request slowed by {root.step}" if root else "A request from after the onset"
     else:
-        rank = traffic.budgets.percentiles(action)[0]
+        rank = traffic.budgets.main_percentile(action)
         title, request = f"A {percentile_key(rank)} request", example_near(traffic, action, rank)
     if request is None:
         return None

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.change.evidence import Evidence, evidence_of_finding
-from tailgate_analysis.change.findings import live, why_none
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.text.moments import show_moment
-from tailgate_analysis.text.wording import counted
-from tailgate_analysis.verdicts.ranking import conclusion, standings
+from tailgate_analysis.change import Evidence, Finding, evidence_of_finding, live, why_none
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import counted, show_moment
+from tailgate_analysis.verdicts import conclusion, ranked_actions
 from tailgate_dashboard.drawing.board import board
 from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.comparisons import proof
@@ -18,7 +15,6 @@ from tailgate_dashboard.drawing.findings import card
 from tailgate_dashboard.drawing.markup import STYLE, Content, Html, heading, muted, notice, tag
 from tailgate_dashboard.drawing.verdicts import BAR_KEY
 from tailgate_dashboard.report.action import action_section
-from tailgate_sql.read import catalog
 
 MOST_ON_BOARD = 50
 MOST_SECTIONS = 20
@@ -35,7 +31,7 @@ _STYLE = Html(STYLE + files(__package__).joinpath("report.css").read_text("utf-8
 
 
 def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
-    palette = Palette(catalog.step_names(traffic.source).values())
+    palette = Palette(traffic.source.reader.step_names().values())
     ordered = live(findings) + [finding for finding in findings if finding.recovered_at]
     proofs = [evidence_of_finding(traffic, finding) for finding in ordered[:MOST_BRIDGES]]
     title = conclusion(traffic)
@@ -78,7 +74,7 @@ def _actions(
     traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: Palette
 ) -> Content:
     regressed = {finding.action for finding in findings}
-    ranked = standings(traffic)
+    ranked = ranked_actions(traffic)
     ranked.sort(key=lambda each: each.verdict != "breach" and each.action not in regressed)
     if not ranked:
         return None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tailgate_analysis.explain.series import Series
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import Series
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.drawing.markup import Content, Html, tag
 

@@ -12,9 +12,7 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from tailgate_sql.files.journal import journal_segments
-from tailgate_sql.files.opening import open_or_find
-from tailgate_sql.files.presence import Presence
+from tailgate_sql.files import Presence, journal_segments, open_or_find
 from tailgate_sql.query import sandbox
 from tailgate_sql.query.remote import RemoteClient, Unreachable
 from tailgate_sql.query.sandbox import Query, QueryError

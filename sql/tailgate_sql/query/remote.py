@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 
 from tailgate_budgets import TailgateError
-from tailgate_sql.files.presence import Presence
+from tailgate_sql.files import Presence
 from tailgate_sql.query import wire
 from tailgate_sql.query.sandbox import Query, QueryError
 

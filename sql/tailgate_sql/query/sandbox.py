@@ -95,15 +95,19 @@ def _fetch(reader: pa.RecordBatchReader, query: Query) -> pa.Table:
     return pa.Table.from_batches(batches, reader.schema).slice(0, query.max_rows)
 
 
-def _check(connection: DuckDBPyConnection, sql: str) -> None:
+def parse_tree(connection: DuckDBPyConnection, sql: str) -> Any:
     if len(sql) > MAX_QUERY_LENGTH:
         raise QueryError(f"the query is longer than {MAX_QUERY_LENGTH:,} characters; shorten it")
     sql = _EXPLAIN.sub("", sql)
     (serialized,) = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0]
     try:
-        tree = json.loads(serialized)
+        return json.loads(serialized)
     except RecursionError:
         raise QueryError("the query is nested too deeply; simplify it") from None
+
+
+def _check(connection: DuckDBPyConnection, sql: str) -> None:
+    tree = parse_tree(connection, sql)
     if tree["error"] and tree["error_type"] == "parser":
         raise QueryError(f"the query does not parse: {tree['error_message'].splitlines()[0]}")
     if tree["error"] or len(tree["statements"]) != 1:

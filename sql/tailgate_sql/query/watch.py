@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 MAX_SPILL_BYTES = 4 * 2**30
 _MOST_OF_POOL = 0.5
-_LOOK_EVERY_S = 0.1
+_POLL_EVERY_S = 0.1
 _USAGE = """
     SELECT
         sum(memory_usage_bytes) FILTER (tag = 'ALLOCATOR')  -- this part cannot spill
@@ -42,7 +42,7 @@ class Watch:
         self._cursor.close()
 
     def _watch(self) -> None:
-        while not self._ended.wait(_LOOK_EVERY_S):
+        while not self._ended.wait(_POLL_EVERY_S):
             with suppress(duckdb.Error):  # the pool may be full for a moment
                 self.stopped_because = self.stopped_because or self._excess()
             if self.stopped_because:

@@ -2,11 +2,13 @@
 
 import base64
 import math
+from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 
-from tailgate_sql.query.sandbox import Query
+from tailgate_sql.query.sandbox import Parameters, Query
 
 ARROW = "application/vnd.apache.arrow.stream"
 SETTLE = "Tailgate-Settle"  # a header: first store what has been acknowledged
@@ -24,8 +26,29 @@ def unpack_table(data: bytes) -> pa.Table:
 
 
 def pack_query(query: Query) -> dict[str, Any]:
-    tables = {name: base64.b64encode(pack_table(t)).decode() for name, t in query.tables.items()}
-    return vars(query) | {"tables": tables}
+    tables = {name: _as_text(table) for name, table in query.tables.items()}
+    typed = query.parameters and _as_text(_parameter_table(query.parameters))
+    return vars(query) | {"tables": tables, "typed_parameters": typed}
+
+
+def _parameter_table(parameters: Parameters) -> pa.Table:
+    """One row, because JSON would turn dates, decimals, bytes and infinities into other things."""
+    named = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
+    columns = []
+    for name, value in named:
+        column = pl.Series(str(name), [value], strict=False)
+        columns.append(pl.Series(str(name), [str(value)]) if column.dtype == pl.Object else column)
+    return pl.DataFrame(columns).to_arrow()
+
+
+def _as_text(table: pa.Table) -> str:
+    return base64.b64encode(pack_table(table)).decode()
+
+
+def _from_text(text: str) -> pa.Table:
+    table = unpack_table(base64.b64decode(text))
+    table.validate(full=True)
+    return table
 
 
 def unpack_query(body: Any) -> Query:
@@ -33,18 +56,17 @@ def unpack_query(body: Any) -> Query:
     if not isinstance(body, dict) or not isinstance(body.get("sql"), str):
         raise ValueError('send a JSON object such as {"sql": "SELECT * FROM requests"}')
     try:
-        tables = {
-            name: unpack_table(base64.b64decode(data))
-            for name, data in body.get("tables", {}).items()
-        }
-        for table in tables.values():
-            table.validate(full=True)
+        tables = {name: _from_text(text) for name, text in body.get("tables", {}).items()}
+        parameters = body.get("parameters")
+        if typed := body.get("typed_parameters"):
+            (row,) = _from_text(typed).to_pylist()
+            parameters = row if isinstance(parameters, dict) else list(row.values())
         max_rows = None if body.get("max_rows") is None else max(int(body["max_rows"]), 0)
         seconds = float(body.get("seconds", Query.seconds))
     except (AttributeError, TypeError, OverflowError, OSError, pa.ArrowException) as error:
         raise ValueError(f"the query's options cannot be read: {error}") from error
     if not math.isfinite(seconds):
         raise ValueError('"seconds" must be a finite number')
-    if not isinstance(body.get("parameters"), list | dict | None):
+    if not isinstance(parameters, list | dict | None):
         raise ValueError('"parameters" must be an array or an object')
-    return Query(body["sql"], body.get("parameters"), tables, max_rows, seconds)
+    return Query(body["sql"], parameters, tables, max_rows, seconds)

@@ -1,1 +1,29 @@
 """The reader: every read that Tailgate itself makes of a store."""
+
+from tailgate_sql.read.attributes import MOST_PROFILES
+from tailgate_sql.read.catalog import View
+from tailgate_sql.read.chart_queries import (
+    ChartQueries,
+    Expression,
+    KeyConditions,
+    column_expression,
+    in_flight_expression,
+    wall_time_expression,
+)
+from tailgate_sql.read.columns import KEYS, as_text, attribute, distance, quality, release_index
+from tailgate_sql.read.filters import (
+    Condition,
+    Filter,
+    all_of,
+    any_of,
+    compare,
+    equal,
+    known,
+    matches,
+    one_of,
+    ran_step,
+    unless,
+    within,
+)
+from tailgate_sql.read.reader import Reader
+from tailgate_sql.read.spans import in_traces

@@ -1,8 +1,16 @@
-"""What a store holds: its views, and the names that a reader can choose among."""
+"""Reads what a store says of itself: its views, names, settings and senders."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
 
-from tailgate_analysis.selection.source import Source
+import polars as pl
+
+from tailgate_budgets import Rule
+from tailgate_sql.query import Client, Query, as_frame
+from tailgate_sql.schema import rules as stored_rules
+from tailgate_sql.text import literal, literals
 
 _MOST_CHOICES = 500
 
@@ -14,41 +22,102 @@ class View:
     columns: list[tuple[str, str, str]]  # name, type, comment
 
 
-def views(source: Source) -> list[View]:
-    """The public views, then the table macros."""
-    columns = source.frame("""
-        SELECT table_name, v.comment, column_name, data_type, coalesce(c.comment, '')
-        FROM duckdb_columns() AS c JOIN duckdb_views() AS v ON c.table_oid = v.view_oid
-        WHERE NOT v.internal AND v.comment IS NOT NULL ORDER BY table_name, column_index
-    """)
-    found: dict[str, View] = {}
-    for name, comment, *column in columns.rows():
-        view = found.setdefault(name, View(name, comment, []))
-        if tuple(column) not in view.columns:
-            view.columns.append((column[0], column[1], column[2]))
-    macros = source.frame("""
-        SELECT DISTINCT function_name || '(' || array_to_string(parameters, ', ') || ')', comment
-        FROM duckdb_functions() WHERE NOT internal AND comment IS NOT NULL ORDER BY 1
-    """)
-    return [*found.values(), *(View(name, comment, []) for name, comment in macros.rows())]
+class CatalogReader:
+    def __init__(self, client: Client) -> None:
+        self.client = client
 
+    def _frame(self, sql: str) -> pl.DataFrame:
+        return as_frame(self.client.run(Query(sql)))
 
-def step_names(source: Source) -> dict[int, str]:
-    """Every step by its id, in the order in which the store first saw them."""
-    return dict(source.frame("SELECT step_id, step FROM _steps ORDER BY step_id").rows())
+    def views(self) -> list[View]:
+        """The public views, then the table macros."""
+        columns = self._frame("""
+            SELECT table_name, v.comment, column_name, data_type, coalesce(c.comment, '')
+            FROM duckdb_columns() AS c JOIN duckdb_views() AS v ON c.table_oid = v.view_oid
+            WHERE NOT v.internal AND v.comment IS NOT NULL ORDER BY table_name, column_index
+        """)
+        found: dict[str, View] = {}
+        for name, comment, *column in columns.rows():
+            view = found.setdefault(name, View(name, comment, []))
+            if tuple(column) not in view.columns:
+                view.columns.append((column[0], column[1], column[2]))
+        macros = self._frame("""
+            SELECT DISTINCT function_name || '(' || array_to_string(parameters, ', ') || ')',
+                comment
+            FROM duckdb_functions() WHERE NOT internal AND comment IS NOT NULL ORDER BY 1
+        """)
+        return [*found.values(), *(View(name, comment, []) for name, comment in macros.rows())]
 
+    def window(self, arguments: str) -> tuple[datetime | None, datetime | None]:
+        """The moments in the bracketed arguments of a `_between` macro."""
+        since, until = self._frame(f"FROM _window{arguments}").row(0)
+        return since, until
 
-def releases(source: Source) -> list[str]:
-    return _newest_first(source, "release")
+    def step_names(self) -> dict[int, str]:
+        """Every step by its id, in the order in which the store first saw them."""
+        return dict(self._frame("SELECT step_id, step FROM _steps ORDER BY step_id").rows())
 
+    def newest_first(self, column: Literal["release", "environment"]) -> list[str]:
+        return self._frame(f"""
+            SELECT {column} FROM requests WHERE {column} IS NOT NULL AND load_run IS NULL
+            GROUP BY 1 ORDER BY min(started_at) DESC LIMIT {_MOST_CHOICES}
+        """)[column].to_list()
 
-def environments(source: Source) -> list[str]:
-    return _newest_first(source, "environment")
+    def rules(self) -> tuple[list[Rule], float]:
+        """The rules that shape the facts, and the share of the facts that follow them so far."""
+        settings = dict(self._frame("SELECT key, value FROM _meta").rows())
+        after, through = stored_rules.stale_batches(settings.get(stored_rules.STALE))
+        rebuilt = after / through if after < through else 1
+        return stored_rules.decode(settings.get(stored_rules.RULES)), rebuilt
 
+    def declared_budgets(self, environment: str | None) -> pl.DataFrame:
+        """What each release declared in code for each action and step, oldest release first."""
+        chosen = f"environment = {literal(environment)}" if environment else "true"
+        return self._frame(f"""
+            WITH declared AS (
+                SELECT *,
+                    min(first_ns) OVER (PARTITION BY action, release) AS release_ns,
+                    max(first_ns) OVER (PARTITION BY action, step, release) AS last_change_ns
+                FROM _declared_budgets WHERE {chosen}
+            )
+            SELECT action, step, budget, release FROM declared
+            -- A step may be opened in two places at once, of which only one states its budget.
+            ORDER BY action, step NULLS FIRST, release_ns, last_ns >= last_change_ns,
+                budget != '', last_ns, budget
+        """)
 
-def _newest_first(source: Source, column: str) -> list[str]:
-    names = source.frame(f"""
-        SELECT {column} FROM requests WHERE {column} IS NOT NULL AND load_run IS NULL
-        GROUP BY 1 ORDER BY min(started_at) DESC LIMIT {_MOST_CHOICES}
-    """)
-    return names.to_series().to_list()
+    def findings(self, actions: Iterable[str]) -> pl.DataFrame:
+        """The ids that a server gave to regressions, and when each may have begun."""
+        chosen = literals(actions)
+        return self._frame(f"FROM _findings WHERE action IN ({chosen}) ORDER BY earliest")
+
+    def spans_received(self) -> int:
+        """By the live collector, repeats included."""
+        return int(self._frame("SELECT accepted + duplicate FROM _counts").item())
+
+    def spans_dropped_by_senders(self) -> int:
+        return int(self._frame("FROM _sender_drops").item())
+
+    def services(self) -> list[str]:
+        return self._frame("SELECT DISTINCT service FROM _resources ORDER BY 1")[:, 0].to_list()
+
+    def recent_senders(self) -> pl.DataFrame:
+        """The services behind about the latest 500,000 spans, the last to be heard from first."""
+        return self._frame("""
+            SELECT service, sum(counted.spans)::BIGINT AS spans, sum(strays)::BIGINT AS strays,
+                max(arrived_at) AS arrived_at, max(newest) AS newest_span,
+                arg_max(imported, batch) AS imported
+            FROM (
+                SELECT service, batch, count(*) AS spans, count(*) - count(request_id) AS strays,
+                    max(started_at) AS newest
+                FROM _recent_spans GROUP BY ALL
+            ) AS counted JOIN _batches USING (batch)
+            GROUP BY service ORDER BY max(arrived_at) DESC, service
+        """)
+
+    def recent_strays(self, most: int) -> pl.DataFrame:
+        """Among those spans, the commonest names of those that belong to no request."""
+        return self._frame(f"""
+            SELECT service, name, count(*) AS spans FROM _recent_spans WHERE request_id IS NULL
+            GROUP BY ALL ORDER BY spans DESC, service, name LIMIT {most:d}
+        """)

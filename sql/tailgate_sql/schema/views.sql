@@ -248,7 +248,7 @@ SELECT
     NULL::VARCHAR AS note  -- what else a reader should know about this verdict
 FROM budgets;
 
--- The regressions that began or ended in the selected window, found unaided.
+-- The regressions that began or ended in the selected window.
 CREATE VIEW regressions AS
 SELECT
     NULL::VARCHAR AS action,  -- the action that got slower
@@ -286,7 +286,7 @@ CREATE MACRO request_steps_between(since, until) AS TABLE
 -- `budget_status` for a window. Its arguments cannot refer to columns.
 CREATE MACRO budget_status_between(since, until) AS TABLE FROM budget_status;
 
--- `regressions` for a window, likewise.
+-- `regressions` for a window. Its arguments cannot refer to columns.
 CREATE MACRO regressions_between(since, until) AS TABLE FROM regressions;
 
 -- The `spans` of one trace, found much sooner than by comparing `trace_id`.

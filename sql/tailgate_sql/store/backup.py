@@ -8,7 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
-from tailgate_sql.files.opening import open_or_find
+from tailgate_sql.files import open_or_find
 from tailgate_sql.store.writing import Store
 
 _ROWS = 122_880  # one of DuckDB's row groups

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import duckdb
 
-from tailgate_sql.files.opening import memory_limit
+from tailgate_sql.files import memory_limit
 from tailgate_sql.store.writing import Store
 from tailgate_sql.text import literal
 

@@ -14,10 +14,8 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
-from tailgate_sql.files import presence, reserve
-from tailgate_sql.files.opening import open_or_find
-from tailgate_sql.files.presence import Presence
-from tailgate_sql.query.client import OpenClient
+from tailgate_sql.files import Presence, open_or_find, presence, reserve
+from tailgate_sql.query import OpenClient
 from tailgate_sql.store.facts import Facts, lists
 from tailgate_sql.text import literals
 

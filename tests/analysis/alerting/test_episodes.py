@@ -5,14 +5,11 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tailgate_analysis.alerting import AlertState, Evaluation, advance, evaluate, notifications_for
 from tailgate_analysis.alerting.burn import Burn, Window
-from tailgate_analysis.alerting.episodes import advance
-from tailgate_analysis.alerting.evaluation import Look, take_look
-from tailgate_analysis.alerting.model import Ledger
-from tailgate_analysis.alerting.notifications import news_for
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.selection.scope import Scope
-from tailgate_analysis.verdicts.judging import WORST_FIRST, Status
+from tailgate_analysis.change import Finding
+from tailgate_analysis.selection import Scope
+from tailgate_analysis.verdicts import WORST_FIRST, Status
 from tailgate_budgets import Budget, Budgets
 from tailgate_budgets.model import Destination
 from tests.support.spans import span, traffic
@@ -37,12 +34,14 @@ FINDING = Finding(
 
 def messages(*looks, minutes_apart=1):
     """What a webhook hears of these looks, with a restart before each."""
-    ledger, heard = Ledger(), []
+    ledger, heard = AlertState(), []
     for index, seen in enumerate(looks):
         now = START + timedelta(minutes=index * minutes_apart)
         scope = Scope(now - timedelta(days=1), now, None, None, "true", CENSUS, (), None)
-        ledger = Ledger.model_validate_json(ledger.model_dump_json())
-        heard += news_for(HOOK, ledger, advance(ledger, Look(now, Budgets(), scope, **seen)), now)
+        ledger = AlertState.model_validate_json(ledger.model_dump_json())
+        heard += notifications_for(
+            HOOK, ledger, advance(ledger, Evaluation(now, Budgets(), scope, **seen)), now
+        )
     return heard
 
 
@@ -109,6 +108,6 @@ def test_burn_rates_give_no_credit_for_quick_failures_and_need_a_count(read):
     roots = [span("ask", 0, 300)] * 10 + [span("ask", 0, 50)] * 10
     spans = traffic(roots + [span("ask", 0, 1, status=2)] * 80, hours_ago=0.02)
     connection = read(spans, budgets='[actions.ask]\np95 = "100ms"\nmax_errors = "10%"')
-    slow, _, failing, _ = take_look(connection.source).burns
+    slow, _, failing, _ = evaluate(connection.source).burns
     assert (slow.long, slow.is_firing) == (Window(20, 10, 0.5, 10), False)
     assert (failing.long, failing.is_firing) == (Window(100, 80, 0.8, 8), True)

@@ -1,11 +1,17 @@
 import pytest
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.change import comparing as compare
-from tailgate_analysis.change import findings, pairs
-from tailgate_analysis.change.evidence import evidence_of_finding
-from tailgate_analysis.change.examples import example_of
-from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.change import (
+    around_onset,
+    compare,
+    evidence_of_finding,
+    example_of,
+    pair_of,
+    regressions,
+    sides,
+    usual_pair,
+)
+from tailgate_analysis.change.pairs import Pair
+from tailgate_analysis.selection import Selection, Traffic
 from tests.support.spans import span, traffic
 
 
@@ -24,7 +30,7 @@ def source(read):
 @pytest.mark.parametrize("release", [None, "v2"])
 def test_each_side_has_a_request_near_its_percentile(source, release):
     chosen = Traffic(source, Selection(release=release))
-    (found,) = findings.regressions(chosen)
+    (found,) = regressions(chosen)
     evidence = evidence_of_finding(chosen, found)
     before, after = evidence.baseline.example, evidence.candidate.example
     assert (before["release"], before["duration_ms"]) == ("v1", found.baseline_ms)
@@ -34,19 +40,19 @@ def test_each_side_has_a_request_near_its_percentile(source, release):
 
 
 def test_a_findings_ranges_give_its_figures_again(source):
-    (found,) = findings.regressions(Traffic(source, Selection()))
-    pair = pairs.pair_of(found)
-    (again,) = compare.compare(*compare.sides(source, Selection(), pair.baseline, pair.candidate))
+    (found,) = regressions(Traffic(source, Selection()))
+    pair = pair_of(found)
+    (again,) = compare(*sides(source, Selection(), pair.baseline, pair.candidate))
     assert (again.change_ms, again.baseline_requests) == (found.change_ms, 150)
-    since, until = pairs.around_onset(found)
+    since, until = around_onset(found)
     assert since < found.started_at < until
 
 
 def test_the_usual_pair_is_the_last_two_releases_or_else_the_halves(source):
-    assert pairs.usual_pair(Traffic(source, Selection())) == pairs.Pair("v1", "v2", 300)
+    assert usual_pair(Traffic(source, Selection())) == Pair("v1", "v2", 300)
     only = Selection(where="release = 'v2'")
-    halves = pairs.usual_pair(Traffic(source, only))
-    sides = compare.sides(source, only, halves.baseline, halves.candidate)
-    assert sum(side.scope.requests for side in sides) == 150
-    assert min(side.scope.requests for side in sides) > 40
-    assert pairs.usual_pair(Traffic(source, Selection(where="false"))) is None
+    halves = usual_pair(Traffic(source, only))
+    both = sides(source, only, halves.baseline, halves.candidate)
+    assert sum(side.scope.requests for side in both) == 150
+    assert min(side.scope.requests for side in both) > 40
+    assert usual_pair(Traffic(source, Selection(where="false"))) is None

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.simulation import World, as_sample, simulate
-from tailgate_analysis.change import findings
+from tailgate_analysis.change import identities, regressions
 from tailgate_analysis.change.difference import Question
 from tailgate_analysis.change.onsets import find_onsets
-from tailgate_analysis.verdicts.judging import judge
+from tailgate_analysis.verdicts import judge
 from tailgate_budgets import Budget
 from tests.analysis.change.simulated import spans_of
 
@@ -99,7 +99,7 @@ def test_a_finding_keeps_the_id_that_the_store_remembers(read, store):
     run = simulate(World(0.3), 1500, 1)
     run["ann_search"][700:] *= 7
     connection = read(spans_of(run, "v1", 1))
-    (first,) = findings.regressions(connection.traffic())
-    remembered = findings.identities([first]).with_columns(id=np.array(["named earlier"]))
+    (first,) = regressions(connection.traffic())
+    remembered = identities([first]).with_columns(id=np.array(["named earlier"]))
     store.execute("INSERT INTO _findings FROM incoming", incoming=remembered)
     assert connection.regressions()["id"].to_list() == ["named earlier"]

@@ -5,17 +5,22 @@ import random
 
 import pytest
 
-from tailgate_analysis.explain.cold_starts import cold_starts
-from tailgate_analysis.explain.concurrency import crowding
-from tailgate_analysis.explain.groups import split
-from tailgate_analysis.explain.histograms import heat_map, histogram
-from tailgate_analysis.explain.model_calls import model_work
-from tailgate_analysis.explain.overruns import overrun, share_out
-from tailgate_analysis.explain.series import over_time, series_query
-from tailgate_analysis.explain.traits import common_traits
+from tailgate_analysis.explain import (
+    common_traits,
+    compare_cold_starts,
+    crowding,
+    heat_map,
+    histogram,
+    model_work,
+    over_time,
+    overrun,
+    series_query,
+    split,
+)
+from tailgate_analysis.explain.overruns import share_out
 from tailgate_analysis.selection import attributes as attributes_module
+from tailgate_analysis.selection import load_attributes, load_columns
 from tailgate_analysis.selection import traffic as traffic_module
-from tailgate_analysis.selection.attributes import load_attributes, load_columns
 from tests.support.spans import span, traffic
 
 BUDGETS = '[actions.chat]\np95 = "2s"\n'
@@ -195,10 +200,10 @@ def test_a_cold_start_is_charged_to_the_step_that_it_lengthens(read):
         return span("chat", 0, start_ms + 10, *work, attributes=cold)
 
     connection = read(traffic([request(300), *[request(0)] * 20]))
-    found = cold_starts(connection.traffic(), "chat")
+    found = compare_cold_starts(connection.traffic(), "chat")
     assert [(g.requests, g.median_ms) for g in found.groups.groups] == [(1, 310), (20, 10)]
     assert found.largest_difference == ("load", pytest.approx(300))
-    assert cold_starts(connection.traffic(where="NOT cold_start"), "chat") is None
+    assert compare_cold_starts(connection.traffic(where="NOT cold_start"), "chat") is None
 
 
 def test_requests_wait_once_the_slots_are_full(read):

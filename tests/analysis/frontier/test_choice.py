@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from tailgate import attributes as names
 from tailgate_analysis import TailgateError
-from tailgate_analysis.frontier.comparing import pareto
-from tailgate_analysis.frontier.typed import read_question
-from tailgate_analysis.selection.scope import Selection
+from tailgate_analysis.frontier import pareto, read_question
+from tailgate_analysis.selection import Selection
 from tailgate_budgets.prices import Price, Prices
 from tailgate_dashboard.drawing.point_labels import Box, place_labels
 from tests.support.spans import span, traffic

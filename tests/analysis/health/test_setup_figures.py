@@ -7,13 +7,10 @@ import polars as pl
 import pytest
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.health.problems import troubles
-from tailgate_analysis.health.senders import arrivals
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.text.exports import spreadsheet_csv
-from tailgate_analysis.verdicts.dry_run import Trial
-from tailgate_analysis.verdicts.notes import store_notes
-from tailgate_analysis.verdicts.proposal import proposal_text, propose
+from tailgate_analysis.health import problems, senders_of
+from tailgate_analysis.selection import Selection, store_notes
+from tailgate_analysis.text import spreadsheet_csv
+from tailgate_analysis.verdicts import DryRun, proposal_text, propose
 from tailgate_collector.decode.validity import NO_END
 from tailgate_collector.pipeline.landing import SET_ASIDE
 from tailgate_collector.pipeline.writer import EXCESS, EXPIRED
@@ -32,28 +29,28 @@ def test_a_proposal_is_tried_on_the_earlier_windows_that_it_has_not_seen(read):
     connection = read(chats(300, hours_ago=4), chats(90, hours_ago=2), chats(100, hours_ago=0.5))
     selection = Selection(last=timedelta(hours=1))
     origin = connection.traffic(last=selection.last)
-    trial = Trial(connection.source, selection, proposal_text(origin, propose(origin, 0.5), 0.5))
+    trial = DryRun(connection.source, selection, proposal_text(origin, propose(origin, 0.5), 0.5))
     (line,) = trial.of("chat")
     assert (line.now.verdict, line.now.budget.target) == ("ok", 150)
     assert verdicts(line) == ["breach", "no_data", "ok"]
     assert (line.breaches, line.judged) == trial.breached_stretches(["chat"]) == (1, 2)
-    assert trial.flattered_by(origin.scope.extent) == (True, False)
+    assert trial.overlaps(origin.scope.extent) == (True, False)
 
 
 def test_without_older_traffic_every_request_is_in_one_part_of_the_window(read):
     connection = read(chats(100, hours_ago=2), chats(300, hours_ago=1))
-    trial = Trial(connection.source, Selection(), 'actions.chat.p95 = "200ms"')
+    trial = DryRun(connection.source, Selection(), 'actions.chat.p95 = "200ms"')
     (line,) = trial.of("chat")
     assert (line.now.verdict, verdicts(line)) == ("breach", ["ok", "breach"])
     assert [status.requests for status in line.stretches] == [200, 200]
-    assert trial.flattered_by(connection.traffic().scope.extent) == (True, True)
+    assert trial.overlaps(connection.traffic().scope.extent) == (True, True)
 
 
 def test_a_trial_follows_the_texts_own_window_and_conditions(read):
     source = read(chats(300, hours_ago=2), chats(100, release="v2")).source
 
     def now(text):
-        return Trial(source, Selection(), f'{text}\nactions.chat.p95 = "200ms"').of("chat")[0].now
+        return DryRun(source, Selection(), f'{text}\nactions.chat.p95 = "200ms"').of("chat")[0].now
 
     assert now("").verdict == "breach"
     assert now('window = "1h"').verdict == "ok"
@@ -66,7 +63,7 @@ def test_a_trial_follows_the_texts_own_window_and_conditions(read):
 
 def test_arrivals_count_each_services_spans_and_those_in_no_request(read):
     orphan = rows(span("embed", 0, 5, parent_id=10**9), resource={"service.name": "worker"})
-    seen = arrivals(read(chats(10, count=3), table(orphan)).source)
+    seen = senders_of(read(chats(10, count=3), table(orphan)).source)
     assert [(s.service, s.spans, s.strays) for s in seen.senders] == [
         ("worker", 1, 1),
         ("shop", 3, 0),
@@ -94,8 +91,8 @@ def test_the_note_on_dropped_spans_agrees_with_the_health_view(read):
 
 
 def test_each_trouble_has_a_remedy_of_its_own_and_the_urgent_come_first():
-    assert troubles({"lag_s": 0.4, "disk_free_bytes": 5e9, "incomplete": None}) == []
-    found = troubles(
+    assert problems({"lag_s": 0.4, "disk_free_bytes": 5e9, "incomplete": None}) == []
+    found = problems(
         {"problem": "disk full", "lag_s": 30, "disk_free_bytes": 0, "set_aside": 1}
         | {"refused_because": dict.fromkeys((SET_ASIDE, EXPIRED, EXCESS, NO_END), 2)}
         | {"dropped_by_senders": 3, "incomplete": 4}

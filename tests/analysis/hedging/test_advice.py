@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from tailgate import attributes as names
-from tailgate_analysis.hedging import sentences
-from tailgate_analysis.hedging.advice import likeliest_step, weigh
-from tailgate_analysis.hedging.calls import Hedgeable
-from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.hedging import Hedgeable, answers, likeliest_step, snippet, weigh
+from tailgate_analysis.whatif import Study
 from tailgate_budgets import TailgateError
 from tailgate_budgets.prices import Price, Prices
 from tests.support.spans import span, traffic
@@ -71,7 +69,7 @@ def test_independent_stalls_are_hedged_away_down_to_the_parallel_branch(recorded
     verdicts = (found.observed.verdict, found.asked.verdict, found.recommended.verdict)
     assert verdicts == ("breach", "breach", "ok") and found.recommended.extra_calls < 0.35
     assert found.recommended.extra_tokens is None
-    assert sentences.snippet(found, found.asked) == (
+    assert snippet(found, found.asked) == (
         '@tailgate.hedge("search", after="300ms", max_extra=0.15)'
     )
     assert found == weighed(calls, "search", delay_ms=300)
@@ -152,7 +150,7 @@ def test_a_running_hedge_is_put_beside_its_prediction(read):
     assert (found.requests, real.requests, real.measured_ms, real.copy_won) == (600, 600, 320, 1)
     assert real.extra_calls == pytest.approx(np.mean(after[:600] > 200))
     assert real.predicted.predicted_ms == pytest.approx(320, rel=0.03)
-    assert "measured 320 ms" in sentences.result(found)
+    assert "measured 320 ms" in " ".join(answers(found))
     alone = of(release="hedged")
     assert (alone.outcome, alone.curve, alone.measured.predicted) == ("already_on", (), None)
 
@@ -160,7 +158,7 @@ def test_a_running_hedge_is_put_beside_its_prediction(read):
 def test_a_few_calls_tell_nothing(recorded):
     found = weighed(recorded([search(100), search(900)]), "search", 200)
     assert (found.outcome, found.asked) == ("unclear", None)
-    assert sentences.recommendation(found).startswith("Cannot tell yet")
+    assert answers(found)[0].startswith("Cannot tell yet")
 
 
 def test_the_command_predicts_recommends_and_refuses(read, store, cli):

@@ -6,10 +6,17 @@ import pytest
 from pytest import approx
 
 from tailgate import attributes as names
-from tailgate_analysis.profiles import choice, exports, paths
-from tailgate_analysis.profiles.frames import DEEPEST, difference
-from tailgate_analysis.profiles.stacks import stacks, stacks_of
-from tailgate_analysis.traces.lists import Listing, count_requests, list_requests
+from tailgate_analysis.profiles import (
+    choice,
+    difference,
+    load_stacks,
+    paths,
+    perfetto,
+    speedscope,
+    stacks_of,
+)
+from tailgate_analysis.profiles.frames import DEEPEST
+from tailgate_analysis.traces import Listing, count_requests, list_requests
 from tests.support.spans import span, traffic
 
 
@@ -130,7 +137,7 @@ def test_stacks_are_means_for_each_step_and_bad_lines_are_skipped(read):
     roots = [chat(first, 30), chat("f (a/b.py:1) 20\nx nan\ny -1\n\nz", "?"), chat(7, 1)]
     connection = read(traffic(roots))
     selected = connection.traffic()
-    step, action = stacks(chosen(selected)).sampled
+    step, action = load_stacks(chosen(selected)).sampled
     assert own(step.root) == {"rerank>f>g": 15, "rerank>f": 10, "rerank>f>(await)": 5}
     assert (step.calls, step.cpu_ms, step.wait_ms) == (2, 30, None)
     assert action.is_action and action.root.total_ms == 99
@@ -144,7 +151,7 @@ def test_stacks_are_means_for_each_step_and_bad_lines_are_skipped(read):
 def test_the_code_that_blocks_the_loop_is_not_taken_for_recursion(read):
     lines = {names.PROFILE_STACKS: "f (a.py:1);(event loop blocked by);f (a.py:1);g;g 8"}
     selected = read(traffic([span("chat", 0, 9, attributes=lines)])).traffic()
-    (sampled,) = stacks(chosen(selected)).sampled
+    (sampled,) = load_stacks(chosen(selected)).sampled
     assert own(sampled.root) == {"chat>f>(event loop blocked by)>f>g": 8}
 
 
@@ -155,12 +162,12 @@ def test_exports_keep_the_time_and_slices_nest(read):
     for request in list_requests(selected, Listing(), 8):
         waterfall = connection.waterfall(request["trace_id"])
         trees = {"mean": paths.profile(choice.one_request(selected.source, request)).root}
-        file = json.loads(exports.speedscope("chat", trees))
+        file = json.loads(speedscope("chat", trees))
         (profile,) = file["profiles"]
         assert sum(profile["weights"]) == approx(100)
         assert {file["shared"]["frames"][s[0]]["name"] for s in profile["samples"]} == {"chat"}
 
-        events = json.loads(exports.perfetto("chat", trees, waterfall))["traceEvents"]
+        events = json.loads(perfetto("chat", trees, waterfall))["traceEvents"]
         slices = [(e["tid"], e["ts"], e["ts"] + e["dur"]) for e in events if e["ph"] == "X"]
         assert len(slices) == len(waterfall.bars) + len(list(trees["mean"].walk()))
         for a, b in combinations(sorted(slices), 2):

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tailgate_analysis import TailgateError, Traffic
-from tailgate_analysis.selection.scope import Selection
-from tailgate_analysis.text.moments import parse_moment
+from tailgate_analysis import TailgateError
+from tailgate_analysis.selection import Selection, Traffic
+from tailgate_analysis.text import parse_moment
 from tests.support.spans import span, traffic
 
 ASK = span("ask", 0, 5)

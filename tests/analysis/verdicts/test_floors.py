@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
+from tailgate_analysis.alerting import evaluate
 from tailgate_analysis.alerting import messages as troubles
-from tailgate_analysis.alerting.evaluation import take_look
-from tailgate_analysis.stats.intervals import mean_estimate, rate_estimate
-from tailgate_analysis.verdicts.ranking import conclusion
+from tailgate_analysis.stats import mean_estimate, rate_estimate
+from tailgate_analysis.verdicts import conclusion
 from tailgate_budgets import TailgateError, parse, render
 from tailgate_cli.monitor import metrics
 from tailgate_dashboard.report.document import html_report
@@ -114,7 +114,7 @@ def test_a_floor_is_below_and_never_over(read):
 
 def test_alerts_and_metrics_tell_of_both_and_only_escalations_burn(read):
     budgets = BUDGETS + '[[burn_rates]]\nlong = "1h"\nfactor = 2'
-    look = take_look(read(chats([0.5] * 200, escalated=6), budgets=budgets).source)
+    look = evaluate(read(chats([0.5] * 200, escalated=6), budgets=budgets).source)
     assert not look.problems
     assert [troubles.of_status(look, status).summary for status in look.statuses[1:]] == [
         "chat's escalation rate is over budget: 60% against 20%, in 200 requests.",

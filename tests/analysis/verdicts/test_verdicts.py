@@ -3,8 +3,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from tailgate_analysis.gate import outcome as gate
-from tailgate_analysis.stats.percentiles import percentile
+from tailgate_analysis.gate import Outcome, check_budgets
+from tailgate_analysis.stats import percentile
 from tests.support.spans import span, traffic
 
 P95 = '[actions.ask]\np95 = "100ms"\n'
@@ -67,7 +67,7 @@ def test_fast_failures_do_not_earn_an_ok(read):
 
 def test_mostly_failed_requests_pass_no_gate(read):
     connection = read(traffic(asks([1] * 300, status=2) + asks([5] * 100)), budgets=P95)
-    assert gate.check(connection.traffic(), allow_unclear=True).outcome == gate.Outcome.UNCLEAR
+    assert check_budgets(connection.traffic(), allow_unclear=True).outcome == Outcome.UNCLEAR
 
 
 def test_cold_starts_count_unless_excluded(read):

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.whatif.levers import from_options, together, typed
-from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.whatif import Study, from_options, together
+from tailgate_analysis.whatif.levers import typed
 from tests.support.spans import span, traffic
 
 BUDGETS = '[actions.chat]\np95 = "400ms"\n'

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.whatif.levers import from_options
-from tailgate_analysis.whatif.prediction import Study
+from tailgate_analysis.whatif import Study, from_options
 from tests.support.spans import rows, span, table
 
 COUNT = 400

@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.whatif.levers import from_options
-from tailgate_analysis.whatif.prediction import Study
-from tailgate_analysis.whatif.ranking import rank
-from tailgate_analysis.whatif.replay import Replay
+from tailgate_analysis.whatif import Replay, Study, from_options, rank
 from tests.support.spans import span, traffic
 
 CANCELLED = {"tailgate.cancelled": True}
@@ -77,17 +74,6 @@ def test_a_nested_action_is_replayed_alone(read):
     store = read(traffic([span("chat", 0, 100, inner, attributes={"tailgate.action": "chat"})]))
     assert durations(store, "search", scale="db=0.5") == [30]
     assert durations(store, scale="search=0.5") == [75]
-
-
-def test_calls_can_be_given_other_times(read):
-    call = span(
-        "llm", 10, 110, attributes={"tailgate.llm": True, "tailgate.llm.first_token_ms": 40}
-    )
-    replay = Replay(read(traffic([span("chat", 0, 120, call)])).traffic(), "chat")
-    calls = replay.calls("llm")
-    assert calls.select("duration_ms", "first_token_ms").row(0) == (100, 40)
-    after = replay.with_calls(calls["node"].to_numpy(), np.array([70.0]), at_start=True)
-    assert (after.duration[0], after.ttft[0]) == (90, 20)
 
 
 def test_many_requests_are_replayed_in_stretches(read):

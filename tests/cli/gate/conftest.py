@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.store.writing import Store
+from tailgate_sql.store import Store
 from tests.support.spans import span, traffic
 
 

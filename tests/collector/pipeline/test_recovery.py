@@ -14,9 +14,8 @@ from tailgate_collector.pipeline.journal import Journal
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tailgate_collector.span_table import Decoded
 from tailgate_sql.files import presence
-from tailgate_sql.query.sandbox import Query
-from tailgate_sql.store.backup import back_up
-from tailgate_sql.store.writing import Store
+from tailgate_sql.query import Query
+from tailgate_sql.store import Store, back_up
 from tests.collector.pipeline.sending import rows
 from tests.support.processes import eventually
 from tests.support.spans import span, table

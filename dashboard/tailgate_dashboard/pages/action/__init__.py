@@ -2,9 +2,10 @@
 
 import streamlit as st
 
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.text.wording import nearest_name, show_value
-from tailgate_analysis.verdicts.ranking import standing
+from tailgate_analysis.explain import action_summary
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.text import nearest_name, show_value
+from tailgate_analysis.verdicts import action_status
 from tailgate_dashboard import controls
 from tailgate_dashboard.drawing.budget_tables import own_budgets
 from tailgate_dashboard.drawing.findings import finding_cards
@@ -37,7 +38,7 @@ def show(visit: Visit) -> None:
         draw_title(visit, "No actions to show")
         return
     action = place["action"] or names[0]
-    judged = standing(traffic, action)
+    judged = action_status(traffic, action)
     with st.container(horizontal=True):
         draw_title(visit, action, standing_chip(judged), action=action)
         choices = {name: name for name in names}
@@ -74,7 +75,7 @@ def _regressions(view: View) -> Html:
 
 
 def _summary(view: View) -> Html:
-    actions = view.found("summary", lambda: view.traffic.actions([view.action]))
+    actions = view.found("summary", lambda: action_summary(view.traffic, [view.action]))
     for row in actions.rows(named=True):
         count = row["requests"]
         thin = "With so few requests, the higher percentiles are just the slowest ones. "

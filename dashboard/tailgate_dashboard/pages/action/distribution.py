@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from tailgate_analysis.explain.histograms import Histogram, heat_map, histogram
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import Histogram, heat_map, histogram
+from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing.charts import heat

@@ -1,8 +1,7 @@
 """Queue time against concurrency, and cold against warm."""
 
-from tailgate_analysis.explain.cold_starts import cold_starts
-from tailgate_analysis.explain.concurrency import crowding
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import compare_cold_starts, crowding
+from tailgate_analysis.text import counted, show_value
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing.breakdown import stacked_means
 from tailgate_dashboard.drawing.distributions import against, slope_sentence
@@ -57,7 +56,7 @@ def _cold(view: View) -> Panel:
     if view.traffic.leaves_out_cold(view.action):
         why = 'The budgets file leaves cold starts out, with `cold_starts = "exclude"`.'
         return view.missing(title, why)
-    if (found := cold_starts(view.traffic, view.action)) is None:
+    if (found := compare_cold_starts(view.traffic, view.action)) is None:
         return view.missing(
             title,
             "No request here was the first of its process. The SDK marks those by itself; with "

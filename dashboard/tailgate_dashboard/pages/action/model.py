@@ -1,9 +1,7 @@
 """Tokens against time, reasoning, and caches."""
 
-from tailgate_analysis.explain.groups import Groups
-from tailgate_analysis.explain.histograms import histogram
-from tailgate_analysis.explain.model_calls import ModelWork, model_work
-from tailgate_analysis.text.wording import counted, show_value
+from tailgate_analysis.explain import Groups, ModelWork, histogram, model_work
+from tailgate_analysis.text import counted, show_value
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing.colours import estimate_mark
 from tailgate_dashboard.drawing.distributions import against, bars, show_rate, slope_sentence

@@ -3,13 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from tailgate_analysis.explain.histograms import own_ceilings
-from tailgate_analysis.explain.overruns import overrun
-from tailgate_analysis.explain.series import over_time, series_query
-from tailgate_analysis.selection.traffic import HEADLINE_PERCENTILES
-from tailgate_analysis.text.wording import counted, show_value
-from tailgate_analysis.traces.lists import example_near
-from tailgate_analysis.verdicts.ranking import standing
+from tailgate_analysis.explain import breakdown, over_time, overrun, series_query, step_summary
+from tailgate_analysis.stats import HEADLINE_PERCENTILES
+from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.traces import example_near
+from tailgate_analysis.verdicts import action_status
 from tailgate_budgets.model import percentile_key
 from tailgate_dashboard.charting import Panel, lead
 from tailgate_dashboard.drawing import budget_tables
@@ -24,7 +22,7 @@ _STEPS_AT_FIRST = 12
 
 
 def show(view: View) -> None:
-    if own := standing(view.traffic, view.action).own:
+    if own := action_status(view.traffic, view.action).own:
         draw(heading("Budgets", BAR_KEY), budget_tables.own_budgets(own))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         flames = link(view.place.to("profile", action=view.action, of="slow"), "Flame graph →")
@@ -37,13 +35,13 @@ def show(view: View) -> None:
 
 
 def _ranks(view: View) -> list[float]:
-    return sorted({*HEADLINE_PERCENTILES, *own_ceilings(view.traffic, view.action, view.metric)})
+    return sorted({*HEADLINE_PERCENTILES, *view.traffic.budgets.ceilings(view.action, view.metric)})
 
 
 def _breakdown(view: View) -> pl.DataFrame:
     return view.found(
         ("breakdown", view.metric),
-        lambda: view.traffic.breakdown(view.action, _ranks(view), view.metric),
+        lambda: breakdown(view.traffic, view.action, _ranks(view), view.metric),
     )
 
 
@@ -61,14 +59,14 @@ def _stacks(view: View) -> Html:
         if row
     }
     return stacked_breakdown(
-        breakdown, own_ceilings(traffic, action, metric), view.palette, examples
+        breakdown, traffic.budgets.ceilings(action, metric), view.palette, examples
     )
 
 
 def _steps(view: View) -> Html:
     place, traffic, action = view.place, view.traffic, view.action
-    steps = view.found("steps", lambda: traffic.steps(action, exact=False))
-    statuses = standing(traffic, action).steps
+    steps = view.found("steps", lambda: step_summary(traffic, action, exact=False))
+    statuses = action_status(traffic, action).steps
     over = overrun(traffic, action, view.metric, _breakdown(view))
     names = budget_tables.ranked_steps(steps, statuses, over)
     shown = names if place["steps"] == "all" else names[:_STEPS_AT_FIRST]
@@ -94,7 +92,7 @@ def _history(view: View) -> Panel:
         "Drag to zoom, or click a point for its requests."
     )
     answer = None
-    for rank, ceiling in list(own_ceilings(traffic, action, metric).items())[:1]:
+    for rank, ceiling in list(traffic.budgets.ceilings(action, metric).items())[:1]:
         over, intervals = series.above(rank, ceiling)
         count = tag("b", f"{over or 'none'} of {counted(intervals, 'interval')}")
         answer = join(f"The {percentile_key(rank)} was above its budget in ", count, ".")

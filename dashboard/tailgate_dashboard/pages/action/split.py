@@ -2,10 +2,9 @@
 
 import streamlit as st
 
-from tailgate_analysis.explain.groups import split
-from tailgate_analysis.explain.traits import Traits, common_traits
-from tailgate_analysis.selection.attributes import Attributes, load_attributes, load_columns
-from tailgate_analysis.text.wording import counted
+from tailgate_analysis.explain import Traits, common_traits, split
+from tailgate_analysis.selection import Attributes, load_attributes, load_columns
+from tailgate_analysis.text import counted
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, lead, query_link
 from tailgate_dashboard.drawing.groups import contrast, group_table, traits_sentence, traits_table
@@ -68,7 +67,7 @@ def _in_common(view: View) -> Panel:
 
 def _split(view: View) -> Panel:
     attributes, key = _attributes(view), _key(view)
-    if view.part(len(attributes.sample)) and attributes.origins(key) == {"column"}:
+    if view.part(len(attributes.sample)) and attributes.conditions(key).origins == {"column"}:
         attributes = view.found("columns", lambda: load_columns(view.traffic, view.action))
     found = split(view.traffic, view.action, attributes, key, view.metric)
     if not found.groups:

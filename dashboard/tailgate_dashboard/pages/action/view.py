@@ -8,10 +8,8 @@ from typing import TypeVar
 import numpy as np
 import streamlit as st
 
-from tailgate_analysis import Traffic
-from tailgate_analysis.explain.histograms import own_ceilings
-from tailgate_analysis.explain.series import release_starts
-from tailgate_analysis.selection.scope import all_of
+from tailgate_analysis.explain import release_starts
+from tailgate_analysis.selection import Traffic
 from tailgate_dashboard import controls
 from tailgate_dashboard.charting import Panel, lead, show_panel, window
 from tailgate_dashboard.drawing.charts import Landmarks, Onset
@@ -19,6 +17,7 @@ from tailgate_dashboard.drawing.colours import Palette
 from tailgate_dashboard.drawing.markup import Html, join, notice, tag
 from tailgate_dashboard.place import Place
 from tailgate_dashboard.visit import Visit
+from tailgate_sql.text import joined_with_and
 
 T = TypeVar("T")
 
@@ -72,7 +71,9 @@ class View:
 
     def requests(self, where: str | None, **parameters: str | None) -> str:
         """A link to those of the selection's requests that meet a condition."""
-        both = all_of(self.place["where"], where) if self.place["where"] and where else None
+        both = (
+            joined_with_and(self.place["where"], where) if self.place["where"] and where else None
+        )
         where = both or where or self.place["where"]
         return self.place.to("requests", action=self.action, where=where, **parameters)
 
@@ -92,7 +93,7 @@ class View:
             for each in self.visit.snapshot.findings
             if each.action == self.action
         ]
-        ceilings = own_ceilings(self.traffic, self.action, self.metric)
+        ceilings = self.traffic.budgets.ceilings(self.action, self.metric)
         return Landmarks(ceilings, release_starts(self.traffic, self.action), onsets)
 
     def missing(self, title: str, why: str) -> Panel:

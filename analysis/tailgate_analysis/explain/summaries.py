@@ -1,0 +1,66 @@
+"""The percentiles of each action, and of each of its steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from tailgate_analysis.selection import Traffic, load_sample
+from tailgate_analysis.stats import HEADLINE_PERCENTILES, Distribution
+
+_MOST_STEPS_OF_MANY_REQUESTS = 40
+_PERCENTILE_COLUMNS = {f"p{percent:g}_ms": pl.Float64 for percent in HEADLINE_PERCENTILES}
+_ACTIONS_SCHEMA = pl.Schema(
+    {"action": pl.String, "requests": pl.Int64}
+    | _PERCENTILE_COLUMNS
+    | dict.fromkeys(("error_rate", "cancelled_rate", "cold_rate", "abandon_rate"), pl.Float64)
+)
+_STEPS_SCHEMA = pl.Schema(
+    {"step": pl.String, "requests": pl.Int64, "mean_critical_ms": pl.Float64}
+    | _PERCENTILE_COLUMNS
+    | {"estimate": pl.Boolean}
+)
+
+
+def action_summary(traffic: Traffic, actions: Sequence[str] | None = None) -> pl.DataFrame:
+    """Each action's percentiles, and its shares of failed, cancelled and cold requests."""
+    rows = []
+    for action in traffic.action_names if actions is None else actions:
+        if not len(sample := traffic.sample(action)):
+            continue
+        durations = Distribution(sample.duration, sample.weights)
+        shares = (sample.failed, sample.cancelled, sample.cold)
+        patience = traffic.options(action).abandon_after_ms
+        rows.append(
+            (
+                action,
+                len(sample),
+                *(durations.quantile(percent / 100) for percent in HEADLINE_PERCENTILES),
+                *(float(np.average(flags, weights=sample.weights)) for flags in shares),
+                patience and durations.share_above(patience),
+            )
+        )
+    return pl.DataFrame(rows, _ACTIONS_SCHEMA, orient="row")
+
+
+def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFrame:
+    """Each step's wall-time percentiles, over the requests in which it ran.
+
+    Unless `exact`, those of a step without a budget come from `detail`, which is far quicker.
+    """
+    sample = detail = traffic.detail(action)
+    means = sample.step_means() if len(sample) else {}
+    if not exact:
+        sample = traffic.sample(action)
+    elif detail.filter != traffic.sampled(action):
+        larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
+        means = {step: mean for step, mean in means.items() if step in larger}
+        sample = load_sample(traffic.reader, traffic.sampled(action), walls=list(means))
+    rows = []
+    for step, mean in means.items():
+        having = sample if step in sample.walls else detail
+        walls = Distribution(having.step(step, "wall"), having.weights)
+        percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
+        is_estimate = step == "prefill" and sample.prefill_is_estimate
+        rows.append((step, len(walls), mean, *percentiles, is_estimate))
+    return pl.DataFrame(rows, _STEPS_SCHEMA, orient="row")

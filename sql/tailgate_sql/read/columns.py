@@ -1,0 +1,73 @@
+"""The columns that can be read of a request: those of the view `requests`, and these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tailgate_budgets.model import SCORE_METRIC
+from tailgate_sql.text import exact_literal, json_pointer, literals
+
+
+@dataclass(frozen=True)
+class Column:
+    """One that depends on a name or a value. Make it with the functions below."""
+
+    sql: str
+
+
+# These find a request's spans.
+KEYS = ("batch", "trace_hi", "trace", "span")
+
+METRIC_SQL = {
+    "duration": "duration_ms",
+    "ttft": "ttft_ms",
+    "time_per_token": "time_per_token_ms",
+    "tokens_per_second": "1000 / nullif(time_per_token_ms, 0)",
+}
+_DERIVED = METRIC_SQL | {
+    "batch": "_batch",
+    "trace_hi": "_trace_hi",
+    "trace": "_trace_lo",
+    "span": "_span_id",
+    # Some senders reuse span ids from one trace to the next, so the trace's id counts too.
+    "random": "hash(_trace_hi, _trace_lo, _span_id)",
+    "started_us": "epoch_us(started_at)",
+    "uncached_tokens": "(input_tokens - coalesce(cached_tokens, 0))",
+    "outcome": "(CASE status WHEN 'ok' THEN 0 WHEN 'error' THEN 1 ELSE 2 END)::TINYINT",
+    "prefill_is_estimate": "coalesce(phase_source = 'client', false)",
+    "load_sweep": "split_part(load_run, '@', 1)",
+    # Lists with an entry for each step, in the order in which the steps began.
+    "step_ids": "_step_ids",
+    "step_critical": "_step_critical_ns",
+    "step_overlap": "_step_overlap_ns",
+    "step_calls": "_step_calls",
+    "step_before_token": "_step_before_token_ns",
+}
+
+
+def request_sql(column: str | Column) -> str:
+    return column.sql if isinstance(column, Column) else _DERIVED.get(column, column)
+
+
+def as_text(column: str) -> Column:
+    return Column(f"{request_sql(column)}::VARCHAR")
+
+
+def attribute(key: str) -> Column:
+    return Column(f"(attributes ->> {json_pointer(key)})")
+
+
+def quality(metric: str) -> Column:
+    """A request's value of `score:NAME` or `escalation_rate`; NULL if it has no such score."""
+    if metric == "escalation_rate":
+        return Column("escalated::DOUBLE")
+    return Column(f"(scores ->> {json_pointer(metric.removeprefix(SCORE_METRIC))})::DOUBLE")
+
+
+def distance(column: str, value: float) -> Column:
+    return Column(f"abs({request_sql(column)} - {exact_literal(value)})")
+
+
+def release_index(releases: Sequence[str]) -> Column:
+    """The request's release as a place in `releases`, or -1."""
+    place = f"list_position([{literals(releases)}]::VARCHAR[], release)"
+    return Column(f"CASE WHEN release IS NULL THEN -1 ELSE coalesce({place}, 0) - 1 END")

@@ -1,0 +1,8 @@
+"""The one reader, whose methods are kept in a file for each thing that they read."""
+
+from tailgate_sql.read.attributes import AttributeReader
+from tailgate_sql.read.spans import SpanReader
+
+
+class Reader(SpanReader, AttributeReader):
+    """Takes a `Filter` and names of columns, and gives Polars frames. It keeps nothing."""

@@ -1,0 +1,149 @@
+"""Reads the spans and phases of requests. A frame of `requests` must have the columns `KEYS`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from tailgate import attributes as names
+from tailgate_sql.read.filters import Condition, Filter, compare, within
+from tailgate_sql.read.requests import RequestReader, rows_of
+from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
+from tailgate_sql.text import joined_with_and, literals
+
+_MOST_BATCH_RANGES = 24
+_SPANS_PER_EXPORTED_CHUNK = 50_000
+_START_NS = "epoch_us(started_at) * 1000 + start_extra_ns"
+_CRITICAL_MS = "(duration_ns - uncharged_ns) / 1e6"
+_HAS_DEPTH = f"contains(attributes, '\"{names.QUEUE_DEPTH}\"')"
+_SPAN_COLUMNS = {
+    "trace": "trace_lo",
+    "span": "span_id",
+    "parent": "coalesce(adopter_id, parent_id)",  # on the critical path
+    "request": "request_id",  # the outermost one's span
+    "random": "hash(trace_hi, trace_lo, request_id)",  # the same as that request's
+    "process": "resource_id",
+    "start_ns": f"{_START_NS} + shift_ns",
+    "critical_ms": _CRITICAL_MS,
+    "failed": "status = 2",
+    "lost": f"contains(attributes, '\"{names.RACE_LOSER}\":true')",
+    "has_depth": _HAS_DEPTH,
+}
+_EXPORTED = f"""
+    SELECT
+        _hex(trace_hi) || _hex(trace_lo) AS trace_id, _hex(s.span_id) AS span_id,
+        _hex(nullif(parent_id, 0)) AS parent_span_id, name, s.service, step, started_at,
+        duration_ns / 1e6 AS duration_ms, {_CRITICAL_MS} AS critical_ms,
+        {_START_NS} AS start_ns, start_ns + duration_ns AS end_ns,
+        kind, status, status_message, attributes, resource, events, dropped_events, links,
+        follows, trace_state, scope, release_label
+    FROM _spans AS s JOIN _resources USING (resource_id)
+"""
+
+
+class SpanReader(RequestReader):
+    def spans(self, requests: pl.DataFrame, *columns: str, usage: bool = False) -> pl.DataFrame:
+        """Of their whole traces, by start. `usage` adds the model, operation and token counts."""
+        selected = _selected(columns)
+        rows = f"FROM _spans WHERE {of_traces(requests)}"
+        if usage:
+            selected, rows = f"{selected}, {USAGE}", f"FROM (SELECT *, {USAGE_TEXTS} {rows})"
+        order = f"{_SPAN_COLUMNS['start_ns']}, trace_lo, span_id"
+        return self._frame(f"SELECT {selected} {rows} ORDER BY {order}")
+
+    def first_spans(self, requests: pl.DataFrame, *columns: str, limit: int) -> pl.DataFrame:
+        """Those of whole requests in their `random` order, of which the last may be cut short."""
+        return self._frame(f"""
+            SELECT {_selected([*columns, "random"])} FROM _spans
+            WHERE {of_traces(requests)} AND request_id IS NOT NULL ORDER BY random LIMIT {limit:d}
+        """)
+
+    def count_spans(self, requests: pl.DataFrame) -> int:
+        return int(self._frame(f"SELECT count(*) FROM _spans WHERE {of_traces(requests)}").item())
+
+    def phases(self, requests: pl.DataFrame) -> pl.DataFrame:
+        """By start. A phase's `parent` is its model call."""
+        return self._frame(f"""
+            SELECT trace_hi, trace_lo AS trace, span_id AS parent, step, source,
+                {_START_NS} AS start_ns, duration_ns, {_CRITICAL_MS} AS critical_ms
+            FROM _phases WHERE {of_traces(requests)}
+            ORDER BY start_ns, duration_ns, trace, parent, step
+        """)
+
+    def queue_steps(self, requests: pl.DataFrame) -> list[str]:
+        """The steps whose spans report a queue's depth."""
+        return self._frame(f"""
+            SELECT DISTINCT step FROM _spans WHERE {of_traces(requests)} AND {_HAS_DEPTH}
+        """)["step"].to_list()
+
+    def trace(self, high: int, low: int, batch: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """A trace's rows of `spans` and `phases`, with private columns for the critical path."""
+        # A trace's rows share a batch, and naming it spares a scan of every span.
+        own = Filter().where(compare("batch", ">=", batch), trace_hi=high, trace=low)
+        start = "epoch_us(started_at) * 1000 + _start_extra_ns AS _start_ns"
+        return (
+            self._frame(f"SELECT *, {start} FROM _span_rows WHERE {own.sql}"),
+            self._frame(f"SELECT *, {start} FROM _phase_rows WHERE {own.sql}"),
+        )
+
+    def span_means(self, chosen: Filter, steps: Sequence[str]) -> pl.DataFrame:
+        """Critical `ms` and `calls` per request, for each span name within these steps."""
+        return self._frame(f"""
+            WITH chosen AS MATERIALIZED (
+                SELECT _batch, _trace_hi, _trace_lo, _span_id {rows_of(chosen)}
+            )
+            SELECT step, name, service,
+                sum(duration_ns - uncharged_ns) / 1e6 / (SELECT count(*) FROM chosen) AS ms,
+                count(*) / (SELECT count(*) FROM chosen) AS calls
+            FROM _spans SEMI JOIN chosen
+                ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
+                AND request_id = _span_id
+            WHERE step IN ({literals(steps)}) GROUP BY ALL
+        """)
+
+    def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:
+        """The whole traces of these requests, or else every span, some batches at a time."""
+        yield self._frame(f"{_EXPORTED} LIMIT 0")
+        last = 0
+        # A late span moves its trace to a new batch, so those that appeared meanwhile are read too.
+        for _ in range(2):
+            for first, last in self._chunks(chosen, after=last):  # noqa: B020
+                selected = chosen and (
+                    "SEMI JOIN (SELECT _trace_hi AS trace_hi, _trace_lo AS trace_lo "
+                    f"{rows_of(chosen.where(within('batch', first, last)))}) "
+                    "USING (trace_hi, trace_lo)"
+                )
+                yield self._frame(
+                    f"{_EXPORTED} {selected or ''} WHERE batch BETWEEN {first} AND {last}"
+                )
+
+    def _chunks(self, chosen: Filter | None, after: int) -> list[tuple[int, int]]:
+        selected = chosen and f"AND batch IN (SELECT _batch {rows_of(chosen)})"
+        return self._frame(f"""
+            SELECT min(batch), max(batch) FROM (
+                SELECT batch,
+                    (sum(count(*)) OVER (ORDER BY batch) - 1) // {_SPANS_PER_EXPORTED_CHUNK} AS part
+                FROM _spans WHERE batch > {after} {selected or ""} GROUP BY batch
+            ) GROUP BY part ORDER BY part
+        """).rows()
+
+
+def of_traces(requests: pl.DataFrame, prefix: str = "") -> str:
+    """Narrows a table to these requests' traces. Ranges of batches let DuckDB skip the rest."""
+    batches = requests["batch"].unique().sort().to_numpy()
+    widest_gaps = np.argsort(np.diff(batches))[-(_MOST_BATCH_RANGES - 1) :]
+    ranges = np.split(batches, np.sort(widest_gaps) + 1)
+    traces = ",".join(map(str, requests["trace"].unique()))
+    return joined_with_and(
+        f"{prefix}batch BETWEEN {batches[0]} AND {batches[-1]}",
+        " OR ".join(f"{prefix}batch BETWEEN {each[0]} AND {each[-1]}" for each in ranges),
+        f"{prefix}trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)",
+    )
+
+
+def in_traces(requests: pl.DataFrame) -> Condition:
+    return Condition(of_traces(requests, "_"))
+
+
+def _selected(columns: Sequence[str]) -> str:
+    return ", ".join(f"{_SPAN_COLUMNS.get(column, column)} AS {column}" for column in columns)
