@@ -15,7 +15,7 @@ from benchmarks.simulation import STEPS, World, as_sample, durations, joined, si
 from tailgate_analysis.change.comparing import compare_samples
 from tailgate_analysis.change.difference import Question, difference
 from tailgate_analysis.change.onsets import find_onsets
-from tailgate_analysis.explain import breakdown
+from tailgate_analysis.explain.breakdowns import breakdown_of
 from tailgate_analysis.verdicts import judge
 from tailgate_budgets import Budget
 
@@ -77,7 +77,7 @@ def planted(baseline, candidate, answer, seed):
     result = compare_samples(P95, before, after)
     root = result.root_cause and (result.root_cause.step, result.root_cause.cause)
     old, new = (
-        dict(breakdown(s, [95]).select("step", "critical_ms").rows()) for s in (before, after)
+        dict(breakdown_of(s, [95]).select("step", "critical_ms").rows()) for s in (before, after)
     )
     subtracted = max(STEPS, key=lambda step: new.get(step, 0) - old.get(step, 0))
     return (

@@ -9,5 +9,6 @@ from tailgate._llm import close_async
 from tailgate._quality import parse_trace_id
 from tailgate._runtime import runtime
 from tailgate._span import Span
+from tailgate._text import decode_text
 from tailgate._tokens import TokenClock
 from tailgate._usage import reported_or_nothing

@@ -20,6 +20,10 @@ def literals(values: Iterable[str | float]) -> str:
     return ", ".join(map(literal, values)) or "NULL"
 
 
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def exact_literal(value: str | float | datetime | None) -> str:
     """A float as the very same double, which DuckDB would otherwise read as a decimal."""
     return f"'{float(value)!r}'::DOUBLE" if isinstance(value, float) else literal(value)

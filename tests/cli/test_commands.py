@@ -5,8 +5,7 @@ from random import Random
 import polars as pl
 import pytest
 
-from tailgate_analysis.text import as_json
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 
 
 @pytest.fixture

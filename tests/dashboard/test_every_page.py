@@ -1,9 +1,8 @@
 from playwright.sync_api import expect
 
-from tailgate_analysis.text import as_json
 from tests.dashboard.browser import PAGES, VIEWS, opened
 from tests.dashboard.stores import HOSTILE
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import eventually, serving
 
 

@@ -8,10 +8,10 @@ from threading import Event
 import httpx
 from playwright.sync_api import expect
 
-from tailgate_analysis.text import as_json, show_value
+from tailgate_analysis.text import show_value
 from tests.dashboard.browser import opened
 from tests.dashboard.stores import HOSTILE
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import environment, eventually, serving
 
 APPLICATION = """

@@ -8,11 +8,10 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as open_websocket
 
 from tailgate_analysis import TailgateError, connect
-from tailgate_analysis.text import as_json
 from tailgate_cli.server.sign_in import SignIn
 from tests.dashboard.browser import chromium, opened
 from tests.server.callers import ask, bearer, export, send
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import environment, serving, tailgate
 
 READ, INGEST = "read-0123456789abcdef", "ingest-0123456789abcdef"

@@ -3,8 +3,7 @@ import socket
 
 import httpx
 
-from tailgate_analysis.text import as_json
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import eventually, serving, tailgate
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection import MOST_IN_DETAIL, STEP_VALUE, Traffic, load_sample
+from tailgate_analysis.selection import MOST_IN_DETAIL, STEP_VALUE, Sample, Traffic, load_sample
 from tailgate_analysis.stats import HEADLINE_PERCENTILES, Distribution, Floats, Ints
-from tailgate_sql.read import any_of, within
+from tailgate_sql.read import Reader, any_of, within
 
 SCHEMA = pl.Schema(
     {
@@ -34,14 +34,23 @@ def breakdown(
     metric: str = "duration",
 ) -> pl.DataFrame:
     """Each step's mean critical time near each percentile, scaled to sum to that percentile."""
-    sample = traffic.sample(action)
+    return breakdown_of(traffic.sample(action), percents, metric, traffic.reader)
+
+
+def breakdown_of(
+    sample: Sample,
+    percents: Sequence[float],
+    metric: str = "duration",
+    reader: Reader | None = None,
+) -> pl.DataFrame:
+    """A sample that came without its steps needs `reader`, for those near each percentile."""
     values = sample.metric(metric)
     distribution = Distribution(values, sample.weights)
     ends = {
         percent: _band(distribution, percent / 100) for percent in percents if len(distribution)
     }
     stepped = sample
-    if ends and not sample.entries.values:  # too many to have come with their steps
+    if reader and ends and not sample.entries.values:
         bands = (
             replace(sample.filter, conditions=(within(metric, *band),))
             .sampled(len(_between(values, *band)), MOST_IN_DETAIL)
@@ -49,7 +58,7 @@ def breakdown(
             for band in ends.values()
         )
         near = sample.filter.where(any_of(*bands))
-        stepped = load_sample(traffic.reader, near, (STEP_VALUE[metric],))
+        stepped = load_sample(reader, near, (STEP_VALUE[metric],))
     rows = []
     for percent, (low, high) in ends.items():
         band = stepped[_between(stepped.metric(metric), low, high)]

@@ -97,9 +97,9 @@ class Traffic:
         budgeted = dict.fromkeys(line.step for line in self.budgets.of(action) if line.step)
         return self._load(action, chosen, (), tuple(budgeted))
 
-    def detail(self, action: str, most: int = MOST_IN_DETAIL) -> Sample:
+    def detail(self, action: str, most: int | None = None) -> Sample:
         """Its requests with everything about their steps; a part of them if they are many."""
-        return self._load(action, self.sampled(action, most), ALL_STEP_VALUES, ())
+        return self._load(action, self.sampled(action, most or MOST_IN_DETAIL), ALL_STEP_VALUES, ())
 
     def _load(
         self, action: str, chosen: Filter, step_values: tuple[str, ...], walls: tuple[str, ...]

@@ -43,10 +43,10 @@ def compare(
             chosen = choose_sides(source, reading.selection(), saved, candidate)
             before, after = chosen.baseline, chosen.candidate
         comparisons = compare(before, after, metric, percentile)
-        windows = {"baseline": window_fields(before), "candidate": window_fields(after)}
+        fields = {"baseline": window_fields(before), "candidate": window_fields(after)}
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":
-        deliver(as_json({"actions": comparisons} | windows), output)
+        deliver(as_json({"actions": comparisons} | fields), output)
         return
     windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]
     show([*windows, *comparison_blocks(comparisons)], markdown=format == "markdown", output=output)

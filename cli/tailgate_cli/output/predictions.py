@@ -6,7 +6,6 @@ from tailgate_analysis.text import show_value
 from tailgate_analysis.verdicts import Verdict
 from tailgate_analysis.whatif import Line, Prediction, Ranking, recoverable
 from tailgate_cli.output.document import Block, Styled, Table
-from tailgate_cli.output.verdicts import show_interval
 
 _VERDICTS: dict[Verdict | None, Styled] = {
     "ok": Styled("✓ holds", "green"),
@@ -57,4 +56,4 @@ def ranking_blocks(ranking: Ranking) -> list[Block]:
 
 def _after(line: Line) -> tuple[str, str, str | Styled]:
     verdict = _VERDICTS.get(line.verdict, "–")
-    return show_value(line.after.observed), show_interval(line.after), verdict
+    return show_value(line.after.observed), line.after.interval, verdict

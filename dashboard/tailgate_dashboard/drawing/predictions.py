@@ -24,7 +24,7 @@ from tailgate_dashboard.drawing.markup import (
     table,
     tag,
 )
-from tailgate_dashboard.drawing.verdicts import interval, verdict_chip
+from tailgate_dashboard.drawing.verdicts import verdict_chip
 
 _OUTCOMES: dict[Verdict | None, str] = {"ok": "Would hold", "breach": "Over budget"}
 _BAR_KEY = (
@@ -100,7 +100,7 @@ def ranked(ranking: Ranking, toggle: Callable[[Lever], Content], streaming: str)
 
 
 def _predicted(line: Line) -> Html:
-    return join(tag("b", show_value(line.after.observed)), tag("small", interval(line.after)))
+    return join(tag("b", show_value(line.after.observed)), tag("small", line.after.interval))
 
 
 def _outcome(line: Line) -> Html:

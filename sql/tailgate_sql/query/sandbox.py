@@ -16,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.query.watch import Watch
+from tailgate_sql.text import identifier
 
 MAX_QUERY_LENGTH = 1_000_000
 MAX_RESULT_BYTES = 2**31
@@ -69,6 +70,8 @@ def run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
 def _run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
     _check(connection, query.sql)
     for name, table in query.tables.items():
+        # A reader of an older store has today's views as temporary ones, which are in the way.
+        connection.execute(f"DROP VIEW IF EXISTS temp.main.{identifier(name)}")
         connection.register(name, table)
     connection.execute(
         f"SET SESSION max_execution_time = {max(round(query.seconds * 1000), 1)};"

@@ -12,12 +12,13 @@ from tailgate_analysis.selection import Scope
 from tailgate_analysis.verdicts import WORST_FIRST, Status
 from tailgate_budgets import Budget, Budgets
 from tailgate_budgets.model import Destination
+from tailgate_sql.read import Filter
 from tests.support.spans import span, traffic
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 P95 = Budget("ask", None, "duration", 95.0, 100.0, "ms", "file")
 HOOK = Destination(name="hook", type="webhook")
-CENSUS = pl.DataFrame({"action": ["ask"], "simulated": [False]})
+COUNTS = pl.DataFrame({"action": ["ask"], "simulated": [False]})
 MOMENTS = ("started_at", "baseline_from", "baseline_until", "candidate_from", "candidate_until")
 FINDING = Finding(
     **dict.fromkeys(MOMENTS, START),
@@ -32,21 +33,23 @@ FINDING = Finding(
 )
 
 
-def messages(*looks, minutes_apart=1):
-    """What a webhook hears of these looks, with a restart before each."""
-    ledger, heard = AlertState(), []
-    for index, seen in enumerate(looks):
+def messages(*evaluations, minutes_apart=1):
+    """What a webhook hears of these evaluations, with a restart before each."""
+    state, heard = AlertState(), []
+    for index, seen in enumerate(evaluations):
         now = START + timedelta(minutes=index * minutes_apart)
-        scope = Scope(now - timedelta(days=1), now, None, None, "true", CENSUS, (), None)
-        ledger = AlertState.model_validate_json(ledger.model_dump_json())
+        scope = Scope(
+            Filter(since=now - timedelta(days=1), until=now), COUNTS, None, None, (), None
+        )
+        state = AlertState.model_validate_json(state.model_dump_json())
         heard += notifications_for(
-            HOOK, ledger, advance(ledger, Evaluation(now, Budgets(), scope, **seen)), now
+            HOOK, state, advance(state, Evaluation(now, Budgets(), scope, **seen)), now
         )
     return heard
 
 
-def story(*looks, **options):
-    return [m.alerts[0].outcome or m.alerts[0].kind for m in messages(*looks, **options)]
+def outcomes(*evaluations, **options):
+    return [m.alerts[0].outcome or m.alerts[0].kind for m in messages(*evaluations, **options)]
 
 
 def verdict(word):
@@ -67,41 +70,41 @@ def found(**changes):
 
 @given(st.lists(st.sampled_from(WORST_FIRST), max_size=12))
 def test_unclear_changes_nothing_and_every_end_follows_its_start(words):
-    told = story(*map(verdict, words))
-    assert told == story(*(verdict(word) for word in words if word != "unclear"))
-    assert all((word == "breach") == (index % 2 == 0) for index, word in enumerate(told))
+    sent = outcomes(*map(verdict, words))
+    assert sent == outcomes(*(verdict(word) for word in words if word != "unclear"))
+    assert all((word == "breach") == (index % 2 == 0) for index, word in enumerate(sent))
 
 
 def test_silence_is_no_recovery():
-    assert story(verdict("breach"), verdict("no_data")) == ["breach", "no_data"]
-    assert story(burn(8, 8), burn(2, None), burn(None, None)) == ["burn_rate", "no_data"]
-    assert story(verdict("breach"), {"problems": {"ask": "a fault"}}) == ["breach"]
+    assert outcomes(verdict("breach"), verdict("no_data")) == ["breach", "no_data"]
+    assert outcomes(burn(8, 8), burn(2, None), burn(None, None)) == ["burn_rate", "no_data"]
+    assert outcomes(verdict("breach"), {"problems": {"ask": "a fault"}}) == ["breach"]
 
 
 def test_a_burn_needs_both_windows_and_does_not_flap():
-    assert story(burn(8, 2), burn(2, 8)) == []
-    assert story(burn(7, 7), burn(5, 5), burn(7, 7), burn(7, 0)) == ["burn_rate", "recovered"]
+    assert outcomes(burn(8, 2), burn(2, 8)) == []
+    assert outcomes(burn(7, 7), burn(5, 5), burn(7, 7), burn(7, 0)) == ["burn_rate", "recovered"]
 
 
 def test_a_regression_is_called_recovered_only_if_it_did():
-    assert story(found(), found(recovered_at=START), found()) == ["regression", "recovered"]
-    assert story(found(), {}, found(), found(id="renamed")) == ["regression"]
-    assert story(found(), {}, {}, found(), minutes_apart=20) == ["regression", "withdrawn"]
-    assert story(found(), {}, minutes_apart=1500) == ["regression", "left_window"]
-    assert story(found(recovered_at=START)) == []
+    assert outcomes(found(), found(recovered_at=START), found()) == ["regression", "recovered"]
+    assert outcomes(found(), {}, found(), found(id="renamed")) == ["regression"]
+    assert outcomes(found(), {}, {}, found(), minutes_apart=20) == ["regression", "withdrawn"]
+    assert outcomes(found(), {}, minutes_apart=1500) == ["regression", "left_window"]
+    assert outcomes(found(recovered_at=START)) == []
 
 
 def test_one_event_is_one_story_and_its_end_says_what_remains():
     rest = burn(8, 8) | verdict("breach")
     recovered = found(recovered_at=START) | burn(7, 0) | verdict("breach")
-    looks = [found(), found() | burn(8, 8), found() | rest, recovered, verdict("ok")]
-    assert story(*looks) == ["regression", "recovered", "recovered"]
-    assert [alert.kind for alert in messages(*looks)[1].still_firing] == ["breach"]
+    evaluations = [found(), found() | burn(8, 8), found() | rest, recovered, verdict("ok")]
+    assert outcomes(*evaluations) == ["regression", "recovered", "recovered"]
+    assert [alert.kind for alert in messages(*evaluations)[1].still_firing] == ["breach"]
 
 
 def test_a_new_burn_is_news_under_an_old_breach():
-    looks = verdict("breach"), verdict("breach") | burn(8, 8)
-    assert story(*looks, minutes_apart=120) == ["breach", "burn_rate"]
+    evaluations = verdict("breach"), verdict("breach") | burn(8, 8)
+    assert outcomes(*evaluations, minutes_apart=120) == ["breach", "burn_rate"]
 
 
 def test_burn_rates_give_no_credit_for_quick_failures_and_need_a_count(read):

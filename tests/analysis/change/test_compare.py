@@ -6,8 +6,7 @@ from benchmarks.simulation import World, as_sample, simulate
 from tailgate_analysis import TailgateError
 from tailgate_analysis.change.comparing import compare_samples
 from tailgate_analysis.change.difference import Question
-from tailgate_analysis.text import as_json
-from tests.analysis.change.simulated import spans_of
+from tests.analysis.change.simulated import as_json, spans_of
 from tests.support.spans import span, traffic
 
 

@@ -179,18 +179,21 @@ def test_a_large_window_is_read_in_part_and_gives_the_same_answers(chats, monkey
     whole = chats.traffic()
     breakdown, steps = whole.breakdown("chat"), whole.steps("chat")
     for name, value in {
-        "_MOST_TO_THIN": 100,
-        "MOST_REQUESTS": 100,
-        "_REQUESTS_PER_STRETCH": 30,
+        "_MOST_TO_SAMPLE": 100,
+        "MOST_WITH_ATTRIBUTES": 100,
+        "_REQUESTS_PER_RUN": 30,
     }.items():
         monkeypatch.setattr(attributes_module, name, value)
     monkeypatch.setattr(traffic_module, "MOST_IN_DETAIL", 100)
     selected = chats.traffic()
+    assert len(selected.sample("chat")) == 600 and not selected.sample("chat").steps
+    assert 70 < len(selected.detail("chat")) < 130
     found = common_traits(selected, "chat")
     assert (found.requests, found.traits[0].label) == (360, "tenant = d")
     parts = selected.breakdown("chat").sort("percentile", "step")["critical_ms"].to_list()
     assert parts == pytest.approx(breakdown.sort("percentile", "step")["critical_ms"].to_list())
     assert set(selected.steps("chat", exact=False)["step"]) == set(steps["step"])
+    assert selected.steps("chat").drop("mean_critical_ms").equals(steps.drop("mean_critical_ms"))
 
 
 def test_a_cold_start_is_charged_to_the_step_that_it_lengthens(read):

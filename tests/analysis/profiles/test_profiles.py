@@ -103,12 +103,12 @@ def test_many_requests_or_spans_give_a_fixed_part_of_whole_requests(read, monkey
 @pytest.mark.parametrize(
     ("budgets", "count"),
     [
-        ("", 6),
+        ("", 5),
         ('actions.chat = { p50 = "5ms", p95 = "80ms" }', 20),
         ('actions.chat.p95 = "1s"', 6),
     ],
 )
-def test_slow_is_over_budget_or_else_from_p95(read, budgets, count):
+def test_slow_is_over_budget_or_else_over_p95(read, budgets, count):
     spans = traffic([span("chat", 0, ms) for ms in range(1, 101)])
     selected = read(spans, budgets=budgets).traffic()
     slow = choice.slow_requests(selected, "chat", Listing("chat"))

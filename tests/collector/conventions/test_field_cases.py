@@ -3,11 +3,10 @@
 import httpx
 
 from tailgate.durations import format_ms
-from tailgate_analysis.text import as_json
 from tailgate_analysis.traces import example_near
 from tailgate_collector.attribution import attribute
 from tailgate_collector.decode.otlp_json import decode
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import eventually
 from tests.support.spans import MS, span, table, traffic
 

@@ -7,12 +7,12 @@ import pytest
 from google.protobuf.json_format import MessageToJson
 from polars.testing import assert_frame_equal
 
-from tailgate_analysis.text import as_json
 from tailgate_collector.decode import limits, otlp_json, otlp_protobuf
 from tailgate_collector.span_table import SCHEMA, Decoded
 from tests.collector.decode.builders import (
     START,
     TRACE_ID,
+    as_json,
     assert_storable,
     key_values,
     random_request,

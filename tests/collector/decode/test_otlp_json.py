@@ -5,10 +5,10 @@ from contextlib import suppress
 import polars as pl
 import pytest
 
-from tailgate_analysis.text import as_json
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.otlp_json import decode
 from tests.collector.decode.builders import (
+    as_json,
     assert_storable,
     damaged,
     random_request,

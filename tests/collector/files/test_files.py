@@ -9,9 +9,9 @@ import pytest
 import zstandard
 from polars.testing import assert_frame_equal
 
-from tailgate_analysis.text import as_json
 from tailgate_collector.files import read
 from tests.collector.decode.builders import (
+    as_json,
     assert_storable,
     damaged,
     request,

@@ -6,13 +6,12 @@ import polars as pl
 import pytest
 
 from tailgate_analysis import connect
-from tailgate_analysis.text import as_json
 from tailgate_budgets import TailgateError, parse
 from tailgate_budgets.model import Retention
 from tailgate_collector.maintenance.retention import Reaper
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tests.collector.pipeline.sending import rows
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.spans import span, table, traffic
 
 DAY_S = 86_400

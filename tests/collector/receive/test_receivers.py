@@ -13,8 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from tailgate_analysis.text import as_json
-from tests.support.otlp import as_protobuf, otlp_spans
+from tests.support.otlp import as_json, as_protobuf, otlp_spans
 from tests.support.processes import serving
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"

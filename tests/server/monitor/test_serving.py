@@ -7,12 +7,11 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tailgate_analysis.text import as_json
 from tailgate_budgets import BudgetsFile
 from tailgate_cli.monitor import courier, loop
 from tailgate_cli.server.server import Settings, running
 from tests.server.monitor.receiver import receiving, until
-from tests.support.otlp import otlp_spans
+from tests.support.otlp import as_json, otlp_spans
 from tests.support.spans import span, traffic
 
 BUDGET = '[actions.ask]\np95 = "100ms"\n'
