@@ -1,1 +1,1 @@
-"""The command line: the only place that wires the other packages together."""
+"""The command line: arguments in, text out."""

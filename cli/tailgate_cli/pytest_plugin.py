@@ -8,7 +8,7 @@ import pytest
 @pytest.fixture
 def tailgate_budget(request: pytest.FixtureRequest) -> Iterator[Callable[..., None]]:
     """Call it after a test's requests: `tailgate_budget("chat")`, or with `max="2s"`."""
-    from tailgate_cli.budget_assertion import recording
+    from tailgate_cli.gate.assertion import recording
 
     with recording(request.config.rootpath) as assert_budget:
         yield assert_budget

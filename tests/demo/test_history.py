@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from tailgate_budgets import load
-from tailgate_cli.demo import BUDGETS_PATH
-from tailgate_cli.demo.history import simulate
-from tailgate_cli.demo.scenario import MODEL_SLOTS, RELEASES
 from tailgate_collector.attribution import attribute
 from tailgate_collector.span_table import SCHEMA
+from tailgate_demo import BUDGETS_PATH
+from tailgate_demo.history import simulate
+from tailgate_demo.scenario import MODEL_SLOTS, RELEASES
 
 NOW_NS = 1_800_000_000 * 10**9
 

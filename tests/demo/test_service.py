@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from tailgate_cli.demo import scenario
-from tailgate_cli.demo.history import simulate
+from tailgate_demo import scenario
+from tailgate_demo.history import simulate
 from tests.sdk.sink import Sink
 
-SERVICE = [sys.executable, "-m", "tailgate_cli.demo.service", "--endpoint"]
+SERVICE = [sys.executable, "-m", "tailgate_demo.service", "--endpoint"]
 
 
 def wait_for(sink, names):

@@ -6,8 +6,8 @@ import pytest
 
 import tailgate
 from tailgate_analysis import connect
-from tailgate_cli.load.plan import Plan
-from tailgate_cli.load.running import run
+from tailgate_load.plan import Plan
+from tailgate_load.running import run
 
 SLOT = asyncio.Semaphore(1)
 

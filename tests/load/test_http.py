@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from tailgate_cli.load.plan import Plan
-from tailgate_cli.load.running import run
+from tailgate_load.plan import Plan
+from tailgate_load.running import run
 from tests.support.load_server import bare_server
 from tests.support.processes import COMMAND, environment, eventually
 

@@ -14,8 +14,8 @@ from starlette.routing import Route
 
 import tailgate
 from tailgate_analysis import connect
-from tailgate_cli.load.exchange import Exchange
 from tailgate_collector.attribution import attribute
+from tailgate_load.targets.exchange import Exchange
 from tests.support.processes import eventually
 from tests.support.spans import rows, span, table
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.matrix.variants import matrix_of
+from tailgate_load.inputs.variants import matrix_of
 
 QUICKLY = ["--rate", 200, "--warm-up", 0, "--max-lag", "9s", "--format", "json"]
 APP = """

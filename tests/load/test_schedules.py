@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.load.arrival_file import read_arrivals
-from tailgate_cli.load.bodies import read_bodies
-from tailgate_cli.load.plan import Plan
-from tailgate_cli.load.schedule import measured_times, warm_up_times
+from tailgate_load.inputs.arrivals import read_arrivals
+from tailgate_load.inputs.bodies import read_bodies
+from tailgate_load.plan import Plan
+from tailgate_load.schedule import measured_times, warm_up_times
 
 
 @given(st.floats(0.1, 200), st.floats(0.1, 5), st.sampled_from(["poisson", "constant"]))

@@ -5,9 +5,9 @@ import pytest
 
 from tailgate_analysis.load import stored_sweep
 from tailgate_analysis.stats import backlog_grows
-from tailgate_cli.demo import BUDGETS_PATH
-from tailgate_cli.demo.load_sweep import simulate_sweep
-from tailgate_cli.load.sweeping import parse_rates
+from tailgate_demo import BUDGETS_PATH
+from tailgate_demo.load_sweep import simulate_sweep
+from tailgate_load.sweeping import parse_rates
 from tests.support.spans import span, traffic
 
 

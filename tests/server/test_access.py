@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as open_websocket
 
 from tailgate_analysis import TailgateError, connect
-from tailgate_cli.server.sign_in import SignIn
+from tailgate_server.http.sign_in import SignIn
 from tests.dashboard.browser import chromium, opened
 from tests.server.callers import ask, bearer, export, send
 from tests.support.otlp import as_json, otlp_spans
@@ -63,7 +63,7 @@ def run_sdk(arguments, **variables):
     ],
 )
 def test_unsafe_settings_get_one_line(cli, tmp_path, monkeypatch, options, variables, named):
-    monkeypatch.setattr("tailgate_cli.server.server.stop_signal", lambda: None)
+    monkeypatch.setattr("tailgate_server.running.stop_signal", lambda: None)
     for name in TOKENS:
         monkeypatch.setenv(name, variables.get(name, ""))
     result = cli("serve", *options.split())

@@ -11,10 +11,10 @@ import zstandard
 from starlette.responses import PlainTextResponse
 
 from tailgate_analysis import TailgateError
-from tailgate_cli.server import connections
-from tailgate_cli.server.listeners import LOOPBACK, HttpThread, listen, port_of
 from tailgate_collector.decode import limits, otlp_json, otlp_protobuf
 from tailgate_collector.decode.errors import DecodeError
+from tailgate_server.http import connections
+from tailgate_server.http.listeners import LOOPBACK, HttpThread, listen, port_of
 from tailgate_sql.query import Query
 from tailgate_sql.query import watch as query_watch
 from tests.server.callers import PROTOBUF, ask, export, send

@@ -11,7 +11,7 @@ from tailgate_cli.output.terminal import say
 def backup(file: Annotated[Path, Argument(help="The new store to write.")], db: Db = None) -> None:
     """Copy the store as it is at one moment, even while a server is writing it."""
     from tailgate_analysis.text import counted
-    from tailgate_cli.writing import ServerWriter, open_writer
+    from tailgate_server.writing import ServerWriter, open_writer
     from tailgate_sql.files import store_path
     from tailgate_sql.store import back_up
 

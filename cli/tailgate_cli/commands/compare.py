@@ -31,7 +31,7 @@ def compare(
     from tailgate_analysis.gate import choose_sides
     from tailgate_analysis.selection import store_notes
     from tailgate_analysis.text import as_json
-    from tailgate_cli import baselines
+    from tailgate_cli.gate import baselines
     from tailgate_cli.output.changes import comparison_blocks
     from tailgate_cli.output.verdicts import window_fields
 

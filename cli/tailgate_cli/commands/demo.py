@@ -15,9 +15,9 @@ from typer import Option
 
 from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_cli.commands.serve import announce
-from tailgate_cli.demo import BUDGETS_PATH, PRICES_PATH
 from tailgate_cli.options import port_option
 from tailgate_cli.output.terminal import say
+from tailgate_demo import BUDGETS_PATH, PRICES_PATH
 
 _USUAL_PORT = 8501
 
@@ -29,8 +29,8 @@ def demo(
     browser: Annotated[bool, Option(help="Open the dashboard in a browser.")] = True,
 ) -> None:
     """Run a sample RAG service with a day of simulated history, in a throwaway store."""
-    from tailgate_cli.server.listeners import LOOPBACK
-    from tailgate_cli.server.server import Settings, running, stop_signal
+    from tailgate_server.http.listeners import LOOPBACK
+    from tailgate_server.running import Settings, running, stop_signal
 
     stop = stop_signal()
     say("Simulating a day of traffic…")
@@ -55,9 +55,9 @@ def demo(
 
 
 def _fill(store: Path) -> None:
-    from tailgate_cli.demo.history import simulate
-    from tailgate_cli.demo.load_sweep import simulate_sweep
-    from tailgate_cli.writing import open_writer
+    from tailgate_demo.history import simulate
+    from tailgate_demo.load_sweep import simulate_sweep
+    from tailgate_server.writing import open_writer
 
     with open_writer(store) as writer:
         now_ns = time.time_ns()
@@ -65,7 +65,7 @@ def _fill(store: Path) -> None:
 
 
 def _default_port() -> int:
-    from tailgate_cli.server.listeners import LOOPBACK, listen
+    from tailgate_server.http.listeners import LOOPBACK, listen
 
     try:
         for trial in listen(LOOPBACK, _USUAL_PORT, "--port"):
@@ -82,7 +82,7 @@ def _has_screen() -> bool:
 
 @contextmanager
 def _sample_service(endpoint: str) -> Iterator[None]:
-    command = [sys.executable, "-m", "tailgate_cli.demo.service", "--endpoint", endpoint]
+    command = [sys.executable, "-m", "tailgate_demo.service", "--endpoint", endpoint]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True) as service:
         try:
             yield

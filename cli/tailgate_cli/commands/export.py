@@ -20,7 +20,7 @@ def export(
     """Write the selected requests' whole traces, or else every span, as Parquet for `import`."""
     from tailgate_analysis.selection import Selection
     from tailgate_analysis.text import counted
-    from tailgate_cli import exporting
+    from tailgate_cli.files import exporting
     from tailgate_sql.files import store_path
 
     if (path := file or output) is None or (file and output):

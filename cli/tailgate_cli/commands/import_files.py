@@ -21,7 +21,7 @@ def import_(
 ) -> None:
     """Read trace files into the store. Their format is detected; repeats change nothing."""
     from tailgate_analysis.text import as_json
-    from tailgate_cli.importing import Import
+    from tailgate_cli.files.importing import Import
     from tailgate_sql.files import store_path
 
     run = Import(store_path(db), load(budgets), release)

@@ -17,7 +17,7 @@ def import_scores(
 ) -> None:
     """Give quality scores to stored requests, by trace id. They replace earlier values."""
     from tailgate_analysis.text import as_json
-    from tailgate_cli import score_import
+    from tailgate_cli.files import scores as score_import
     from tailgate_sql.files import store_path
 
     result = score_import.import_scores(file, store_path(db))

@@ -67,9 +67,9 @@ def load(
 ) -> None:
     """Send requests on a schedule, and store them as a run. Exits 3 if it could not keep time."""
     from tailgate_cli.load import typed
-    from tailgate_cli.load.plan import Plan, new_name
     from tailgate_cli.load.reporting import report_run, report_sweep
-    from tailgate_cli.load.sweeping import parse_rates
+    from tailgate_load.plan import Plan, new_name
+    from tailgate_load.sweeping import parse_rates
 
     if sweep is not None and (rate is not None or speed is not None):
         raise TailgateError("--sweep sets the rates; leave out --rate and --speed")

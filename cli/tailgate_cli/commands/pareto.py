@@ -75,8 +75,8 @@ def pareto(
     from tailgate_analysis.frontier import read_question
     from tailgate_analysis.text import as_json
     from tailgate_budgets.prices import load_prices
-    from tailgate_cli.load.functions import is_reference
     from tailgate_cli.output.frontier import frontier_blocks, frontier_fields
+    from tailgate_load.inputs.functions import is_reference
 
     scorer = score if target and score and is_reference(score) else None
     question = read_question(
@@ -93,9 +93,9 @@ def pareto(
     priced, is_whole = load_prices(prices, beside=reading.budgets), True
     if target:
         from tailgate_cli.load import typed
-        from tailgate_cli.load.plan import Plan, new_name
-        from tailgate_cli.matrix.running import run_matrix
-        from tailgate_cli.matrix.variants import matrix_of
+        from tailgate_load.inputs.variants import matrix_of
+        from tailgate_load.matrix import run_matrix
+        from tailgate_load.plan import Plan, new_name
 
         if reading != Reading(db=reading.db, budgets=reading.budgets, action=reading.action):
             raise TailgateError("a matrix makes its own requests; leave out --url and any filter")

@@ -6,7 +6,8 @@ from tailgate_cli.output.terminal import say
 def rebuild(db: Db = None, budgets: BudgetsPath = None) -> None:
     """Derive requests and steps from the stored spans again, under the budgets file's rules."""
     from tailgate_analysis.text import counted
-    from tailgate_cli.writing import finish_rebuild, open_writer
+    from tailgate_cli.files.rebuilding import finish_rebuild
+    from tailgate_server.writing import open_writer
     from tailgate_sql.files import store_path
 
     rules, path = load(budgets).rules, store_path(db)

@@ -8,7 +8,7 @@ from tailgate_cli.options import BudgetsPath, Db, port_option
 from tailgate_cli.output.terminal import say, warn
 
 if TYPE_CHECKING:
-    from tailgate_cli.server.server import Server
+    from tailgate_server.running import Server
 
 
 def serve(
@@ -33,8 +33,8 @@ def serve(
     tls_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None,
 ) -> None:
     """Collect spans over OTLP, and serve the dashboard."""
-    from tailgate_cli.server.access import configured
-    from tailgate_cli.server.server import Settings, running, stop_signal
+    from tailgate_server.access import configured
+    from tailgate_server.running import Settings, running, stop_signal
     from tailgate_sql.files import store_path
 
     access = configured(allow_host or (), cors_origin or (), tls_cert, tls_key)

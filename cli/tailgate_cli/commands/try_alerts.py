@@ -7,7 +7,7 @@ from tailgate_cli.output.terminal import say, say_error
 
 def try_alerts(budgets: BudgetsPath = None) -> None:
     """Send a test message to each of the budgets file's alert destinations."""
-    from tailgate_cli.monitor.sending import NotDelivered, send_trial
+    from tailgate_server.monitor.sending import NotDelivered, send_trial
 
     declared, failures = load(budgets), 0
     if not declared.alerts:

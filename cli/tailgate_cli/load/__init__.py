@@ -1,1 +1,1 @@
-"""The load generator. `running.run(Plan(...))` sends one run and stores it."""
+"""The command line's side of a load run: its options, and its report."""

@@ -8,12 +8,12 @@ from tailgate_analysis.gate import Outcome
 from tailgate_analysis.load import RunResult, as_sweep, run_result
 from tailgate_analysis.text import as_json
 from tailgate_budgets import Budgets
-from tailgate_cli.load.plan import Plan
-from tailgate_cli.load.running import run
-from tailgate_cli.load.sweeping import Rates, sweep
 from tailgate_cli.output.document import show
 from tailgate_cli.output.load import run_blocks, sweep_blocks
 from tailgate_cli.output.terminal import deliver, say_error, warn
+from tailgate_load.plan import Plan
+from tailgate_load.running import run
+from tailgate_load.sweeping import Rates, sweep
 
 _INTERRUPTED = 130
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from tailgate.durations import parse_ms
 from tailgate_budgets import TailgateError
-from tailgate_cli.load.arrival_file import read_arrivals
-from tailgate_cli.load.bodies import read_bodies, typed_body
+from tailgate_load.inputs.arrivals import read_arrivals
+from tailgate_load.inputs.bodies import read_bodies, typed_body
 
 _VARIABLE = re.compile(r"\$(?:\$|\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")
 

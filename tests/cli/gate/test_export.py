@@ -6,8 +6,8 @@ import pytest
 
 from tailgate import attributes
 from tailgate_analysis import connect
-from tailgate_cli import exporting
-from tailgate_cli.writing import open_writer
+from tailgate_cli.files import exporting
+from tailgate_server.writing import open_writer
 from tests.support.spans import span, table
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tailgate_cli.running.child import Interrupted, Interruption
+from tailgate_cli.gate.child import Interrupted, Interruption
 from tests.support.processes import COMMAND, environment
 
 SDK = """

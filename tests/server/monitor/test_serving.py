@@ -8,8 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tailgate_budgets import BudgetsFile
-from tailgate_cli.monitor import courier, loop
-from tailgate_cli.server.server import Settings, running
+from tailgate_server.monitor import delivery as courier
+from tailgate_server.monitor import loop
+from tailgate_server.running import Settings, running
 from tests.server.monitor.receiver import receiving, until
 from tests.support.otlp import as_json, otlp_spans
 from tests.support.spans import span, traffic

@@ -1,0 +1,1 @@
+"""Moves traces and scores between files and a store."""

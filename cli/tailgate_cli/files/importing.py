@@ -1,0 +1,214 @@
+"""Moves trace files into a store, and keeps count."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
+from rich.progress import Progress
+
+from tailgate import attributes
+from tailgate_analysis.text import counted
+from tailgate_budgets import Budgets, TailgateError
+from tailgate_cli.files.rebuilding import finish_rebuild
+from tailgate_cli.output.terminal import printable, progress_bar
+from tailgate_collector import files as readers
+from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.span_table import Decoded, Kind
+from tailgate_server.writing import ServerWriter, open_writer
+
+_SPANS_PER_WRITE = 50_000
+_STDIN = Path("-")
+# Not opened in a folder: they may quote a trace, and would pass for a damaged one.
+_NEVER_TRACES = (".md", ".rst", ".html", ".py", ".js", ".ts", ".sh", ".toml", ".yaml", ".yml")
+_MAY_BE_REQUEST = (
+    (pl.col("parent_id") == 0)
+    | pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
+    | pl.col("attributes").str.contains(f'"{attributes.ACTION}"', literal=True)
+)
+
+
+class _File(NamedTuple):
+    path: Path
+    in_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == _STDIN else str(self.path)
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if os.access(self.path, os.R_OK) else 0
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        if self.path != _STDIN or self.in_folder:
+            return self.path.open("rb")
+        if sys.stdin is None or sys.stdin.isatty():
+            raise TailgateError("nothing is piped to standard input; pipe a file in, or name one")
+        return nullcontext(sys.stdin.buffer)
+
+
+class Import:
+    def __init__(self, store: Path, budgets: Budgets, release: str | None) -> None:
+        self._store, self._budgets, self._release = store, budgets, release
+        self.files_read = 0
+        self.landed = Landed()
+        self.refused: Counter[str] = Counter()
+        self.problems: list[str] = []
+        self.skipped: list[str] = []
+        self._notes: list[str] = []
+        self._has_request = False
+        self._runs: dict[str, set[str]] = {}  # the benchmark files behind each release
+
+    def read_all(self, paths: Sequence[Path]) -> None:
+        """A file that cannot be read is noted in `problems`, and the others still are."""
+        files = [file for path in paths for file in self._files(path)]
+        with ExitStack() as stack:
+            writer: Writer | ServerWriter | None = None
+            for spans in self._batches(files, stack):
+                writer = writer or self._open(stack)  # so that a bad file leaves no empty store
+                landed = writer.write(spans)
+                self.landed += landed
+                self.refused += landed.refused()
+                self._has_request = self._has_request or spans.select(_MAY_BE_REQUEST.any()).item()
+            if writer:
+                finish_rebuild(writer)
+        if not self.files_read and not self.problems and any(map(_is_folder, paths)):
+            self.problems.append(
+                f"no traces in {', '.join(map(str, paths))}: {counted(len(self.skipped), 'file')} "
+                "skipped; import one by name to see why"
+            )
+
+    def _files(self, path: Path) -> Iterator[_File]:
+        if not _is_folder(path):
+            yield _File(path)
+            return
+        for folder, folders, names in os.walk(path, onerror=self._unreadable):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for file in (Path(folder, name) for name in sorted(names)):
+                if _is_passed_over(file, self._store):
+                    self.skipped.append(str(file))
+                else:
+                    yield _File(file, in_folder=True)
+
+    def _open(self, stack: ExitStack) -> Writer | ServerWriter:
+        writer = stack.enter_context(open_writer(self._store, self._budgets))
+        if self._budgets.path:  # without a file, the store keeps the rules that it has
+            writer.use_rules(self._budgets.rules)
+        return writer
+
+    def _batches(self, files: Sequence[_File], stack: ExitStack) -> Iterator[pl.DataFrame]:
+        advance = _lazy_progress(files, stack)
+        waiting: list[pl.DataFrame] = []
+        for file in files:
+            for decoded in self._read(file, advance):
+                self.refused += decoded.refused
+                label = pl.lit(self._release, pl.String).fill_null(pl.col("release_label"))
+                waiting.append(decoded.spans.with_columns(release_label=label))
+                if sum(map(len, waiting)) >= _SPANS_PER_WRITE:
+                    yield pl.concat(waiting)
+                    waiting = []
+        if waiting:
+            yield pl.concat(waiting)
+
+    def _read(self, file: _File, advance: Callable[[str, int], None]) -> Iterator[Decoded]:
+        origin = readers.Origin(None if file.path == _STDIN else file.path)
+        try:
+            with file.open() as stream:
+                position = 0
+                for index, decoded in enumerate(readers.read(stream, file.name, origin)):
+                    self.files_read += index == 0
+                    reached = stream.tell() if stream.seekable() else 0
+                    advance(file.path.name, reached - position)
+                    position = reached
+                    yield decoded
+        except OSError as error:
+            self._unreadable(error, file.name)
+        except TailgateError as error:
+            if file.in_folder and isinstance(error, readers.NotTraces):
+                self.skipped.append(file.name)
+            else:
+                self.problems.append(str(error))
+        self._notes += (f"{file.name}: {note}" for note in origin.notes)
+        for release in sorted(origin.releases):
+            self._runs.setdefault(self._release or release, set()).add(file.name)
+
+    def _unreadable(self, error: OSError, name: str = "") -> None:
+        name = name or error.filename
+        self.problems.append(f"cannot read {name}: {error.strerror}; check the path")
+
+    def notes(self) -> list[str]:
+        notes = list(self._notes)
+        if self.landed.new and not self._has_request:
+            notes.append(
+                "These spans make no request on their own, as none is a root, a server or a "
+                "consumer. If their parents are not in the store, import those too."
+            )
+        if self._runs:
+            notes.append(
+                "Benchmark results have no clock, so their requests are laid end to end from "
+                "2020-01-01 UTC. Choose a run with --release, or its figures are mixed with the "
+                f"others': {', '.join(self._runs)}."
+            )
+        notes += (
+            f"{', '.join(sorted(files))} share the release {release} and are judged together. "
+            "To keep them apart, import each with its own --release."
+            for release, files in self._runs.items()
+            if len(files) > 1
+        )
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "files": self.files_read,
+            "read": self.landed.new + self.landed.duplicates + self.refused.total(),
+            "new": self.landed.new,
+            "merged": self.landed.duplicates,
+            "refused": self.refused.total(),
+            "refused_because": dict(self.refused),
+            "skipped": self.skipped,
+            "notes": self.notes(),
+            "problems": self.problems,
+        }
+
+    def sentences(self) -> Iterator[str]:
+        summary = self.summary()
+        yield (
+            f"Read {counted(summary['read'], 'span')} from {counted(self.files_read, 'file')} "
+            f"into {self._store}: {summary['new']:,} new, {summary['merged']:,} merged with "
+            f"copies already seen, {summary['refused']:,} refused."
+        )
+        for reason, count in self.refused.most_common():
+            yield f"  {count:,} refused: {reason}"
+        if self.skipped:
+            names = ", ".join(self.skipped[:3]) + (", …" if len(self.skipped) > 3 else "")
+            yield f"Skipped {counted(len(self.skipped), 'file')} without traces: {names}"
+
+
+def _is_folder(path: Path) -> bool:
+    return path != _STDIN and os.access(path, os.F_OK) and path.is_dir()
+
+
+def _is_passed_over(file: Path, store: Path) -> bool:
+    is_stores = f"{file.absolute()}.".startswith(f"{store.absolute()}.")
+    is_special = os.access(file, os.F_OK) and not file.is_file()  # a pipe would never end
+    is_other = file.name.startswith(".") or file.suffix.lower() in _NEVER_TRACES
+    return is_stores or is_special or is_other
+
+
+def _lazy_progress(files: Sequence[_File], stack: ExitStack) -> Callable[[str, int], None]:
+    """A bar that appears with the first spans, so that a refusal is the only line shown."""
+    started: list[Progress] = []
+
+    def advance(name: str, size: int) -> None:
+        if not started:
+            started.append(stack.enter_context(progress_bar()))
+            total = sum(file.size for file in files)
+            started[0].add_task("", total=total or None)
+        started[0].update(started[0].task_ids[0], advance=size, description=printable(name))
+
+    return advance

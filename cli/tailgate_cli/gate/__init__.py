@@ -1,0 +1,1 @@
+"""The gate, as `check`, `run` and the pytest fixture offer it."""

@@ -1,1 +1,0 @@
-"""The running server: receivers, ingest, query API and dashboard in one process."""

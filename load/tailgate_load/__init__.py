@@ -1,0 +1,1 @@
+"""The load generator. `running.run(Plan(...))` sends one run and stores it."""

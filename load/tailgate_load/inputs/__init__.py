@@ -1,0 +1,1 @@
+"""What a user supplies for a run: arrival times, bodies, variants and functions."""

@@ -1,0 +1,180 @@
+"""Carries out a plan, and stores its requests."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tailgate import attributes as names
+from tailgate_analysis import connect
+from tailgate_analysis.selection import (
+    LoadRun,
+    Source,
+    budgets_in_force,
+    find_run,
+    is_run_name_taken,
+    joined_requests,
+)
+from tailgate_budgets import Budget, Budgets, TailgateError
+from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
+from tailgate_load.distortion import find_distortion, lag_p99_ms
+from tailgate_load.generator import Generator
+from tailgate_load.inputs.bodies import bodies_of
+from tailgate_load.inputs.functions import find_function, is_reference
+from tailgate_load.interrupts import Interrupts
+from tailgate_load.plan import Plan
+from tailgate_load.scoring import find_scorer, score_answers
+from tailgate_load.spans import SPANS_PER_WRITE, as_spans
+from tailgate_load.targets.exchange import Target
+from tailgate_load.targets.function import FunctionTarget
+from tailgate_load.targets.http import HttpTarget
+from tailgate_load.watcher import Watcher
+from tailgate_server.writing import ServerWriter, open_writer
+from tailgate_sql.files import store_path
+
+# How long a server's spans may take: for the first, and for the last of a stock exporter's batches.
+_FIRST_SPANS_S, _LAST_SPANS_S = 2, 7
+
+
+class NothingMeasured(TailgateError):
+    """The run ended during its warm-up."""
+
+
+def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> LoadRun:
+    """Select its requests afterwards with `Selection(load_run=result.name)`.
+
+    A run with a `distortion` is stored, but cannot be selected. After Ctrl-C its `ending` is
+    `interrupted`.
+    """
+    _carry_out(plan, db, budgets, is_turn=False)
+    return find_run(connect(db, budgets=budgets).source, plan.name)
+
+
+def take_turn(plan: Plan, db: Path | None, budgets: Budgets | None) -> Generator:
+    """Add to the run of the plan's name. A distorted turn is not stored, and spoils no other."""
+    return _carry_out(plan, db, budgets, is_turn=True)
+
+
+def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bool) -> Generator:
+    path, bodies = store_path(db), bodies_of(plan)
+    target = _target(plan)
+    scorer = find_scorer(plan.score) if plan.score else None
+    with open_writer(path, budgets):  # a store that cannot be written must not cost a run
+        pass
+    source = connect(path, budgets=budgets).source
+    if not is_turn:
+        check_name_is_free(source, plan.name)
+    lines = budgets_in_force(source, None).lines
+    budgeted = {line.action for line in lines}
+    usual = next((name for name in target.action_names if name in budgeted), None)
+    action = plan.action or usual or target.action_names[0]
+
+    with Interrupts() as interrupts:
+        generator = Generator(plan, target, len(bodies), interrupts)
+        watcher = Watcher(generator, *_watched_budget(lines, action))
+        try:
+            asyncio.run(generator.run(watcher.look))
+        finally:
+            watcher.close()
+        if is_turn and len(generator.measured) and find_distortion(generator):
+            return generator
+        if scorer:
+            score_answers(generator.measured, bodies, scorer, interrupts)
+        through_server = _store(generator, action, path, budgets)
+        if not len(generator.measured):
+            raise NothingMeasured(_why_nothing(generator))
+        if through_server and isinstance(target, HttpTarget) and not is_turn:
+            answered = len(generator.measured) - len(generator.measured.errors)
+            wait_for_server_spans(source, plan.name, answered, interrupts)
+    return generator
+
+
+def check_name_is_free(source: Source, name: str) -> None:
+    if is_run_name_taken(source, name):
+        raise TailgateError(f"the store already has a run named {name!r}; give another --name")
+
+
+def _target(plan: Plan) -> Target:
+    if callable(plan.target) or is_reference(plan.target):
+        return FunctionTarget(plan, find_function(plan.target))
+    if "://" not in plan.target:
+        raise TailgateError(
+            "the target is neither a URL like http://127.0.0.1:8000/chat nor module:function"
+        )
+    return HttpTarget(plan, plan.target)
+
+
+def _watched_budget(lines: list[Budget], action: str) -> tuple[float, float | None]:
+    """The action's highest budgeted percentile settles last."""
+    ceilings = {
+        line.percentile: line.target
+        for line in lines
+        if (line.action, line.step, line.metric) == (action, None, "duration")
+        and line.percentile
+        and line.percentile < MAX
+    }
+    percent = max(ceilings, default=DEFAULT_PERCENTILE)
+    return percent, ceilings.get(percent)
+
+
+def _store(generator: Generator, action: str, path: Path, budgets: Budgets | None) -> bool:
+    """Returns whether a server has the store."""
+    target = generator.target
+    # The warm-up is stored too, since it labels the spans of a server that drops `tracestate`.
+    early = {names.ACTION: action, names.LOAD_RUN: generator.warm_up_name}
+    tables = [target.own_spans(), as_spans(generator.warm_up, target.kind, early)]
+    if len(generator.measured):
+        described = {names.ACTION: action, **_description(generator), **generator.plan.attributes}
+        tables.append(as_spans(generator.measured, target.kind, described))
+    with open_writer(path, budgets) as writer:
+        for spans in _gathered(chain(*tables)):
+            writer.write(spans)
+    return isinstance(writer, ServerWriter)
+
+
+def _gathered(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A write has a fixed cost, so small tables share one."""
+    waiting: list[pl.DataFrame] = []
+    for spans in tables:
+        waiting.append(spans)
+        if sum(map(len, waiting)) >= SPANS_PER_WRITE:
+            yield pl.concat(waiting)
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting)
+
+
+def _description(generator: Generator) -> dict[str, Any]:
+    plan = generator.plan
+    return {
+        names.LOAD_RUN: plan.name,
+        names.LOAD_SWEEP: plan.sweep,
+        names.LOAD_TARGET: generator.target.label,
+        names.LOAD_ARRIVALS: "replayed" if plan.replays else plan.arrivals,
+        names.LOAD_RATE: plan.mean_rate,
+        names.LOAD_SECONDS: generator.seconds,
+        names.LOAD_ENDING: generator.ending,
+        names.LOAD_LAG_P99_MS: round(lag_p99_ms(generator.measured), 3),
+        names.LOAD_DISTORTION: find_distortion(generator),
+    }
+
+
+def _why_nothing(generator: Generator) -> str:
+    if generator.ending == "interrupted":
+        return "stopped during the warm-up, so nothing was measured"
+    return f"nothing was measured, because in the warm-up {find_distortion(generator)}"
+
+
+def wait_for_server_spans(source: Source, name: str, answered: int, stop: Interrupts) -> None:
+    began, earlier = time.monotonic(), stop.count
+    while (joined := joined_requests(source, name)) < answered:
+        waited = time.monotonic() - began
+        if waited > (_LAST_SPANS_S if joined else _FIRST_SPANS_S):
+            return
+        if stop.count > earlier:
+            return
+        time.sleep(0.25)

@@ -1,0 +1,1 @@
+"""What requests are sent to: an HTTP endpoint or a Python function."""

@@ -1,0 +1,1 @@
+"""The server: receivers, ingest, query API, monitor and dashboard in one process."""

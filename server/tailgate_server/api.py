@@ -1,0 +1,126 @@
+"""The HTTP API through which other commands reach a store that the server has open."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import orjson
+import polars as pl
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from tailgate_analysis import Connection
+from tailgate_analysis.selection import Selection
+from tailgate_analysis.text import json_rows
+from tailgate_budgets import Rule, TailgateError
+from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.receive.otlp_http import media_type_of
+from tailgate_collector.span_table import SCHEMA
+from tailgate_server.backup_route import backup_handler
+from tailgate_sql.query import as_frame, wire
+
+MAX_QUERY_SECONDS = 300
+MAX_JSON_ROWS = 100_000
+MAX_JSON_BYTES = 64 * 2**20
+MAX_ARROW_BYTES = 512 * 2**20
+MAX_QUERY_BODY_BYTES = 16 * 2**20
+MAX_RUNNING = 2
+MAX_WAITING = 32
+_SETTLE_S = 2
+
+_Handler = Callable[[Request, bytes], Response]
+
+
+def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Route]:
+    """Only a command that can read the note beside the store has `owner_token`, and may write."""
+
+    def query(request: Request, body: bytes) -> Response:
+        asked = wire.unpack_query(orjson.loads(body))
+        asked = replace(asked, seconds=min(asked.seconds, MAX_QUERY_SECONDS))
+        if request.headers.get(wire.SETTLE):
+            ingest.settle(_SETTLE_S)
+        if wire.ARROW in request.headers.get("accept", ""):
+            table = connection.run(replace(asked, max_bytes=MAX_ARROW_BYTES), Selection())
+            return Response(memoryview(wire.pack_table(table)), media_type=wire.ARROW)
+        most = min(asked.max_rows or MAX_JSON_ROWS, MAX_JSON_ROWS + 1) + (asked.max_rows is None)
+        table = connection.run(replace(asked, max_rows=most, max_bytes=MAX_JSON_BYTES), Selection())
+        if len(table) > MAX_JSON_ROWS:
+            raise TailgateError(f"the result has over {MAX_JSON_ROWS:,} rows; add a LIMIT")
+        return Response(json_rows(as_frame(table)), media_type="application/json")
+
+    def import_spans(request: Request, body: bytes) -> Response:
+        return JSONResponse(vars(ingest.writer.write(pl.read_ipc_stream(body).cast(SCHEMA))))
+
+    def rebuild(request: Request, body: bytes) -> Response:
+        asked = orjson.loads(body)
+        if "rules" in asked:
+            rules = connection.source.budgets().rules
+            if [Rule.model_validate(rule) for rule in asked["rules"]] != rules:
+                raise TailgateError(
+                    "the running server follows other rules; put these in its budgets file, "
+                    "or stop it first"
+                )
+            ingest.writer.use_rules(rules, force=True)
+        return JSONResponse({"done": ingest.writer.rebuild_some()})
+
+    return [
+        Route("/api/query", _query_endpoint(query), methods=["POST"]),
+        Route("/api/import", _endpoint(import_spans, owner_token), methods=["POST"]),
+        Route("/api/backup", _endpoint(backup_handler(ingest), owner_token), methods=["POST"]),
+        Route("/api/rebuild", _endpoint(rebuild, owner_token), methods=["POST"]),
+    ]
+
+
+def _endpoint(handle: _Handler, token: str) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        offered = request.headers.get("authorization", "").encode()
+        if not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+            return _error(403, "only a command beside the store may write to it")
+        return await run_in_threadpool(_answer, handle, request, await request.body())
+
+    return endpoint
+
+
+def _query_endpoint(handle: _Handler) -> Callable[[Request], Awaitable[Response]]:
+    admitted, running = asyncio.Semaphore(MAX_RUNNING + MAX_WAITING), asyncio.Semaphore(MAX_RUNNING)
+
+    async def endpoint(request: Request) -> Response:
+        if media_type_of(request) != "application/json":
+            return _error(415, "set Content-Type to application/json")
+        if admitted.locked():
+            return _error(503, "too many queries are waiting; try again shortly")
+        async with admitted:
+            body = await _bounded_body(request)
+            if body is None:
+                return _error(413, f"the request is over {MAX_QUERY_BODY_BYTES >> 20} MiB")
+            async with running:
+                if await request.is_disconnected():
+                    return _error(400, "the caller has left")
+                return await run_in_threadpool(_answer, handle, request, body)
+
+    return endpoint
+
+
+async def _bounded_body(request: Request) -> bytes | None:
+    body = bytearray()
+    with suppress(ClientDisconnect):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_QUERY_BODY_BYTES:
+                return None
+    return bytes(body)
+
+
+def _answer(handle: _Handler, request: Request, body: bytes) -> Response:
+    try:
+        return handle(request, body)
+    except (TailgateError, ValueError) as error:
+        return _error(400, str(error))
+
+
+def _error(status: int, reason: str) -> Response:
+    return JSONResponse({"error": reason}, status, {"Retry-After": "1"} if status == 503 else None)

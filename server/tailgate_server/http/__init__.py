@@ -1,0 +1,1 @@
+"""Listening on ports, and deciding which HTTP requests are let in."""

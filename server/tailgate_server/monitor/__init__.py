@@ -1,0 +1,1 @@
+"""Evaluates a running server's budgets, sends alerts and offers metrics."""
