@@ -94,7 +94,7 @@ def test_a_langfuse_trace_brings_its_numeric_scores(cli, tmp_path):
 
 
 def test_scores_from_a_file_go_through_a_server_and_survive_export(server, cli, tmp_path):
-    from tailgate_cli.writing import open_writer
+    from tailgate_server.writing import open_writer
 
     trace = rows(span("chat", 0, 10))
     with open_writer(tmp_path / "tailgate.duckdb") as writer:

@@ -11,8 +11,8 @@ from tailgate_analysis.alerting import messages as troubles
 from tailgate_analysis.stats import mean_estimate, rate_estimate
 from tailgate_analysis.verdicts import conclusion
 from tailgate_budgets import TailgateError, parse, render
-from tailgate_cli.monitor import metrics
 from tailgate_dashboard.report.document import html_report
+from tailgate_server.monitor import metrics
 from tests.support.spans import span, traffic
 
 BUDGETS = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tailgate_budgets import load
-from tailgate_cli.importing import Import
+from tailgate_cli.files.importing import Import
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tests.collector.files.samples import llmperf, zipkin, zipkin_call
 

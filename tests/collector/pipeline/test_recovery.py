@@ -23,7 +23,7 @@ from tests.support.spans import span, table
 DIES_ON_BAD = """
 import os, sys
 from pathlib import Path
-from tailgate_cli.writing import open_writer
+from tailgate_server.writing import open_writer
 from tailgate_sql.store import Store
 add = Store.add
 Store.add = lambda s, facts, n: os._exit(9) if "bad" in facts.spans["name"] else add(s, facts, n)
