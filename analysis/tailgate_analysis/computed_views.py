@@ -17,7 +17,7 @@ def run_query(source: Source, query: Query, selection: Selection) -> pa.Table:
     """`selection` chooses the requests that those views are computed from."""
     if any(view in query.sql.lower() for view in _VIEWS):
         query = _with_views(source, query, selection)
-    return source.client.run(query)
+    return source.client.run(replace(query, settles=True))
 
 
 def _with_views(source: Source, query: Query, selection: Selection) -> Query:

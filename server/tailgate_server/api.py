@@ -3,13 +3,13 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import orjson
 import polars as pl
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -20,8 +20,9 @@ from tailgate_budgets import Rule, TailgateError
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.receive.otlp_http import media_type_of
 from tailgate_collector.span_table import SCHEMA
-from tailgate_server.backup_route import backup_handler
+from tailgate_server.http.bodies import bounded_body
 from tailgate_sql.query import as_frame, wire
+from tailgate_sql.store import back_up
 
 MAX_QUERY_SECONDS = 300
 MAX_JSON_ROWS = 100_000
@@ -30,7 +31,8 @@ MAX_ARROW_BYTES = 512 * 2**20
 MAX_QUERY_BODY_BYTES = 16 * 2**20
 MAX_RUNNING = 2
 MAX_WAITING = 32
-_SETTLE_S = 2
+MAX_SETTLE_S = 60
+_SETTLE_IN_TROUBLE_S = 2
 
 _Handler = Callable[[Request, bytes], Response]
 
@@ -42,7 +44,7 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
         asked = wire.unpack_query(orjson.loads(body))
         asked = replace(asked, seconds=min(asked.seconds, MAX_QUERY_SECONDS))
         if request.headers.get(wire.SETTLE):
-            ingest.settle(_SETTLE_S)
+            _settle(ingest)
         if wire.ARROW in request.headers.get("accept", ""):
             table = connection.run(replace(asked, max_bytes=MAX_ARROW_BYTES), Selection())
             return Response(memoryview(wire.pack_table(table)), media_type=wire.ARROW)
@@ -54,6 +56,11 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
 
     def import_spans(request: Request, body: bytes) -> Response:
         return JSONResponse(vars(ingest.writer.write(pl.read_ipc_stream(body).cast(SCHEMA))))
+
+    def backup(request: Request, body: bytes) -> Response:
+        _settle(ingest)
+        target = Path(orjson.loads(body)["file"])
+        return JSONResponse({"spans": back_up(ingest.writer.store, target)})
 
     def rebuild(request: Request, body: bytes) -> Response:
         asked = orjson.loads(body)
@@ -70,9 +77,17 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
     return [
         Route("/api/query", _query_endpoint(query), methods=["POST"]),
         Route("/api/import", _endpoint(import_spans, owner_token), methods=["POST"]),
-        Route("/api/backup", _endpoint(backup_handler(ingest), owner_token), methods=["POST"]),
+        Route("/api/backup", _endpoint(backup, owner_token), methods=["POST"]),
         Route("/api/rebuild", _endpoint(rebuild, owner_token), methods=["POST"]),
     ]
+
+
+def _settle(ingest: Ingest) -> None:
+    """An answer without the spans that were acknowledged could pass a gate that should fail."""
+    # A store that cannot be written, as on a full disk, can still be read.
+    timeout_s = _SETTLE_IN_TROUBLE_S if ingest.inbox.closed_because else MAX_SETTLE_S
+    if not ingest.settle(timeout_s) and not ingest.inbox.closed_because:
+        raise TailgateError("the server is still storing spans that it took; try again shortly")
 
 
 def _endpoint(handle: _Handler, token: str) -> Callable[[Request], Awaitable[Response]]:
@@ -94,7 +109,7 @@ def _query_endpoint(handle: _Handler) -> Callable[[Request], Awaitable[Response]
         if admitted.locked():
             return _error(503, "too many queries are waiting; try again shortly")
         async with admitted:
-            body = await _bounded_body(request)
+            body = await bounded_body(request, MAX_QUERY_BODY_BYTES)
             if body is None:
                 return _error(413, f"the request is over {MAX_QUERY_BODY_BYTES >> 20} MiB")
             async with running:
@@ -103,16 +118,6 @@ def _query_endpoint(handle: _Handler) -> Callable[[Request], Awaitable[Response]
                 return await run_in_threadpool(_answer, handle, request, body)
 
     return endpoint
-
-
-async def _bounded_body(request: Request) -> bytes | None:
-    body = bytearray()
-    with suppress(ClientDisconnect):
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_QUERY_BODY_BYTES:
-                return None
-    return bytes(body)
 
 
 def _answer(handle: _Handler, request: Request, body: bytes) -> Response:

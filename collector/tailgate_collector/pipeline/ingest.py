@@ -57,17 +57,22 @@ class Ingest:
         self._thread.join()
         self._journal.close()
 
-    def settle(self, timeout_s: float) -> None:
-        """Wait until what was acknowledged before this call can be queried."""
+    def settle(self, timeout_s: float) -> bool:
+        """Wait until what was acknowledged before this call can be queried. False on a timeout."""
         with self._round_ended:
-            if self._rounds and not self._storing and not self.inbox.waiting.first_arrival:
-                return
-            deadline = time.monotonic() + timeout_s
-            for _ in range(2):  # the round under way may have taken its load already
-                goal = self._rounds + 1
+            earlier = [load for load in self._unstored() if load.first_arrival]
+            if earlier or not self._rounds:  # the first round follows the journal's replay
                 self.inbox.hurry()
-                while self._rounds < goal and (left := deadline - time.monotonic()) > 0:
-                    self._round_ended.wait(left)
+
+            def is_stored() -> bool:
+                is_waiting = any(load is other for other in self._unstored() for load in earlier)
+                return self._rounds > 0 and not is_waiting
+
+            return self._round_ended.wait_for(is_stored, timeout_s)
+
+    def _unstored(self) -> list[Load]:
+        # In this order, because a load is marked as being stored before it leaves the inbox.
+        return [load for load in (self.inbox.waiting, self._storing) if load]
 
     def health(self) -> dict[str, Any]:
         loads = [load for load in (self._storing, self.inbox.waiting) if load]

@@ -2,12 +2,13 @@
 
 import hmac
 import time
-from contextlib import suppress
 from urllib.parse import parse_qs
 
-from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Scope
+
+from tailgate_server.http.bodies import bounded_body
 
 _LASTS_S = 30 * 86_400
 _MAX_FORM_BYTES = 8192
@@ -73,11 +74,7 @@ class SignIn:
 
 
 async def _offered_token(request: Request) -> bytes:
-    body = b""
-    with suppress(ClientDisconnect):
-        async for chunk in request.stream():
-            if len(body := body + chunk) > _MAX_FORM_BYTES:
-                return b""
+    body = await bounded_body(request, _MAX_FORM_BYTES) or b""
     return parse_qs(body.decode("latin-1")).get("token", [""])[0].strip().encode()
 
 

@@ -67,7 +67,7 @@ class RemoteClient:
         body = orjson.dumps(wire.pack_query(query), default=str)
         headers = {"Accept": wire.ARROW, "Content-Type": "application/json"}
         # The first query of a burst waits for spans on their way in; the rest need not.
-        if time.monotonic() - self._last_query > _BURST_GAP_S:
+        if query.settles or time.monotonic() - self._last_query > _BURST_GAP_S:
             headers[wire.SETTLE] = "1"
         response = self.post("/api/query", content=body, headers=headers)
         self._last_query = time.monotonic()

@@ -48,6 +48,7 @@ class Query:
     max_rows: int | None = None  # later rows are left out
     seconds: float = 60
     max_bytes: int = MAX_RESULT_BYTES
+    settles: bool = False  # a server first stores what it has acknowledged, even within a burst
 
 
 class QueryError(TailgateError):
