@@ -40,10 +40,10 @@ class Generator:
     def stop(self, ending: str) -> None:
         self.ending = self.ending or ending
 
-    async def run(self, look: Callable[[], None]) -> None:
-        """`look` is called several times a second, and may `stop` the run."""
+    async def run(self, tick: Callable[[], None]) -> None:
+        """`tick` is called several times a second, and may `stop` the run."""
         await self.target.open()
-        watching = asyncio.create_task(self._watch(look))
+        watching = asyncio.create_task(self._watch(tick))
         try:
             await self._probe()
             gc.freeze()  # a full collection over every library's objects would pause the sending
@@ -54,7 +54,7 @@ class Generator:
             watching.cancel()
             await self.target.close()
 
-    async def _watch(self, look: Callable[[], None]) -> None:
+    async def _watch(self, tick: Callable[[], None]) -> None:
         while True:
             await asyncio.sleep(_TICK_S)
             if self.interrupts.count:
@@ -62,7 +62,7 @@ class Generator:
             if self.interrupts.count > 1 or (self.interrupts.count and not len(self.measured)):
                 for task in self.in_flight:
                     task.cancel()
-            look()
+            tick()
 
     async def _probe(self) -> None:
         """One request alone finds a wrong target at once, and waits out an earlier backlog."""

@@ -77,7 +77,7 @@ def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bo
         generator = Generator(plan, target, len(bodies), interrupts)
         watcher = Watcher(generator, *_watched_budget(lines, action))
         try:
-            asyncio.run(generator.run(watcher.look))
+            asyncio.run(generator.run(watcher.tick))
         finally:
             watcher.close()
         if is_turn and len(generator.measured) and find_distortion(generator):

@@ -10,7 +10,7 @@ from tailgate_budgets.model import percentile_key
 from tailgate_load.generator import Generator
 
 _SHORTEST_S = 10  # a narrow interval from less says little about a queue
-_GROWTH_BETWEEN_LOOKS = 1.1  # looking costs time in proportion to the requests
+_GROWTH_BETWEEN_ESTIMATES = 1.1  # an estimate costs time in proportion to the requests
 _LINE_EVERY_S = {True: 0.5, False: 10}  # on a terminal, and in a log
 
 
@@ -19,13 +19,13 @@ class Watcher:
         self._generator, self._percent, self._ceiling_ms = generator, percent, ceiling_ms
         self._estimate: Estimate | None = None
         self._on_terminal = sys.stderr.isatty()
-        self._looked_at = self._shown_at = monotonic()
+        self._estimated_at = self._shown_at = monotonic()
 
-    def look(self) -> None:
+    def tick(self) -> None:
         now, seen = monotonic(), self._estimate.count if self._estimate else 0
-        is_due = self._generator.measured.complete > seen * _GROWTH_BETWEEN_LOOKS
-        if is_due and now - self._looked_at > 1:
-            self._looked_at = now
+        is_due = self._generator.measured.complete > seen * _GROWTH_BETWEEN_ESTIMATES
+        if is_due and now - self._estimated_at > 1:
+            self._estimated_at = now
             self._judge()
         if now - self._shown_at >= _LINE_EVERY_S[self._on_terminal]:
             self._shown_at = now

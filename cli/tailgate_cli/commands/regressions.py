@@ -5,7 +5,7 @@ from tailgate_cli.output.terminal import deliver, warn
 
 @reads_store
 def regressions(reading: Reading, format: Format = "table", output: Output = None) -> None:
-    """Find, unaided, when an action got slower, in which step, and why."""
+    """Find when an action got slower, in which step, and why."""
     from tailgate_analysis.change import regressions, why_none
     from tailgate_analysis.text import as_json
     from tailgate_cli.output.changes import change_blocks

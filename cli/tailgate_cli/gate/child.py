@@ -27,7 +27,7 @@ _OVERRIDDEN = (
 
 
 def environment(endpoint: str, budgets: Path | None) -> dict[str, str]:
-    """Ours, less what would send spans elsewhere, thin them out or switch them off."""
+    """Ours, less what would send spans elsewhere, sample them or switch them off."""
     variables = {name: value for name, value in os.environ.items() if name not in _OVERRIDDEN}
     variables |= dict.fromkeys(("TAILGATE_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"), endpoint)
     if "otlp" not in variables.get("OTEL_TRACES_EXPORTER", ""):

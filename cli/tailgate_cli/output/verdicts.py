@@ -77,7 +77,7 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
     }
     facts = [counted(summary["requests"], "request")]
     facts += [f"{show_value(share, 'rate')} {name}" for name, share in shares.items() if share]
-    is_in_doubt = any(
+    may_be_slow = any(
         status.verdict in ("breach", "unclear") and not status.budget.is_floor
         for status in statuses_of(traffic, action)
     )
@@ -86,7 +86,7 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
         " · ".join(facts),
         *status_blocks(statuses_of(traffic, action)),
         *_breakdown_blocks(breakdown(traffic, action), summary),
-        *(trait_blocks(common_traits(traffic, action)) if is_in_doubt else []),
+        *(trait_blocks(common_traits(traffic, action)) if may_be_slow else []),
     ]
 
 

@@ -8,17 +8,17 @@ MAX_CONNECTIONS = 1000
 MAX_HEAD_BYTES = 2**20  # a link to the console carries its query
 HEAD_S = 10.0
 BODY_S = 60.0  # to send a request's body, or to take its reply
-_LOOK_EVERY_S = 1.0
+_CHECK_EVERY_S = 1.0
 
 
 class BoundedHttp(HttpToolsProtocol):
-    """A request only moves the deadline; a timer for each connection looks at it."""
+    """A request only moves the deadline; a timer for each connection checks it."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._due = self.loop.time() + HEAD_S
         self._head_bytes: int | None = 0  # None within a body
-        self._timer = self.loop.call_later(_LOOK_EVERY_S, self._look)
+        self._timer = self.loop.call_later(_CHECK_EVERY_S, self._check_deadline)
         if len(self.connections) > MAX_CONNECTIONS:
             self._make_room()
 
@@ -51,13 +51,13 @@ class BoundedHttp(HttpToolsProtocol):
             cycle and not (cycle.response_complete or cycle.more_body or self.flow.write_paused)
         )
 
-    def _look(self) -> None:
+    def _check_deadline(self) -> None:
         if self._is_our_turn():
             self._due = self.loop.time() + BODY_S
         if self.loop.time() > self._due:
             self._drop()
         else:
-            self._timer = self.loop.call_later(_LOOK_EVERY_S, self._look)
+            self._timer = self.loop.call_later(_CHECK_EVERY_S, self._check_deadline)
 
     def _make_room(self) -> None:
         """Refusing the newcomer would let idle connections lock every sender out."""

@@ -1,4 +1,4 @@
-"""Turns each look into messages: recorded first, then handed to the couriers."""
+"""Turns each evaluation into messages, which are stored first and then queued for delivery."""
 
 import time
 from itertools import count
@@ -6,82 +6,82 @@ from urllib.parse import urlencode
 
 from tailgate_analysis.alerting import AlertState, Evaluation, Message, advance, notifications_for
 from tailgate_budgets.model import Destination
-from tailgate_server.monitor.delivery import Courier
-from tailgate_server.monitor.records import Letter, Records
+from tailgate_server.monitor.delivery import DeliveryWorker
+from tailgate_server.monitor.records import QueuedMessage, Records
 
 _GRACE_S = 2
 
 
 class Alerter:
     def __init__(self, records: Records, dashboard_url: str | None) -> None:
-        self.couriers: dict[str, Courier] = {}
+        self.workers: dict[str, DeliveryWorker] = {}
         # Messages for a destination that is not declared wait for it to come back.
-        self.ledger, self._unclaimed = records.load()
-        self._numbers = count(max((letter.number for letter in self._unclaimed), default=0) + 1)
+        self.state, self._unassigned = records.load()
+        self._numbers = count(max((queued.number for queued in self._unassigned), default=0) + 1)
         self._records = records
         self._dashboard_url = dashboard_url
 
-    def consider(self, look: Evaluation) -> None:
-        destinations = look.declarations.alerts
-        ledger = self.ledger.model_copy(deep=True)
-        ended = advance(ledger, look)
-        letters = [
-            Letter(next(self._numbers), destination.name, self._linked(message, look))
+    def update(self, evaluation: Evaluation) -> None:
+        destinations = evaluation.declarations.alerts
+        state = self.state.model_copy(deep=True)
+        ended = advance(state, evaluation)
+        messages = [
+            QueuedMessage(next(self._numbers), destination.name, self._linked(message, evaluation))
             for destination in destinations
-            for message in notifications_for(destination, ledger, ended, look.time)
+            for message in notifications_for(destination, state, ended, evaluation.time)
         ]
-        ledger.notified = {d.name: ledger.notified[d.name] for d in destinations}
-        if letters or _outline(ledger) != _outline(self.ledger):
-            self._records.save(ledger, letters)
-        self.ledger = ledger
-        self._unclaimed += letters
-        self._employ(destinations)
-        for name, courier in self.couriers.items():
-            own = [letter for letter in self._unclaimed if letter.destination == name]
-            courier.hand(own, self._to_repeat(courier.destination, look))
-        self._unclaimed = [x for x in self._unclaimed if x.destination not in self.couriers]
+        state.notified = {d.name: state.notified[d.name] for d in destinations}
+        if messages or _outline(state) != _outline(self.state):
+            self._records.save(state, messages)
+        self.state = state
+        self._unassigned += messages
+        self._update_workers(destinations)
+        for name, worker in self.workers.items():
+            own = [queued for queued in self._unassigned if queued.destination == name]
+            worker.enqueue(own, self._to_repeat(worker.destination, evaluation))
+        self._unassigned = [x for x in self._unassigned if x.destination not in self.workers]
 
     def stop(self) -> None:
         deadline = time.monotonic() + _GRACE_S
-        for courier in self.couriers.values():
-            courier.stop()
-        for courier in self.couriers.values():
-            courier.join(max(deadline - time.monotonic(), 0))
+        for worker in self.workers.values():
+            worker.stop()
+        for worker in self.workers.values():
+            worker.join(max(deadline - time.monotonic(), 0))
 
-    def _employ(self, destinations: tuple[Destination, ...]) -> None:
-        """A changed destination gets a new courier, and so is tried at once."""
-        couriers = {}
-        for name, courier in self.couriers.items():
-            if courier.destination in destinations:
-                couriers[name] = courier
+    def _update_workers(self, destinations: tuple[Destination, ...]) -> None:
+        """A changed destination gets a new worker, and so is tried at once."""
+        workers = {}
+        for name, worker in self.workers.items():
+            if worker.destination in destinations:
+                workers[name] = worker
             else:
-                courier.stop()
-                courier.join(_GRACE_S)
-                self._unclaimed[:0] = courier.waiting.copy()
+                worker.stop()
+                worker.join(_GRACE_S)
+                self._unassigned[:0] = worker.waiting.copy()
         for destination in destinations:
-            if destination.name not in couriers:
-                couriers[destination.name] = Courier(destination, self._records.strike)
-        self.couriers = couriers
+            if destination.name not in workers:
+                workers[destination.name] = DeliveryWorker(destination, self._records.remove)
+        self.workers = workers
 
-    def _to_repeat(self, destination: Destination, look: Evaluation) -> list[Message]:
-        keys = self.ledger.notified[destination.name] if destination.type == "alertmanager" else []
+    def _to_repeat(self, destination: Destination, evaluation: Evaluation) -> list[Message]:
+        keys = self.state.notified[destination.name] if destination.type == "alertmanager" else []
         return [
-            self._linked(Message(time=look.time, alerts=[self.ledger.open[key]]), look)
+            self._linked(Message(time=evaluation.time, alerts=[self.state.open[key]]), evaluation)
             for key in keys
         ]
 
-    def _linked(self, message: Message, look: Evaluation) -> Message:
-        if base := look.declarations.dashboard_url or self._dashboard_url:
+    def _linked(self, message: Message, evaluation: Evaluation) -> Message:
+        if base := evaluation.declarations.dashboard_url or self._dashboard_url:
             query = urlencode({"action": message.alerts[0].action})
             message.url = f"{base.rstrip('/')}/action?{query}"
         return message
 
 
-def _outline(ledger: AlertState) -> object:
-    """What is worth a write. Measurements change with every look, and the next one has them."""
-    targets = {key: alert.values.get("target") for key, alert in ledger.open.items()}
+def _outline(state: AlertState) -> object:
+    """What is worth a write. Measurements are not, since the next evaluation has new ones."""
+    targets = {key: alert.values.get("target") for key, alert in state.open.items()}
     return (
         targets,
-        ledger.missing_since,
-        {name: keys for name, keys in ledger.notified.items() if keys},
+        state.missing_since,
+        {name: keys for name, keys in state.notified.items() if keys},
     )

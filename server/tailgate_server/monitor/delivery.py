@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from tailgate_analysis.alerting import FAULTS, Message
 from tailgate_budgets.model import Destination
-from tailgate_server.monitor.records import Letter
+from tailgate_server.monitor.records import QueuedMessage
 from tailgate_server.monitor.sending import NotDelivered, credentials, send
 
 RESEND_EVERY_S = 60.0
@@ -20,13 +20,13 @@ _GIVE_UP_AFTER = timedelta(hours=24)
 log = logging.getLogger("tailgate")
 
 
-class Courier:
-    def __init__(self, destination: Destination, strike: Callable[[Letter], None]) -> None:
+class DeliveryWorker:
+    def __init__(self, destination: Destination, remove: Callable[[QueuedMessage], None]) -> None:
         self.destination = destination
-        self.waiting: deque[Letter] = deque()
+        self.waiting: deque[QueuedMessage] = deque()
         self.counts = Counter(delivered=0, failed=0, dropped=0)
         self.problem: str | None = None
-        self._strike = strike
+        self._remove = remove
         self._firing: Sequence[Message] = ()
         self._resend_at = 0.0
         self._backoff_s = 1
@@ -35,16 +35,16 @@ class Courier:
         self._thread = threading.Thread(target=self._run, name="tailgate-alerts", daemon=True)
         self._thread.start()
 
-    def hand(self, letters: Sequence[Letter], firing: Sequence[Message] = ()) -> None:
+    def enqueue(self, messages: Sequence[QueuedMessage], firing: Sequence[Message] = ()) -> None:
         """`firing` is sent over and over, for a destination at which alerts lapse."""
         with self._changed:
-            self.waiting += letters
+            self.waiting += messages
             self._firing = firing
             self._changed.notify()
 
     def stop(self) -> None:
         self._stopping.set()
-        self.hand([])
+        self.enqueue([])
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
@@ -66,25 +66,25 @@ class Courier:
 
     def _deliver_next(self) -> None:
         with self._changed:
-            letter, firing = next(iter(self.waiting), None), self._firing
+            queued, firing = next(iter(self.waiting), None), self._firing
             due_in_s = self._resend_at - time.monotonic() if firing else RESEND_EVERY_S
-            if letter is None and due_in_s > 0:
+            if queued is None and due_in_s > 0:
                 if not self._stopping.is_set():
                     self._changed.wait(due_in_s)
                 return
-        if letter:
-            self._deliver(letter)
+        if queued:
+            self._deliver(queued)
         else:
             for message in firing:
                 self._send(message)
             self._resend_at = time.monotonic() + RESEND_EVERY_S
 
-    def _deliver(self, letter: Letter) -> None:
+    def _deliver(self, queued: QueuedMessage) -> None:
         outcome = "dropped"
         try:
-            if datetime.now(UTC) - letter.message.time > _GIVE_UP_AFTER:
+            if datetime.now(UTC) - queued.message.time > _GIVE_UP_AFTER:
                 raise NotDelivered("a message waited for a day", is_final=True)
-            self._send(letter.message)
+            self._send(queued.message)
             outcome = "delivered"
         except NotDelivered as error:
             if not error.is_final:
@@ -92,7 +92,7 @@ class Courier:
             self._report(f"{error} (the message is dropped)")
         self._resend_at = self._resend_at or time.monotonic() + RESEND_EVERY_S
         self.waiting.popleft()
-        self._strike(letter)
+        self._remove(queued)
         self.counts[outcome] += 1
 
     def _send(self, message: Message) -> None:

@@ -1,4 +1,4 @@
-"""The thread that looks at the budgets, unaided, within a tenth of a core."""
+"""The thread that evaluates the budgets, within a tenth of a core."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ _POLL_S = 0.25
 _REST_PER_WORK = 10
 _LEAST_REST_S = 1.0
 _LONGEST_GAP_S = 60.0
-_SCRAPE_ADVANCE_S = 30.0  # of rest, which a scrape may cut short now and later looks make up
+_SCRAPE_ADVANCE_S = 30.0  # of rest, which a scrape may cut short now, to be made up later
 _SCRAPE_MAX_AGE_S = 10.0
 _SETTLE_S = 2.0
 
@@ -31,15 +31,15 @@ class Monitor:
         self.ingest = ingest
         self.latest: Evaluation | None = None
         self.alerter: Alerter | None = None
-        self.problems: set[str] = set()  # of the last look
-        self.looks = 0
-        self.last_look_s = 0.0
+        self.problems: set[str] = set()  # of the last evaluation
+        self.evaluations = 0
+        self.last_duration_s = 0.0
         self._dashboard_url = dashboard_url
         self._records = Records(ingest.writer)
         self._remembered = pl.DataFrame()
         self._seen: object = None
-        self._looked_at = self._rested_at = self._asked_at = -float("inf")
-        self._look_ended = threading.Condition()
+        self._evaluated_at = self._rested_at = self._asked_at = -float("inf")
+        self._evaluated = threading.Condition()
         self._stopping = threading.Event()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tailgate-monitor", daemon=True)
@@ -57,21 +57,21 @@ class Monitor:
 
     def refresh(self, timeout_s: float) -> None:
         """Wait for `latest` to cover what has been acknowledged, where that is cheap."""
-        if not self._thread.is_alive() or self.last_look_s > timeout_s or not self._may_hurry():
+        if not self._thread.is_alive() or self.last_duration_s > timeout_s or not self._may_hurry():
             return
         self.ingest.settle(_SETTLE_S)
-        with self._look_ended:
+        with self._evaluated:
             if self._is_stale(_SCRAPE_MAX_AGE_S):
                 asked = self._asked_at = time.monotonic()
                 self._wake.set()
-                self._look_ended.wait_for(lambda: self._looked_at >= asked, timeout_s)
+                self._evaluated.wait_for(lambda: self._evaluated_at >= asked, timeout_s)
 
     def _run(self) -> None:
         self.ingest.settle(_SETTLE_S)
         while not self._stopping.is_set():
-            is_asked = self._asked_at > self._looked_at
+            is_asked = self._asked_at > self._evaluated_at
             if is_asked or (time.monotonic() >= self._rested_at and self._is_stale(_LONGEST_GAP_S)):
-                self._timed_look()
+                self._evaluate_and_time()
             self._wake.wait(_POLL_S)
             self._wake.clear()
 
@@ -82,33 +82,37 @@ class Monitor:
         return self._records.data_version, self.source.budgets()
 
     def _is_stale(self, max_age_s: float) -> bool:
-        return time.monotonic() - self._looked_at >= max_age_s or self._inputs() != self._seen
+        return time.monotonic() - self._evaluated_at >= max_age_s or self._inputs() != self._seen
 
-    def _timed_look(self) -> None:
+    def _evaluate_and_time(self) -> None:
         began, cpu_s, seen = time.monotonic(), time.process_time(), self._inputs()
         try:
-            problems = self._look()
+            problems = self._evaluate()
         except FAULTS as error:
             problems = {describe_fault(error)}
         memory.give_back()
         for problem in problems - self.problems:
-            log.warning("The monitor could not look at everything: %s", problem)
+            log.warning("The monitor could not evaluate everything: %s", problem)
         now = time.monotonic()
         work_s = max(now - began, time.process_time() - cpu_s)  # a query may use several cores
-        with self._look_ended:
+        with self._evaluated:
             self._rested_at = max(
                 max(self._rested_at, now) + _REST_PER_WORK * work_s, now + _LEAST_REST_S
             )
-            self.problems, self.last_look_s, self.looks = problems, now - began, self.looks + 1
-            self._looked_at, self._seen = began, seen
-            self._look_ended.notify_all()
+            self.problems, self.last_duration_s, self.evaluations = (
+                problems,
+                now - began,
+                self.evaluations + 1,
+            )
+            self._evaluated_at, self._seen = began, seen
+            self._evaluated.notify_all()
 
-    def _look(self) -> set[str]:
-        self.latest = look = evaluate(self.source)
-        known = identities(look.findings)
+    def _evaluate(self) -> set[str]:
+        self.latest = evaluation = evaluate(self.source)
+        known = identities(evaluation.findings)
         if len(known) and not known.equals(self._remembered):
             self._records.remember_findings(known)
             self._remembered = known
         self.alerter = self.alerter or Alerter(self._records, self._dashboard_url)
-        self.alerter.consider(look)
-        return set(look.problems.values())
+        self.alerter.update(evaluation)
+        return set(evaluation.problems.values())

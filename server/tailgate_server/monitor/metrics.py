@@ -1,4 +1,4 @@
-"""`GET /metrics`: the last look and the collector's health, in Prometheus's base units."""
+"""`GET /metrics`: the last evaluation and the collector's health, in Prometheus's base units."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from tailgate_server.monitor.alerter import Alerter
 from tailgate_server.monitor.loop import Monitor
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_WAIT_FOR_LOOK_S = 5
+_WAIT_FOR_EVALUATION_S = 5
 _BOUNDS = {
     "observed": "The value in the window",
     "low": "The lower end of its 95% interval",
@@ -43,7 +43,7 @@ _Samples = Iterable[tuple[_Labels, float | None]]
 
 def route(monitor: Monitor) -> Route:
     def scrape(request: Request) -> Response:
-        monitor.refresh(_WAIT_FOR_LOOK_S)
+        monitor.refresh(_WAIT_FOR_EVALUATION_S)
         return Response(generate_latest(_Metrics(monitor)), media_type=_CONTENT_TYPE)
 
     return Route("/metrics", scrape)
@@ -55,17 +55,17 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         monitor = self._monitor
-        if look := monitor.latest:
-            yield from _budgets(look)
-            yield from _changes(look)
+        if evaluation := monitor.latest:
+            yield from _budgets(evaluation)
+            yield from _changes(evaluation)
         if monitor.alerter:
             yield from _alerts(monitor.alerter)
-        yield from _looks(monitor)
+        yield from _evaluations(monitor)
         yield from _collector(monitor)
 
 
-def _budgets(look: Evaluation) -> Iterator[Metric]:
-    rows = [(_labels(status.budget), status.as_row()) for status in look.statuses]
+def _budgets(evaluation: Evaluation) -> Iterator[Metric]:
+    rows = [(_labels(status.budget), status.as_row()) for status in evaluation.statuses]
     yield _family(
         "budget_verdict",
         "1 for the verdict that holds",
@@ -78,7 +78,7 @@ def _budgets(look: Evaluation) -> Iterator[Metric]:
             yield _family(f"budget_{name}_{suffix}", meaning, ((at, v / scale) for at, v in known))
     rates = {
         (burn.budget, ms): window.rate
-        for burn in look.burns
+        for burn in evaluation.burns
         for ms, window in ((burn.rule.long_ms, burn.long), (burn.rule.short_ms, burn.short))
     }
     yield _family(
@@ -86,12 +86,14 @@ def _budgets(look: Evaluation) -> Iterator[Metric]:
         "The share of bad requests over the share allowed",
         ((_labels(line) | {"window": _window(ms)}, rate) for (line, ms), rate in rates.items()),
     )
-    yield _single("simulated", "1 if the window holds simulated requests", look.scope.simulated)
+    yield _single(
+        "simulated", "1 if the window holds simulated requests", evaluation.scope.simulated
+    )
 
 
-def _changes(look: Evaluation) -> Iterator[Metric]:
-    open_ = [finding for finding in look.findings if finding.recovered_at is None]
-    counts = Counter(dict.fromkeys((status.budget.action for status in look.statuses), 0))
+def _changes(evaluation: Evaluation) -> Iterator[Metric]:
+    open_ = [finding for finding in evaluation.findings if finding.recovered_at is None]
+    counts = Counter(dict.fromkeys((status.budget.action for status in evaluation.statuses), 0))
     counts.update(finding.action for finding in open_)
     by_action = (({"action": action}, number) for action, number in counts.items())
     yield _family("regressions_open", "Regressions that have not recovered", by_action)
@@ -104,27 +106,35 @@ def _changes(look: Evaluation) -> Iterator[Metric]:
 
 
 def _alerts(alerter: Alerter) -> Iterator[Metric]:
-    firing = Counter((alert.action, alert.kind) for alert in alerter.ledger.open.values())
+    firing = Counter((alert.action, alert.kind) for alert in alerter.state.open.values())
     by_kind = (({"action": action, "kind": kind}, n) for (action, kind), n in firing.items())
     yield _family("alerts_firing", "Open alerts, whether or not any is sent", by_kind)
-    couriers = [({"destination": name}, courier) for name, courier in alerter.couriers.items()]
+    workers = [({"destination": name}, worker) for name, worker in alerter.workers.items()]
     yield _family(
         "alert_destination_up",
         "0 if a secret is missing or the last attempt failed",
-        ((at, courier.problem is None) for at, courier in couriers),
+        ((at, worker.problem is None) for at, worker in workers),
     )
-    waiting = ((at, len(courier.waiting)) for at, courier in couriers)
+    waiting = ((at, len(worker.waiting)) for at, worker in workers)
     yield _family("alert_messages_waiting", "Messages not yet accepted", waiting)
-    attempts = ((at | {"result": r}, n) for at, c in couriers for r, n in c.counts.items())
+    attempts = ((at | {"result": r}, n) for at, c in workers for r, n in c.counts.items())
     yield _family("alert_deliveries_total", "Attempts since the server started", attempts)
 
 
-def _looks(monitor: Monitor) -> Iterator[Metric]:
-    look = monitor.latest
-    yield _single("monitor_up", "1 if the last look was whole", bool(look) and not monitor.problems)
-    yield _single("monitor_looks_total", "Looks since the server started", monitor.looks)
-    yield _single("monitor_look_duration_seconds", "Of the last look", monitor.last_look_s)
-    at = look.time.timestamp() if look else None
+def _evaluations(monitor: Monitor) -> Iterator[Metric]:
+    evaluation = monitor.latest
+    yield _single(
+        "monitor_up",
+        "1 if the last evaluation was complete",
+        bool(evaluation) and not monitor.problems,
+    )
+    yield _single(
+        "monitor_looks_total", "Evaluations since the server started", monitor.evaluations
+    )
+    yield _single(
+        "monitor_look_duration_seconds", "Of the last evaluation", monitor.last_duration_s
+    )
+    at = evaluation.time.timestamp() if evaluation else None
     yield _single("monitor_look_timestamp_seconds", "When the figures were taken", at)
 
 

@@ -8,17 +8,11 @@ import polars as pl
 
 from tailgate_analysis.alerting import AlertState, Message
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_sql.store import Store
-
-_LEDGER = "alerts"
-_WIDEN_FINDINGS = """
-    INSERT INTO _findings BY NAME FROM incoming ON CONFLICT DO UPDATE SET
-        earliest = least(earliest, excluded.earliest), latest = greatest(latest, excluded.latest)
-"""
+from tailgate_sql.store import Store, alerts
 
 
 @dataclass(frozen=True)
-class Letter:
+class QueuedMessage:
     number: int
     destination: str
     message: Message
@@ -35,31 +29,27 @@ class Records:
         """Changes with every commit but the monitor's own."""
         return self._writer.store.version - self._own_writes
 
-    def load(self) -> tuple[AlertState, list[Letter]]:
+    def load(self) -> tuple[AlertState, list[QueuedMessage]]:
         with self._writer.lock:
-            ledger = self._writer.store.setting(_LEDGER)
-            rows = self._writer.store.execute("FROM _outbox ORDER BY number").rows()
-        letters = [Letter(n, name, Message.model_validate_json(text)) for n, name, text in rows]
-        return AlertState.model_validate_json(ledger or "{}"), letters
+            state, rows = alerts.load(self._writer.store)
+        queued = [QueuedMessage(n, to, Message.model_validate_json(text)) for n, to, text in rows]
+        return AlertState.model_validate_json(state or "{}"), queued
 
     def remember_findings(self, identities: pl.DataFrame) -> None:
         with self._writing() as store:
-            store.execute(_WIDEN_FINDINGS, incoming=identities.unique("id"))
+            alerts.remember_findings(store, identities)
 
-    def save(self, ledger: AlertState, letters: Sequence[Letter]) -> None:
-        """Together, so that after a crash an alert is either queued or still news."""
+    def save(self, state: AlertState, messages: Sequence[QueuedMessage]) -> None:
+        """Together, so that after a crash an alert is either queued or raised again."""
+        rows = [(x.number, x.destination, x.message.model_dump_json()) for x in messages]
         with self._writing() as store:
-            store.set_setting(_LEDGER, ledger.model_dump_json())
-            if letters:
-                rows = [(x.number, x.destination, x.message.model_dump_json()) for x in letters]
-                incoming = pl.DataFrame(rows, ["number", "destination", "message"], orient="row")
-                store.execute("INSERT INTO _outbox FROM incoming", incoming=incoming)
+            alerts.save(store, state.model_dump_json(), rows)
 
-    def strike(self, letter: Letter) -> None:
+    def remove(self, queued: QueuedMessage) -> None:
         with self._writer.lock:
             if not self._is_closed:  # a slow reply may come after the server has stopped
                 with self._writing() as store:
-                    store.execute("DELETE FROM _outbox WHERE number = ?", [letter.number])
+                    alerts.remove_message(store, queued.number)
 
     def close(self) -> None:
         with self._writer.lock:

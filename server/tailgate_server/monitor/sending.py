@@ -1,4 +1,4 @@
-"""One attempt to hand one message to one destination. No error or log holds a secret."""
+"""One attempt to send one message to one destination. No error or log holds a secret."""
 
 import logging
 import os
@@ -52,10 +52,10 @@ def send(destination: Destination, message: Message) -> None:
         _is_sending.reset(sending)
 
 
-def send_trial(destination: Destination, dashboard_url: str | None = None) -> None:
+def send_test_message(destination: Destination, dashboard_url: str | None = None) -> None:
     now = datetime.now(UTC)
-    trial = Alert(
-        key="trial",
+    alert = Alert(
+        key="test",
         kind="breach",
         action="tailgate-test",
         budget="p95",
@@ -65,7 +65,7 @@ def send_trial(destination: Destination, dashboard_url: str | None = None) -> No
         started_at=now,
         fired_at=now,
     )
-    send(destination, Message(time=now, alerts=[trial], url=dashboard_url))
+    send(destination, Message(time=now, alerts=[alert], url=dashboard_url))
 
 
 def credentials(destination: Destination) -> tuple[str, dict[str, str]]:

@@ -8,8 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tailgate_budgets import BudgetsFile
-from tailgate_server.monitor import delivery as courier
-from tailgate_server.monitor import loop
+from tailgate_server.monitor import delivery, loop
 from tailgate_server.running import Settings, running
 from tests.server.monitor.receiver import receiving, until
 from tests.support.otlp import as_json, otlp_spans
@@ -20,7 +19,7 @@ BUDGET = '[actions.ask]\np95 = "100ms"\n'
 
 @pytest.fixture(autouse=True)
 def without_rest(monkeypatch):
-    """On a loaded machine a look is slow, and the rest after it ten times so."""
+    """On a loaded machine an evaluation is slow, and the rest after it ten times so."""
     monkeypatch.setattr(loop, "_REST_PER_WORK", 0)
     monkeypatch.setattr(loop, "_LEAST_REST_S", 0)
 
@@ -64,8 +63,8 @@ def scrape(url):
 
 
 def drained(server):
-    until(lambda: server.monitor.looks)
-    until(lambda: not any(c.waiting for c in server.monitor.alerter.couriers.values()))
+    until(lambda: server.monitor.evaluations)
+    until(lambda: not any(c.waiting for c in server.monitor.alerter.workers.values()))
 
 
 def test_a_breach_is_told_once_across_restarts_and_then_its_recovery(serve, hook):
@@ -118,7 +117,7 @@ def test_a_regression_that_breaks_and_burns_a_budget_is_one_message(serve, hook)
         until(lambda: hook.posts)
         drained(server)
         (finding,) = server.monitor.latest.findings
-        assert server.connection.source.frame("FROM _findings")["id"].to_list() == [finding.id]
+        assert server.connection.sql("FROM _findings")["id"].to_list() == [finding.id]
         assert scrape(server.url)("regression_change_seconds", step="search")[0] > 0.14
         assert server.monitor._records.data_version == 1
     (post,) = hook.posts
@@ -128,7 +127,7 @@ def test_a_regression_that_breaks_and_burns_a_budget_is_one_message(serve, hook)
 
 
 def test_alertmanager_hears_again_while_it_fires(serve, hook, monkeypatch, tmp_path):
-    monkeypatch.setattr(courier, "RESEND_EVERY_S", 0.1)
+    monkeypatch.setattr(delivery, "RESEND_EVERY_S", 0.1)
     monkeypatch.setenv("AM_TOKEN", "sesame\n")
     destination = alert(hook.url, 'token_env = "AM_TOKEN"', "alertmanager")
     with serve(BUDGET + destination) as server:
@@ -183,7 +182,7 @@ def test_both_ports_serve_the_budgets_under_any_name(serve):
 def test_a_faulty_action_is_logged_once_and_the_others_are_watched(serve, hook, caplog):
     faulty = '[actions.other]\np95 = "1s"\nwhere = "nonsense > 1"\n'
     with serve(faulty + BUDGET + alert(hook.url)) as server:
-        until(lambda: server.monitor.looks)
+        until(lambda: server.monitor.evaluations)
         export(server, [300] * 30)
         until(lambda: hook.posts)
         assert scrape(server.url)("monitor_up") == [0]
