@@ -2,8 +2,8 @@
 
 import math
 
+from tailgate.internal import percentile_of
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX, TOKEN_METRICS, Budget
-from tailgate_budgets.values import percentile_of
 
 _MAX_ITEMS = 100
 

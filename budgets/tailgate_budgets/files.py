@@ -3,12 +3,13 @@
 import threading
 from pathlib import Path
 
-from tailgate_budgets.doubts import find_doubts
+from tailgate.internal import MAX_TOML_BYTES
 from tailgate_budgets.errors import TailgateError
 from tailgate_budgets.model import Budgets
-from tailgate_budgets.syntax import MAX_BYTES, decode, read_toml
+from tailgate_budgets.syntax import decode, read_toml
 from tailgate_budgets.tables import read_budgets
 from tailgate_budgets.values import BadEntry
+from tailgate_budgets.warnings import find_warnings
 
 DEFAULT_NAME = "budgets.toml"
 
@@ -19,7 +20,7 @@ def parse(text: str, name: str = DEFAULT_NAME) -> Budgets:
         budgets = read_budgets(read_toml(text, name))
     except BadEntry as error:
         raise TailgateError(f"{name}: {error}") from None
-    warnings = [f"{name}: {doubt}" for doubt in find_doubts(budgets)]
+    warnings = [f"{name}: {warning}" for warning in find_warnings(budgets)]
     return budgets.model_copy(update={"warnings": warnings})
 
 
@@ -60,7 +61,7 @@ class BudgetsFile:
     def _read(self) -> bytes | None:
         try:
             with self.path.open("rb") as file:
-                return file.read(MAX_BYTES + 1)
+                return file.read(MAX_TOML_BYTES + 1)
         except FileNotFoundError:
             if not self._required:
                 return None

@@ -1,39 +1,21 @@
 """From bytes to TOML tables, forgiving what has one meaning and explaining what does not."""
 
-import codecs
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
+from tailgate.internal import MAX_TOML_BYTES, decode_text, parse_toml
 from tailgate_budgets.errors import TailgateError
 from tailgate_budgets.values import shorten, toml_key, toml_string
 
-MAX_BYTES = 1024 * 1024
-MAX_DEPTH = 32
-
-# Closing quotes are optional so that an unclosed string is passed over once, not once per quote.
-_STRING_OR_COMMENT = re.compile(
-    r'''("""(?:[^\\]|\\[\s\S])*?(?:"{3,5}|\\?\Z)|'{3}[\s\S]*?(?:'{3,5}|\Z)'''
-    r"""|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|#.*)"""
-)
-_DOTTED_PERCENTILE = re.compile(r"(?<![\w-])([pP]\d+\.\d+)(?=[ \t]*=)")
-_ODD_SPACE = re.compile(r"[^\S\n]|[\u200b\ufeff]")
-_DEEP_KEY = re.compile(rf"(?:\. *+[\w-]++ *+){{{MAX_DEPTH}}}")
 _CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb]")
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_file(path: Path, kind: str) -> dict[str, Any]:
     """Another TOML file than the budgets, such as the `prices` file."""
     try:
         with path.expanduser().open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(MAX_TOML_BYTES + 1)
     except OSError as error:
         raise TailgateError(
             f"{path} cannot be read ({error.strerror}); give the path of the {kind} file"
@@ -45,7 +27,7 @@ def read_file(path: Path, kind: str) -> dict[str, Any]:
 def decode(data: bytes, name: str) -> str:
     _check_size(len(data), name)
     try:
-        return data.decode(_encoding(data))
+        return decode_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TailgateError(
@@ -53,38 +35,23 @@ def decode(data: bytes, name: str) -> str:
         ) from None
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
-
-
 def read_toml(text: str, name: str) -> dict[str, Any]:
     _check_size(len(text), name)
-    text = re.sub(r"\r+\n?", "\n", text).removesuffix("\x1a")
-    parts = _STRING_OR_COMMENT.split(text)
-    code = [_ODD_SPACE.sub(" ", part) for part in parts[::2]]
-    # Unquoted, `p99.9` would be a table inside `p99`, which TOML refuses beside a `p99` budget.
-    parts[::2] = [_DOTTED_PERCENTILE.sub(r'"\1"', part) for part in code]
-    too_deep = TailgateError(f"{name}: nested too deeply; five levels are enough")
-    if _DEEP_KEY.search("_".join(code)):  # tomllib takes quadratic memory on these
-        raise too_deep
     try:
-        return tomllib.loads("".join(parts))
+        return parse_toml(text)
     except RecursionError:
-        raise too_deep from None
+        raise TailgateError(f"{name}: nested too deeply; five levels are enough") from None
     except ValueError as error:
         raise TailgateError(_explain(str(error), text, name)) from None
 
 
 def _check_size(size: int, name: str, kind: str = "budgets") -> None:
-    if size > MAX_BYTES:
+    if size > MAX_TOML_BYTES:
         raise TailgateError(f"{name} is over 1 MiB; check that it is the {kind} file")
 
 
 def _explain(problem: str, text: str, name: str) -> str:
-    lines = text.rstrip().split("\n")
+    lines = re.split(r"\r*\n|\r", text.rstrip())
     at = re.search(r"\(at line (\d+), column \d+\)$", problem)
     number = min(int(at[1]), len(lines)) if at else len(lines)
     line = shorten(lines[number - 1].strip())
@@ -94,8 +61,7 @@ def _explain(problem: str, text: str, name: str) -> str:
 
 
 def _advice(line: str, problem: str) -> str | None:
-    line = _STRING_OR_COMMENT.sub(lambda m: "" if m[0].startswith("#") else m[0], line).strip()
-    line = _ODD_SPACE.sub(" ", line)
+    line = " ".join(re.sub(r"\s#[^\"']*$", "", line).split())  # less its comment
     if not line.isprintable():
         return None
     if re.search("overwrite|twice|Duplicate", problem):

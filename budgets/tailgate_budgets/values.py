@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from tailgate.attributes import LARGEST_SCORE
 from tailgate.durations import parse_ms
+from tailgate.internal import percentile_of
 from tailgate_budgets.model import MAX
 
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
@@ -118,15 +119,6 @@ class Entry:
         digits = re.sub(r"\D", "", self.key).lstrip("0").ljust(2, "0")[:6]
         meant = f"{digits[:2]}.{digits[2:]}".rstrip(".") if rank else "95"
         raise self.error(f"a percentile lies between 1 and 100; did you mean p{meant}?")
-
-
-def percentile_of(key: str) -> float | None:
-    """Read `p95`, `P99.9`, `p99_9` or `max`. The range is not checked."""
-    name = key.strip().lower()
-    if name == "max":
-        return MAX
-    match = re.fullmatch(r"p(\d{1,6})(?:[._](\d{1,6}))?", name)
-    return float(f"{match[1]}.{match[2] or 0}") if match else None
 
 
 def toml_string(text: str) -> str:

@@ -1,15 +1,15 @@
 """Tailgate's SDK: time an application's actions and steps against their budgets."""
 
-from tailgate._asgi import ASGIMiddleware
 from tailgate._clients import wrap
+from tailgate._core.marks import first_token, remaining, tag
+from tailgate._core.quality import escalated, score, trace_id
+from tailgate._core.queues import carry, queued, ticket
+from tailgate._core.scopes import action, step
 from tailgate._hedge import hedge
-from tailgate._llm import ModelCall, llm
-from tailgate._marks import first_token, remaining, tag
-from tailgate._quality import escalated, score, trace_id
-from tailgate._queues import carry, queued, ticket
+from tailgate._llm.call import ModelCall, llm
 from tailgate._runtime import flush, init
-from tailgate._scopes import action, step
-from tailgate._wsgi import WSGIMiddleware
+from tailgate._web.asgi import ASGIMiddleware
+from tailgate._web.wsgi import WSGIMiddleware
 
 __all__ = [
     "ASGIMiddleware",

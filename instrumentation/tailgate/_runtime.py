@@ -5,17 +5,17 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tailgate import _config as config
-from tailgate import _lifecycle as lifecycle
 from tailgate import attributes as names
-from tailgate._bridge import Bridge, global_provider
-from tailgate._budgets_file import read_budgets
-from tailgate._ceilings import file_ceilings
-from tailgate._exporter import Exporter
-from tailgate._scopes import switch_off
-from tailgate._span import Span
-from tailgate._state import ignore, state
-from tailgate._streams import abandon_streams, disown_open_spans
+from tailgate._core import lifecycle
+from tailgate._core.ceilings import file_ceilings
+from tailgate._core.scopes import switch_off
+from tailgate._core.span import Span
+from tailgate._core.state import ignore, state
+from tailgate._core.streams import abandon_streams, disown_open_spans
+from tailgate._export import config
+from tailgate._export.exporter import Exporter
+from tailgate._otel.bridge import Bridge, global_provider
+from tailgate._settings.budgets_file import read_budgets
 
 _LAST_FLUSH_S = 2.0
 
@@ -47,7 +47,9 @@ class Runtime:
             exporter = None if self.capture else self.exporter
             deliver = self.capture or (exporter.emit if exporter else ignore)
             switch_off(not self.enabled and not self.capture)
-            state.emit = self.bridge.connect(deliver, exporter.destination if exporter else None)
+            state.emit = self.bridge.connect(
+                deliver, exporter.destination.url if exporter else None
+            )
             rate = self.bridge.sample_rate() if self.sample_rate is None else self.sample_rate
             state.sample_rate = 1.0 if self.capture else rate
             state.after_request = self.flush_request if self.flush_per_action else ignore
@@ -124,7 +126,7 @@ def init(
 
 def _profile(wanted: bool) -> None:
     if wanted or state.profiler:
-        from tailgate._profiler import profiler  # imported only by those who opt in
+        from tailgate._profiling.profiler import profiler
 
         profiler.pauses.listen(wanted)
         state.profiler = profiler if wanted else None

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from opentelemetry.trace import StatusCode
 
 from tailgate import attributes as names
+from tailgate._core.span import Span
 from tailgate._runtime import runtime
-from tailgate._span import Span
 
 __all__ = ["CapturedSpan", "CapturedSpans", "capture"]
 

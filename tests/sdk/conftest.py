@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 import tailgate
-from tailgate import _log
+from tailgate._settings import log as _log
 from tailgate.testing import capture
 from tests.sdk.sink import Sink
 

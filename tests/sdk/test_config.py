@@ -1,9 +1,9 @@
 import pytest
 
 import tailgate
-from tailgate import _release
 from tailgate import attributes as names
-from tailgate._config import destination_of, sampling
+from tailgate._export import release as _release
+from tailgate._export.config import destination_of, sampling
 from tailgate.testing import capture
 
 COMMIT = "0123456789ab" + "c" * 28

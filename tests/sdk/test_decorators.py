@@ -145,7 +145,7 @@ async def test_a_task_that_times_out_is_cancelled_at_its_true_duration(spans, cl
 
 def test_a_jump_of_the_wall_clock_changes_no_duration(spans, clock, monkeypatch):
     with tailgate.action("request"):
-        monkeypatch.setattr("tailgate._trace.time_ns", lambda: time.time_ns() - 3600 * 10**9)
+        monkeypatch.setattr("tailgate._core.trace.time_ns", lambda: time.time_ns() - 3600 * 10**9)
         clock.advance(5)
         with tailgate.step("later"):
             clock.advance(5)

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.util import _importlib_metadata
 
 import tailgate
 from tailgate import attributes as names
-from tailgate._encode import encode_request, encode_span
-from tailgate._span import Span, Spec
+from tailgate._core.span import Span, Spec
+from tailgate._export.encode import encode_request, encode_span
 from tests.sdk.sink import Sink, decode, eventually
 
 
@@ -219,3 +220,70 @@ def test_grpc(certificate, monkeypatch, scheme):
     finally:
         server.stop(0)
     assert received == [("request", "1")]
+
+
+def test_a_proxy_is_used_and_gets_no_key_of_another_back_end(sink, monkeypatch):
+    monkeypatch.setenv("http_proxy", sink.url)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "https://vendor.invalid")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "Vendor-Key=secret")
+    tailgate.init("rag", endpoint="http://collector.invalid:4318", headers={"x-key": "1"})
+    with tailgate.action("chat", p95="1s"), tailgate.step("auth"):
+        tailgate.tag(tenant="a")
+    assert tailgate.flush(30)
+    path, headers = sink.requests[0]
+    assert (path, headers["x-key"]) == ("http://collector.invalid:4318/v1/traces", "1")
+    assert "secret" not in str(headers)
+    chat, auth = sink.one("chat"), sink.one("auth")
+    assert (chat.resource[names.SERVICE], chat.attributes[names.BUDGET]) == ("rag", "p95=1000")
+    assert (auth.proto.parent_span_id, auth.attributes["tenant"]) == (chat.proto.span_id, "a")
+
+
+def test_loopback_is_not_sent_through_a_proxy(sink, monkeypatch):
+    with Sink() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        tailgate.init(endpoint=sink.url)
+        record()
+        assert tailgate.flush(30)
+    assert (sink.names(), proxy.requests) == (["request"], [])
+
+
+@pytest.fixture
+def credential_provider(tmp_path, monkeypatch):
+    (tmp_path / "signer.py").write_text(
+        "import requests\n"
+        "def session():\n"
+        "    signed = requests.Session()\n"
+        "    signed.auth = ('user', 'key')\n"
+        "    return signed\n"
+    )
+    (about := tmp_path / "signer-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: signer\nVersion: 1\n")
+    group = "[opentelemetry_otlp_credential_provider]"
+    (about / "entry_points.txt").write_text(f"{group}\nsigner = signer:session\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER", "signer")
+    _importlib_metadata._original_entry_points_cached.cache_clear()
+
+
+def test_a_credential_provider_signs_exports(sink, credential_provider):
+    tailgate.init(endpoint=sink.url)
+    record()
+    assert tailgate.flush(30)
+    assert sink.requests[0][1]["authorization"] == "Basic dXNlcjprZXk="
+
+
+@pytest.mark.parametrize(
+    ("replies", "arrived"), [([401] * 8, ["first", "next"]), ([400, 200] * 3, ["next"])]
+)
+def test_the_stock_exporter_keeps_a_batch_unless_that_alone_is_refused(
+    sink, credential_provider, replies, arrived
+):
+    sink.replies = [(status, b"") for status in replies]
+    tailgate.init(endpoint=sink.url)
+    record("first")
+    eventually(lambda: not sink.replies)
+    record("next")
+    eventually(lambda: "next" in sink.names())
+    assert sink.names() == arrived

@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 
 import tailgate
 from tailgate import attributes as names
-from tailgate._asgi import ASGIMiddleware
-from tailgate._stacks import folded_lines
+from tailgate._profiling.stacks import folded_lines
+from tailgate._web.asgi import ASGIMiddleware
 
 
 @pytest.fixture(autouse=True)

@@ -83,7 +83,7 @@ def test_the_wait_for_a_pools_thread_can_be_recorded(spans, clock):
 def test_a_ticket_carries_the_wait_and_the_parent_across_a_job_queue(
     spans, clock, monkeypatch, send
 ):
-    monkeypatch.setattr("tailgate._queues.time_ns", clock)
+    monkeypatch.setattr("tailgate._core.queues.time_ns", clock)
     with tailgate.action("request"):
         ticket = send(tailgate.ticket(depth=4))
     clock.advance(250)

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from tailgate._log import warn_once
+from tailgate._settings.log import warn_once
 
 Client = TypeVar("Client")
 

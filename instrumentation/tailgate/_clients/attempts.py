@@ -7,9 +7,9 @@ from time import perf_counter_ns
 from opentelemetry import context
 
 from tailgate import attributes as names
-from tailgate._context import current
-from tailgate._llm import CallSpan
-from tailgate._span import Span, Spec
+from tailgate._core.context import current
+from tailgate._core.span import Span, Spec
+from tailgate._llm.call import CallSpan
 
 ATTEMPTS = context.create_key("tailgate-attempts")
 

@@ -8,8 +8,8 @@ from time import perf_counter_ns
 from typing import Any
 
 from tailgate._clients.watch import Watch
-from tailgate._tokens import TokenClock
-from tailgate._usage import reported_or_nothing
+from tailgate._llm.tokens import TokenClock
+from tailgate._llm.usage import reported_or_nothing
 
 _HOOKED = ("close", "aclose", "iter_bytes", "aiter_bytes")
 _MAX_KEPT_BYTES = 16 << 20  # of one event, or one answer that is read in pieces

@@ -8,10 +8,10 @@ from typing import Any
 
 from tailgate._clients.target import Target, Wrapping
 from tailgate._clients.watch import Watch, enclosing_call
-from tailgate._context import OWN_SPAN, current
-from tailgate._llm import close_async
-from tailgate._log import warn_once
-from tailgate._state import state
+from tailgate._core.context import OWN_SPAN, current
+from tailgate._core.state import state
+from tailgate._llm.call import close_async
+from tailgate._settings.log import warn_once
 
 Begin = Callable[[], Watch]
 Send = Callable[[Watch], Any]

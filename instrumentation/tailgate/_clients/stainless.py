@@ -13,9 +13,9 @@ from tailgate._clients.attempts import ATTEMPTS
 from tailgate._clients.bodies import follow
 from tailgate._clients.target import Wrapping
 from tailgate._clients.watch import Watch
-from tailgate._context import current
-from tailgate._log import warn_once
-from tailgate._state import state
+from tailgate._core.context import current
+from tailgate._core.state import state
+from tailgate._settings.log import warn_once
 
 Method = Callable[..., Any]
 

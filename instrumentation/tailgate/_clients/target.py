@@ -6,8 +6,8 @@ from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
-from tailgate._llm import call_spec
-from tailgate._span import Spec
+from tailgate._core.span import Spec
+from tailgate._llm.call import call_spec
 
 EMBEDDINGS = "embeddings"
 

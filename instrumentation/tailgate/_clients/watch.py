@@ -9,12 +9,12 @@ from opentelemetry.context import Context
 from tailgate import attributes as names
 from tailgate._clients.attempts import ATTEMPTS, Attempts
 from tailgate._clients.target import EMBEDDINGS, Target
-from tailgate._context import OWN_SPAN, Values, current, switch
-from tailgate._llm import CallSpan, close_async
-from tailgate._state import ignore
-from tailgate._streams import Relay
-from tailgate._tokens import TokenClock
-from tailgate._usage import reported_or_nothing
+from tailgate._core.context import OWN_SPAN, Values, current, switch
+from tailgate._core.state import ignore
+from tailgate._core.streams import Relay
+from tailgate._llm.call import CallSpan, close_async
+from tailgate._llm.tokens import TokenClock
+from tailgate._llm.usage import reported_or_nothing
 
 Observer = Callable[[Any], None]
 

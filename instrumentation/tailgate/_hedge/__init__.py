@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, Unpack
 
-from tailgate._budgets import Budgets
+from tailgate._settings.budgets import Budgets
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,12 +7,12 @@ from types import CoroutineType
 from typing import Any
 
 from tailgate import attributes as names
+from tailgate._core.scopes import Scope, spec_for
+from tailgate._core.span import Span, Spec
 from tailgate._hedge.race import Policy
 from tailgate._hedge.threads import NotStarted, race_threads
-from tailgate._llm import close_async
-from tailgate._log import warn_once
-from tailgate._scopes import Scope, spec_for
-from tailgate._span import Span, Spec
+from tailgate._llm.call import close_async
+from tailgate._settings.log import warn_once
 from tailgate.durations import parse_ms
 
 AnyFunction = Callable[..., Any]

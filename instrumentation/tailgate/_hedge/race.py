@@ -8,12 +8,12 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from tailgate import attributes as names
-from tailgate._chunks import FAILED, REASONING, carries_content, classify
-from tailgate._context import current, switch
+from tailgate._core.chunks import FAILED, REASONING, carries_content, classify
+from tailgate._core.context import current, switch
+from tailgate._core.span import Span, Spec
+from tailgate._core.state import state
 from tailgate._hedge.allowance import Allowance
 from tailgate._hedge.workers import Workers
-from tailgate._span import Span, Spec
-from tailgate._state import state
 
 _MAX_HEAD = 1000  # chunks without content, after which a stream counts as having answered
 

@@ -10,8 +10,8 @@ from types import AsyncGeneratorType
 from typing import Any, Self
 
 from tailgate._hedge.race import Attempt, Policy, Race, StandsIn, is_stream
-from tailgate._llm import close_async
-from tailgate._log import warn_once
+from tailgate._llm.call import close_async
+from tailgate._settings.log import warn_once
 
 Call = Callable[[], Any]
 Outcome = tuple[Any, BaseException | None]

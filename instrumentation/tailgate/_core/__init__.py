@@ -1,0 +1,1 @@
+"""Spans, and the ways to open one: actions, steps, queues and streams."""

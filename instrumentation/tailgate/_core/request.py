@@ -1,0 +1,101 @@
+"""The span of an action."""
+
+from functools import lru_cache
+from time import perf_counter_ns
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import SpanKind
+
+from tailgate import attributes as names
+from tailgate._core.ceilings import file_ceilings
+from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, REQUEST, Values
+from tailgate._core.span import Span, Spec
+from tailgate._core.state import state
+
+
+class Request(Span):
+    renamable = False  # true for the middleware's, until an action inside it lends its name
+
+    def __init__(self, spec: Spec, outer: Values) -> None:
+        Span.__init__(self, spec, outer)
+        enclosing: Request | None = outer.get(REQUEST)
+        self.enclosing = enclosing if enclosing and not enclosing.end_ns else None
+        if state.cold:
+            state.cold = False
+            self.mark(names.COLD_START, True)
+
+    def inner(self, outer: Values) -> Values:
+        return Context({**outer, CURRENT_SPAN: self, OWN_SPAN: self, REQUEST: self})
+
+    def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
+        if not self.end_ns:
+            Span.finish(self, error, end_ns)
+            if self.enclosing is None or self.enclosing.end_ns:
+                state.after_request()
+
+    def action_spec(self) -> Spec:
+        return self.spec
+
+    def ceiling_ns(self) -> float:
+        if file_ceilings.actions:
+            return file_ceilings.ceiling_ns(self.action_spec(), None)
+        return self.spec.budget_ns
+
+    def remaining_ns(self) -> float:
+        own = self.ceiling_ns() - (perf_counter_ns() - self.start_ns)
+        return min(own, self.enclosing.remaining_ns()) if self.enclosing else own
+
+    def mark_moment(self, key: str) -> None:
+        """Record now as the first token or first output; only the first call counts."""
+        if key not in (self.tags or ()):
+            self.mark(key, self.elapsed_ms())
+            self.mark(names.STREAMING, True)
+
+
+class Alias(Span):
+    """An action directly inside the middleware: that same request, which the middleware ends."""
+
+    def __init__(self, spec: Spec, outer: Values, request: Request) -> None:
+        request.renamable = False
+        request.spec = _of_kind(spec, request.spec.kind)
+        self.request = request
+        self.spec, self.outer = spec, outer
+        self.trace, self.span_id, self.tags = request.trace, request.span_id, request.tags
+        self.start_ns, self.end_ns = request.start_ns, 0
+        if state.profiler is not None:
+            state.profiler.begin(self, outer)
+
+    def inner(self, outer: Values) -> Values:
+        between = outer.get(CURRENT_SPAN)  # other instrumentation's span stays the parent
+        current = self if between is self.request else between
+        return Context({**outer, CURRENT_SPAN: current, OWN_SPAN: self})
+
+    def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
+        if state.profiler is not None and self.watch is not None:
+            state.profiler.end(self, self.watch)
+        self.end_ns, self.outer = perf_counter_ns(), None
+
+    def mark(self, key: str, value: object) -> None:
+        self.request.mark(key, value)
+
+    def add_event(self, *args: Any, **kwargs: Any) -> None:
+        self.request.add_event(*args, **kwargs)
+
+    def add_link(self, *args: Any, **kwargs: Any) -> None:
+        self.request.add_link(*args, **kwargs)
+
+    def set_status(self, *args: Any, **kwargs: Any) -> None:
+        self.request.set_status(*args, **kwargs)
+
+
+@lru_cache(maxsize=4096)
+def _of_kind(spec: Spec, kind: SpanKind) -> Spec:
+    return Spec(spec.name, spec.attributes, kind, spec.budget_ns)
+
+
+def begin_action(spec: Spec, outer: Values) -> Span:
+    own = outer.get(OWN_SPAN)
+    if isinstance(own, Request) and own.renamable and not own.end_ns:
+        return Alias(spec, outer, own)
+    return Request(spec, outer)

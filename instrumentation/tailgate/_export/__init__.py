@@ -1,0 +1,1 @@
+"""Where spans go, and the thread that sends them."""

@@ -1,0 +1,205 @@
+"""A bounded buffer of finished spans, and the thread that delivers them.
+
+Spans end inside finalizers and flushes run inside signal handlers, so the application's side
+takes no lock that it might already hold.
+"""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from tailgate import attributes as names
+from tailgate._core.span import Span
+from tailgate._export.config import Batching, Destination
+from tailgate._export.connecting import connect
+from tailgate._export.encode import encode_span
+from tailgate._export.transport import Batch, SendError, Transport
+from tailgate._settings.log import logger, warn_once
+
+_MAX_BATCH_BYTES = 2 << 20  # half of what a gRPC server takes by default
+_FIRST_RETRY_S, _LONGEST_RETRY_S, _LONGEST_ASKED_WAIT_S = 0.1, 2.0, 30.0
+
+
+class _Flush:
+    def __init__(self, timeout_s: float) -> None:
+        self.deadline = time.monotonic() + timeout_s
+        self.answer: SimpleQueue[bool] = SimpleQueue()
+
+
+class Exporter:
+    def __init__(
+        self,
+        destination: Destination,
+        batching: Batching,
+        resource: Callable[[], Mapping[str, Any]],
+        on_start: Callable[[], None],
+    ) -> None:
+        self.destination = destination
+        self._batching = batching
+        self.resource = resource
+        self._on_start = on_start
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh. After a fork, the buffer, thread and connection are the parent's."""
+        self.healthy = True
+        self._instance = os.urandom(16).hex()
+        self._buffer: deque[Span] = deque()
+        self._batch = Batch()
+        self._overflowed = 0  # counted by the application's threads
+        self._refused = 0  # counted by ours
+        self._dropped_at_last_flush = 0
+        self._signals: SimpleQueue[_Flush | None] = SimpleQueue()
+        self._flushes: list[_Flush] = []
+        self._started = threading.Lock()
+        self._attention_at = 0  # the length of buffer at which `emit` has more to do
+        self._transport: Transport | None = None
+        self._closed = False
+
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._refused
+
+    def emit(self, span: Span) -> None:
+        buffer = self._buffer
+        if len(buffer) < self._attention_at:
+            buffer.append(span)
+        elif len(buffer) >= self._batching.capacity:
+            self._overflowed += 1
+        else:
+            buffer.append(span)
+            if not self.start():
+                self._attention_at = self._batching.capacity
+                self._signals.put(None)
+
+    def flush(self, timeout_s: float) -> bool:
+        """Whether every span since the last flush has been delivered."""
+        if not self._started.locked():
+            return True
+        request = _Flush(timeout_s)
+        self._signals.put(request)
+        try:
+            delivered = request.answer.get(timeout=min(max(timeout_s, 0), threading.TIMEOUT_MAX))
+        except Empty:
+            delivered = self.healthy = False
+        before, self._dropped_at_last_flush = self._dropped_at_last_flush, self.dropped
+        return delivered and before == self._dropped_at_last_flush
+
+    def close(self, timeout_s: float) -> None:
+        if self._closed:
+            return
+        self.flush(timeout_s)
+        self._closed = True
+        self._signals.put(None)
+        if lost := self.dropped + len(self._batch.spans) + len(self._buffer):
+            address = self.destination.address
+            logger.warning("tailgate: %d spans were not delivered to %s", lost, address)
+
+    def start(self) -> bool:
+        """Start the thread unless it runs already, and say whether this call did."""
+        if self._started.locked() or not self._started.acquire(blocking=False):
+            return False
+        self._attention_at = self._batching.batch_size
+        try:
+            self._on_start()
+            threading.Thread(target=self._run, name="tailgate-export", daemon=True).start()
+        except RuntimeError as error:
+            warn_once(f"cannot start the export thread: {error}")
+        return True
+
+    def _run(self) -> None:
+        retry_s = _FIRST_RETRY_S
+        while not self._closed:
+            self._wait(self._batching.delay_s, until_woken=True)
+            self._attention_at = self._batching.batch_size
+            while not self._closed and (failure := self._drain()):
+                self.healthy = False
+                self._answer_flushes(False, everyone=failure.absent)
+                asked_s = min(failure.wait_s, _LONGEST_ASKED_WAIT_S)
+                self._wait(max(retry_s, asked_s), until_woken=False, firm=bool(asked_s))
+                retry_s = min(retry_s * 2, _LONGEST_RETRY_S)
+            retry_s = _FIRST_RETRY_S
+            self._answer_flushes(not self._closed, everyone=True)
+        if self._transport:
+            self._transport.close()
+
+    def _wait(self, seconds: float, until_woken: bool, firm: bool = False) -> None:
+        """Sleep, and take up requests to flush, which cut the sleep short unless it is firm."""
+        deadline = time.monotonic() + seconds
+        with suppress(Empty):
+            while not self._closed:
+                signal = self._signals.get(timeout=max(0, deadline - time.monotonic()))
+                if signal:
+                    self._flushes.append(signal)
+                if until_woken or (signal and not firm):
+                    deadline = 0
+
+    def _answer_flushes(self, delivered: bool, everyone: bool) -> None:
+        waiting, self._flushes = self._flushes, []
+        for request in waiting:
+            if everyone or request.deadline <= time.monotonic():
+                request.answer.put(delivered)
+            else:
+                self._flushes.append(request)
+
+    def _drain(self) -> SendError | None:
+        """Send what is buffered now. A batch that is worth another try is kept."""
+        due = len(self._batch.spans) + len(self._buffer)
+        while due > 0 and not self._closed:
+            if not self._batch.spans:
+                self._fill_batch()
+            if not self._batch.spans:
+                break
+            try:
+                self._send_batch()
+            except SendError as failure:
+                warn_once(
+                    f"cannot export to {self.destination.address} ({failure}); "
+                    "run `tailgate serve` there, or check the endpoint"
+                )
+                if failure.retry:
+                    return failure
+                self._refused += len(self._batch.spans)
+            due -= len(self._batch.spans)
+            self._batch = Batch()
+        return None
+
+    def _fill_batch(self) -> None:
+        buffer, keep, size, scope = self._buffer, self._batch.spans.append, 0, None
+        for _ in range(min(len(buffer), self._batching.batch_size)):
+            span = buffer.popleft()
+            try:
+                encoded = encode_span(span)
+            except Exception as error:
+                warn_once(f"dropping a span that cannot be encoded: {error!r}")
+                self._refused += 1
+                continue
+            if span.spec.scope is not scope:
+                scope = span.spec.scope
+                add = self._batch.encoded.setdefault(scope, []).append
+            add(encoded)
+            keep(span)
+            size += len(encoded)
+            if size > _MAX_BATCH_BYTES:
+                break
+
+    def _send_batch(self) -> None:
+        try:
+            resource = {names.INSTANCE: self._instance, **self.resource()}
+            if self.dropped:
+                resource[names.DROPPED_SPANS] = self.dropped
+            self._transport = self._transport or connect(self.destination)
+            refused = self._transport.send(resource, self._batch)
+        except SendError:
+            raise
+        except Exception as error:  # its text may quote a header, so only the type is logged
+            self._transport = None
+            reason = f"{type(error).__name__} from the headers or certificates"
+            raise SendError(reason, retry=False) from None
+        self.healthy = True
+        self._refused += min(refused, len(self._batch.spans))

@@ -1,0 +1,1 @@
+"""Model calls: when their tokens came, and what their servers report."""

@@ -1,0 +1,1 @@
+"""Shares spans with the application's own OpenTelemetry."""

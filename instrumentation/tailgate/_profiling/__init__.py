@@ -1,0 +1,1 @@
+"""Python stacks, sampled while a span is past its budget."""

@@ -1,0 +1,1 @@
+"""Budgets as they are written in code and in a file, and warnings about them."""

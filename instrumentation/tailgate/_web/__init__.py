@@ -1,0 +1,1 @@
+"""Middleware that makes each route an action."""
