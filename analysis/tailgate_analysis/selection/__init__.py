@@ -9,14 +9,14 @@ from tailgate_analysis.selection.attributes import (
     quantities,
 )
 from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, quality_metrics
-from tailgate_analysis.selection.load_runs import (
+from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_more, load_sample
+from tailgate_analysis.selection.runs import (
     LoadRun,
     find_run,
     is_run_name_taken,
     joined_requests,
     load_runs,
 )
-from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_more, load_sample
 from tailgate_analysis.selection.sample import STEP_VALUE, Sample
 from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection
 from tailgate_analysis.selection.slow import Slow, slow_limit

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from tailgate_analysis.selection.load_runs import load_runs, trusted_run
+from tailgate_analysis.selection.runs import load_runs, trusted_run
 from tailgate_analysis.selection.source import Source
 from tailgate_analysis.text import (
     Moment,
