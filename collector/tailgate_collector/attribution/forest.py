@@ -22,7 +22,7 @@ class Forest:
     is_request: Flags
 
 
-def plant(spans: pl.DataFrame) -> Forest:
+def build(spans: pl.DataFrame) -> Forest:
     """`spans` holds whole traces, each in adjacent rows, and has the `action` signal."""
     is_work = spans.select(~IS_LATE_SCORE).to_series().to_numpy()  # a late score stands alone
     parent = trees.break_cycles(np.where(is_work, _parent_rows(spans), -1))

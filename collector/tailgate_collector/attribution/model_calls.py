@@ -1,4 +1,4 @@
-"""Finds the model calls in a forest, and the phases that their best witness reports."""
+"""Finds the model calls in a forest, and the phases that their best source reports."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from tailgate_collector.attribution.call_identity import Identity, identify_call
 from tailgate_collector.attribution.steps import OUTSIDE_ENGINE
 from tailgate_collector.attribution.trees import Flags, Ints
 
-# Witnesses, from worst to best.
+# Sources of timings, from worst to best.
 _FIRST_CHUNK, _CLIENT, _ENGINE_TOKEN, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 7)
 _SOURCES = {
     _FIRST_CHUNK: "client",
@@ -39,19 +39,19 @@ class ModelCalls:
 
 def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
     identity = identify_calls(nodes, parent)
-    witnesses = _witnesses(nodes, identity)
+    sources = _rank_sources(nodes, identity)
     best = np.zeros(len(parent), np.bool_)
-    best[witnesses.filter(pl.col("rank") == pl.col("best"), pl.col("rank") > 0)["node"]] = True
-    chosen = trees.innermost(identity.parent, best)[witnesses["node"].to_numpy()]
-    timed = witnesses.filter(pl.lit(pl.Series(chosen)), pl.col("rank") < _PHASE_SPANS)
+    best[sources.filter(pl.col("rank") == pl.col("best"), pl.col("rank") > 0)["node"]] = True
+    chosen = trees.innermost(identity.parent, best)[sources["node"].to_numpy()]
+    timed = sources.filter(pl.lit(pl.Series(chosen)), pl.col("rank") < _PHASE_SPANS)
     phases = _phases(_after_inner_steps(timed, nodes, parent))
-    calls = Calls(_summaries(witnesses, phases), identity)
+    calls = Calls(_summaries(sources, phases), identity)
     if nodes["phase"].count():
         phases = pl.concat([phases, _stages(nodes, parent, identity)])
     phases = phases.with_columns(node=identity.carrier[phases["node"].to_numpy()])
     around_engine = np.zeros(len(parent), np.bool_)
     has_engine = (pl.col("best") >= _ENGINE) | (pl.col("best") == _ENGINE_TOKEN)
-    around_engine[witnesses.filter(has_engine, ~pl.col("engine"), "model_call")["node"]] = True
+    around_engine[sources.filter(has_engine, ~pl.col("engine"), "model_call")["node"]] = True
     return ModelCalls(phases, calls, around_engine)
 
 
@@ -68,7 +68,7 @@ def _stages(nodes: pl.DataFrame, parent: Ints, identity: Identity) -> pl.DataFra
     ).filter(pl.col("node") >= 0, pl.col("step").is_not_null())
 
 
-def _witnesses(nodes: pl.DataFrame, identity: Identity) -> pl.DataFrame:
+def _rank_sources(nodes: pl.DataFrame, identity: Identity) -> pl.DataFrame:
     """Spans that say something about a call. Bare prefill and decode spans join by parent."""
     is_phase = nodes["stated_step"].is_in(["prefill", "decode"]).fill_null(False)
     node = np.flatnonzero(identity.describes & ~identity.repeated | is_phase.to_numpy())
@@ -178,7 +178,7 @@ def _phases(timed: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
+def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
     length = pl.col("end_ns") - pl.col("start_ns")
     decoding = (
         phases.lazy()
@@ -196,7 +196,7 @@ def _summaries(witnesses: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         return pl.col(column).first(ignore_nulls=True)
 
     return (
-        witnesses.lazy()
+        sources.lazy()
         .join(decoding, on="node", how="left")
         .with_columns(
             seen_ns=pl.when(~pl.col("engine")).then(moment("call_first_token_ms")),

@@ -94,9 +94,9 @@ def _by_token(name: pl.Expr, alphabet: str, changed: pl.Expr, whole: str | None 
     return name.str.extract_all(pattern).list.eval(changed.fill_null(pl.element())).list.join("")
 
 
-def _mapped(names: pl.Series, suspect: str, change: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
+def _mapped(names: pl.Series, may_have_id: str, change: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
     old = names.unique().drop_nulls()
-    old = old.filter(old.str.contains(suspect)).sort()
+    old = old.filter(old.str.contains(may_have_id)).sort()
     if old.is_empty():
         return names
     new = _remembered(tuple(old), change) if len(old) <= _FEW_NAMES else _changed(old, change)

@@ -2,17 +2,13 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import orjson
-
 from tailgate_collector.decode import limits, validity, values
-from tailgate_collector.decode.errors import DecodeError, at_most
+from tailgate_collector.decode.errors import DecodeError, TooLarge, at_most
 from tailgate_collector.decode.ids import exact_id
 from tailgate_collector.decode.json_attributes import attributes
-from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.decode.rows import (
     Json,
     Rows,
@@ -44,8 +40,8 @@ _STATUSES = _codes(Status, "STATUS_CODE_")
 
 def decode(body: bytes) -> Decoded:
     """Decodes an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
-    if len(body) > MAX_BODY_BYTES:
-        raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
+    if len(body) > limits.MAX_BODY_BYTES:
+        raise TooLarge
     if len(body) > limits.MAX_JSON_MARKS:
         at_most(limits.MAX_JSON_MARKS, "commas and brackets", sum(map(body.count, b",[{")))
     if not isinstance(request := _load(body), dict):
@@ -53,6 +49,7 @@ def decode(body: bytes) -> Decoded:
     _count_parts(request)
     rows = Rows()
     add_request(request, rows, exact_id)
+    at_most(limits.MAX_REPEATED_BYTES, "bytes of resources, counted for each span", rows.repeated)
     return rows.take()
 
 
@@ -69,15 +66,9 @@ def add_request(request: Json, rows: Rows, read_id: ReadId) -> None:
 
 def _count_parts(request: Json) -> None:
     """Attributes need no count of their own, as the limit on marks is the stricter."""
-    spans: list[Any] = []
-    repeated = 0
-    for block in _listed([request], "resourceSpans", "resource_spans"):
-        if own := _listed(_listed([block], "scopeSpans", "scope_spans"), "spans"):
-            with suppress(BadSpan):  # refused in its turn
-                repeated += len(_resource(block)) * len(own)
-            spans += own
+    blocks = _listed([request], "resourceSpans", "resource_spans")
+    spans = _listed(_listed(blocks, "scopeSpans", "scope_spans"), "spans")
     at_most(limits.MAX_SPANS, "spans", len(spans))
-    at_most(limits.MAX_REPEATED_BYTES, "bytes of resources, counted for each span", repeated)
     for name in ("events", "links"):
         at_most(limits.MAX_EVENTS, name, len(_listed(spans, name)))
 
@@ -87,18 +78,9 @@ def _listed(owners: list[Any], *names: str) -> list[Any]:
     return [item for items in found if isinstance(items, list) for item in items]
 
 
-def _resource(block: Json) -> str:
-    return values.to_json(attributes(as_object(block.get("resource")).get("attributes")))
-
-
 def _load(body: bytes) -> Any:
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        pass
-    # The slower parser also takes NaN, lone surrogates and control characters.
-    try:
-        return json.loads(body.decode("utf-8-sig", errors="replace"), strict=False)
+        return json.loads(body.decode(json.detect_encoding(body), "replace"), strict=False)
     except RecursionError:
         raise DecodeError("the JSON is nested too deeply; flatten its attributes") from None
     except ValueError as error:
@@ -106,7 +88,7 @@ def _load(body: bytes) -> Any:
 
 
 def _add_resource(block: Json, rows: Rows, read_id: ReadId) -> None:
-    resource = _resource(block)
+    resource = values.to_json(attributes(as_object(block.get("resource")).get("attributes")))
     for listed in as_list(_either(block, "scopeSpans", "scope_spans")):
         scoped = as_object(listed)
         scope = as_text(as_object(scoped.get("scope")).get("name"))

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from tailgate_collector.decode import arrow_text, validity, wire
 from tailgate_collector.decode.arrow_text import TEXT, concat
-from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode.errors import TooLarge
 from tailgate_collector.decode.follows import mark_follows
 from tailgate_collector.decode.limits import MAX_ATTRIBUTE_BYTES, MAX_BODY_BYTES, MAX_NAME_BYTES
 from tailgate_collector.decode.protobuf_attributes import json_objects
@@ -49,7 +49,7 @@ class Parsed:
 def parse(body: bytes) -> Parsed:
     """Checks an `ExportTraceServiceRequest`. Raises `DecodeError` if it is not one."""
     if len(body) > MAX_BODY_BYTES:
-        raise DecodeError(f"the request is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
+        raise TooLarge
     if len(body) < _SMALL_BYTES:
         request = wire.message("Request", body)
         # What protobuf would skip is dropped now, as ptars refuses some of it.

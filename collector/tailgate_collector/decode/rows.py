@@ -28,6 +28,7 @@ class Rows:
         self._rows: list[tuple[Any, ...]] = []
         self.refused: Counter[str] = Counter()
         self.text_size = 0  # roughly, for those who bound their memory
+        self.repeated = 0  # the part of that in resources, which spans share until `take`
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -72,6 +73,7 @@ class Rows:
         attributes_json = values.to_json(attributes)
         events_json = values.to_json(events) if events else None
         self.text_size += len(attributes_json) + len(events_json or "") + len(resource)
+        self.repeated += len(resource)
         self._rows.append(
             (
                 *divmod(trace_id, 2**64),
@@ -99,7 +101,8 @@ class Rows:
         columns = list(zip(*self._rows, strict=True))
         spans = pl.DataFrame(columns, SCHEMA, orient="col") if columns else SCHEMA.to_frame()
         decoded = Decoded(mark_follows(spans), self.refused)
-        self._rows, self.refused, self.text_size = [], Counter(), 0
+        self._rows, self.refused = [], Counter()
+        self.text_size = self.repeated = 0
         return decoded
 
 

@@ -1,4 +1,10 @@
-"""A position in JSON text of any size, of which only a window is in memory."""
+"""A position in JSON text of any size, of which only a window is in memory.
+
+The standard library parses the values; this only moves the window. ijson 3.6 cannot take its place:
+it refuses the NaN and Infinity that Python's tools write, changes lone surrogates, gives no
+position for an error, and its C backend crashes on an integer of 5,000 digits. Building documents
+of unknown shape from its events also took twice as long (7 MB of Jaeger JSON).
+"""
 
 import codecs
 import json

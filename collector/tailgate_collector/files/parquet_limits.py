@@ -25,18 +25,18 @@ _TEXT_LIMITS = {
 def within_limits(spans: pl.DataFrame) -> pl.DataFrame:
     """The JSON columns must be valid. What is within the limits stays byte for byte."""
     columns = [
-        _mended(spans[name], spans[name].str.len_bytes() > limit, partial(_text, limit=limit))
+        _replaced(spans[name], spans[name].str.len_bytes() > limit, partial(_text, limit=limit))
         for name, limit in _TEXT_LIMITS.items()
     ]
     for column in spans.select("attributes", "resource", "events", "links"):
         long = column.str.len_bytes() > MAX_NAME_BYTES
         deep = column.str.count_matches(r"[\[{]") > MAX_NESTING
-        columns.append(_mended(column, long | deep, _json))
+        columns.append(_replaced(column, long | deep, _json))
     return spans.with_columns(columns)
 
 
-def _mended(column: pl.Series, suspect: pl.Series, mend: Callable[[str], str]) -> pl.Series:
-    changes = {old: new for old in column.filter(suspect).unique() if (new := mend(old)) != old}
+def _replaced(column: pl.Series, candidates: pl.Series, cut: Callable[[str], str]) -> pl.Series:
+    changes = {old: new for old in column.filter(candidates).unique() if (new := cut(old)) != old}
     return column.replace(changes) if changes else column
 
 
@@ -47,8 +47,8 @@ def _text(value: str, limit: int) -> str:
 
 def _json(text: str) -> str:
     value = orjson.loads(text)
-    mended = _attributes(value) if isinstance(value, dict) else list(map(_event_or_link, value))
-    return text if mended == value else values.to_json(mended)
+    limited = _attributes(value) if isinstance(value, dict) else list(map(_event_or_link, value))
+    return text if limited == value else values.to_json(limited)
 
 
 def _attributes(attributes: Json) -> Json:
@@ -60,9 +60,9 @@ def _value(value: Any) -> Any:
 
 
 def _event_or_link(item: Json) -> Json:
-    mended = _attributes(item)
+    limited = _attributes(item)
     if isinstance(item.get("name"), str):
-        mended["name"] = _text(item["name"], MAX_NAME_BYTES)
+        limited["name"] = _text(item["name"], MAX_NAME_BYTES)
     if isinstance(item.get("attributes"), dict):
-        mended["attributes"] = _attributes(item["attributes"])
-    return mended
+        limited["attributes"] = _attributes(item["attributes"])
+    return limited

@@ -4,6 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from google.protobuf.internal.decoder import _DecodeVarint
+from google.protobuf.internal.encoder import _VarintBytes
+from google.protobuf.message import DecodeError as ProtobufError
+
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.decode.otlp_protobuf import Parsed, parse, to_spans
@@ -14,6 +18,7 @@ from tailgate_collector.span_table import Decoded
 _RESOURCE_SPANS = 0x0A  # the tag of a request's only field
 # Within a resource block, and within a scope block, field 1 describes and field 2 repeats.
 _HEADER, _CHILD = 0x0A, 0x12
+_LONGEST_HEAD = 20  # a tag and a length
 _PIECE_BYTES = 8 * 1024 * 1024
 _NOT_TEXT = re.compile(b"[\x00-\x08\x0b-\x1d]")
 
@@ -140,21 +145,19 @@ def _children(
 
 
 def _field_head(source: Source) -> tuple[int, int]:
-    position = source.position
-    tag = _varint(source)
+    head = source.peek(_LONGEST_HEAD)
+    damaged = f"the protobuf is damaged at byte {source.position:,}"
+    try:
+        tag, end = _DecodeVarint(head, 0)
+        size, end = _DecodeVarint(head, end)
+    except IndexError:
+        raise Damaged(f"the protobuf is cut short at byte {source.position:,}") from None
+    except ProtobufError:
+        raise Damaged(damaged) from None
     if tag & 7 != 2:  # every field at these levels has a length
-        raise Damaged(f"the protobuf is damaged at byte {position:,}")
-    return tag, _varint(source)
-
-
-def _varint(source: Source) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        byte = _payload(source, 1)[0]
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return number
-    raise Damaged(f"the protobuf is damaged at byte {source.position:,}")
+        raise Damaged(damaged)
+    source.read(end)
+    return tag, size
 
 
 def _payload(source: Source, size: int) -> bytes:
@@ -167,8 +170,4 @@ def _payload(source: Source, size: int) -> bytes:
 
 
 def _field(tag: int, payload: bytes) -> bytes:
-    head, size = bytearray([tag]), len(payload)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + payload
+    return bytes([tag, *_VarintBytes(len(payload))]) + payload

@@ -1,18 +1,15 @@
 """A file's bytes, decompressed as they are read, from a stream that may not seek."""
 
-import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import zstandard
+from tailgate_collector.decode import compression
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _BLOCK_BYTES = 256 * 1024
-# Compressed input goes in by the slice, which bounds what one step can inflate to (32 MiB),
-# and what is lost just before a damaged spot.
-_SLICE_BYTES = 1024
+_INFLATED_BYTES = 8 * 1024  # at a time, which bounds what is lost just before a damaged spot
 _MAX_LAYERS = 3
 
 
@@ -72,26 +69,13 @@ def _blocks(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def _inflate(source: Source, codec: str) -> Iterator[bytes]:
-    """Every member or frame, one after another."""
-    member: Any = None
-    while data := source.read(_SLICE_BYTES):
-        # Some writers pad between members with zeros.
-        while data := data if member else data.lstrip(b"\0"):
-            member = member or _new_member(codec)
-            try:
-                yield member.decompress(data)
-            except (zlib.error, zstandard.ZstdError):
-                raise Damaged(
-                    f"the {codec} data is damaged near byte {source.position:,}"
-                ) from None
-            data, member = (member.unused_data, None) if member.eof else (b"", member)
+    try:
+        with compression.OPENERS[codec](source) as file:
+            while block := file.read1(_INFLATED_BYTES):
+                yield block
+    except (EOFError, *compression.ERRORS) as error:
+        what = "cut short at" if isinstance(error, EOFError) else "damaged before"
+        fault = f"the {codec} data is {what} byte {source.position:,}"
+        raise Damaged(source.fault or fault) from None
     if source.fault:
         raise Damaged(source.fault)
-    if member:
-        raise Damaged(f"the {codec} data is cut short at byte {source.position:,}")
-
-
-def _new_member(codec: str) -> Any:
-    if codec == "gzip":
-        return zlib.decompressobj(zlib.MAX_WBITS | 16)
-    return zstandard.ZstdDecompressor().decompressobj()

@@ -53,7 +53,7 @@ def from_record(encoding: int, record: bytes) -> Delivery:
     return Delivery(spans, len(spans), Counter(), Encoding.SPAN_TABLE, record)
 
 
-def screened(delivery: Delivery, globs: Sequence[str]) -> Delivery:
+def without_dropped(delivery: Delivery, globs: Sequence[str]) -> Delivery:
     """Without the attributes that `globs` name, in its journal record too."""
     if not globs or not delivery.accepted:
         return delivery

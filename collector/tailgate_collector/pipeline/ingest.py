@@ -1,4 +1,4 @@
-"""The live pipeline: one thread moves what the inbox holds into the store."""
+"""The live pipeline: one thread moves what the queue holds into the store."""
 
 import logging
 import math
@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from tailgate_budgets import Budgets
-from tailgate_collector.maintenance.upkeep import Upkeep
-from tailgate_collector.pipeline.inbox import Inbox, Load
+from tailgate_collector.pipeline.flush import FAULTS, Flusher, first_line
 from tailgate_collector.pipeline.journal import Journal
-from tailgate_collector.pipeline.landing import FAULTS, Lander, first_line
-from tailgate_collector.pipeline.recovery import Recovery, try_suspects
+from tailgate_collector.pipeline.maintenance import Maintenance
+from tailgate_collector.pipeline.queue import IngestQueue, Pending
+from tailgate_collector.pipeline.recovery import Recovery
 from tailgate_collector.pipeline.writer import Writer
 
 _FLUSH_EVERY_S = 0.5
@@ -30,11 +30,13 @@ class Ingest:
         self._budgets = budgets
         self._journal = Journal(writer.store.path)
         writer.dropped = lambda: budgets().drop_attributes
-        self.inbox = Inbox(self._journal, self._dropped)
+        self.queue = IngestQueue(self._journal, self._dropped)
+        self.inbox = self.queue  # its former name, which the server still uses
         self._globs: tuple[float, tuple[str, ...]] = 0.0, ()  # and until when they hold
-        self._lander = Lander(writer)
-        self._upkeep = Upkeep(writer, budgets)
-        self._storing: Load | None = None
+        self._flusher = Flusher(writer)
+        self._recovery = Recovery(self._journal, self._flusher)
+        self._maintenance = Maintenance(writer, budgets)
+        self._storing: Pending | None = None
         self._rounds = 0
         self._round_ended = threading.Condition()
         self._stopping = threading.Event()
@@ -51,72 +53,62 @@ class Ingest:
 
     def stop(self) -> None:
         """Refuse further deliveries, and store those that were acknowledged."""
-        self.inbox.closed_because = "the collector is shutting down"
+        self.queue.closed_because = "the collector is shutting down"
         self._stopping.set()
-        self.inbox.hurry()
+        self.queue.hurry()
         self._thread.join()
         self._journal.close()
 
     def settle(self, timeout_s: float) -> bool:
         """Wait until what was acknowledged before this call can be queried. False on a timeout."""
         with self._round_ended:
-            earlier = [load for load in self._unstored() if load.first_arrival]
+            earlier = {pending for pending in self._unstored() if pending.first_arrival}
             if earlier or not self._rounds:  # the first round follows the journal's replay
-                self.inbox.hurry()
+                self.queue.hurry()
+            return self._round_ended.wait_for(
+                lambda: self._rounds > 0 and earlier.isdisjoint(self._unstored()), timeout_s
+            )
 
-            def is_stored() -> bool:
-                is_waiting = any(load is other for other in self._unstored() for load in earlier)
-                return self._rounds > 0 and not is_waiting
-
-            return self._round_ended.wait_for(is_stored, timeout_s)
-
-    def _unstored(self) -> list[Load]:
-        # In this order, because a load is marked as being stored before it leaves the inbox.
-        return [load for load in (self.inbox.waiting, self._storing) if load]
+    def _unstored(self) -> set[Pending]:
+        # In this order, because what waits is marked as being stored before it leaves the queue.
+        return {pending for pending in (self.queue.waiting, self._storing) if pending}
 
     def health(self) -> dict[str, Any]:
-        loads = [load for load in (self._storing, self.inbox.waiting) if load]
-        loads = loads[:1] if loads[0] is loads[-1] else loads
-        arrivals = [load.first_arrival for load in loads if load.first_arrival]
-        problem = self.inbox.problem
+        unstored = self._unstored()
+        arrivals = [pending.first_arrival for pending in unstored if pending.first_arrival]
+        problem = self.queue.problem
         return {
             "status": "unavailable" if problem else "ok",
             "problem": problem,
-            "waiting_spans": sum(load.spans for load in loads),
+            "waiting_spans": sum(pending.spans for pending in unstored),
             "lag_s": round(time.monotonic() - min(arrivals), 3) if arrivals else 0.0,
-        } | self._upkeep.figures()
+        } | self._maintenance.figures()
 
     def recover(self) -> None:
         """Store what an earlier collector acknowledged and left in the journal."""
-        self._replay()
-        self._try_suspects()
-
-    def _replay(self) -> None:
-        Recovery(self._journal.left_over, self._lander).run()
-
-    def _try_suspects(self) -> None:
-        try_suspects(self._journal.folder, self._lander)
+        self._recovery.replay()
+        self._recovery.retry_suspects()
 
     def _run(self) -> None:
         self._persist(lambda: self.writer.use_rules(self._budgets().rules))
-        self._persist(self._replay)
+        self._persist(self._recovery.replay)
         steady_at = time.monotonic() + _STEADY_AFTER_S
         due, is_last = time.monotonic(), False
         while not is_last:
             is_last = self._stopping.is_set()
-            self._storing = self.inbox.waiting
-            self._storing = load = self.inbox.take(0 if is_last else due - time.monotonic())
+            self._storing = self.queue.waiting
+            self._storing = pending = self.queue.take(0 if is_last else due - time.monotonic())
             due = time.monotonic() + _FLUSH_EVERY_S
-            self._persist(lambda: self._lander.land(load))  # noqa: B023 (called at once)
+            self._persist(lambda: self._flusher.flush(pending))  # noqa: B023 (called at once)
             if is_last or time.monotonic() >= steady_at:
-                self._persist(self._try_suspects)
+                self._persist(self._recovery.retry_suspects)
                 steady_at = math.inf
-            self._upkeep.read_counts()
+            self._maintenance.read_counts()
             with self._round_ended:
                 self._storing, self._rounds = None, self._rounds + 1
                 self._round_ended.notify_all()
             if not is_last:
-                self._upkeep.run(due)
+                self._maintenance.run(due)
 
     def _persist(self, work: Callable[[], None]) -> None:
         """Retry while the store cannot be written, and turn senders away meanwhile."""
@@ -125,16 +117,16 @@ class Ingest:
                 work()
             except FAULTS as error:
                 problem = f"the store cannot be written: {first_line(error)}"
-                if not self.inbox.closed_because:
+                if not self.queue.closed_because:
                     log.error("%s; senders are asked to retry", problem)
-                    self.inbox.closed_because = problem
+                    self.queue.closed_because = problem
                 with suppress(*FAULTS):
-                    self.writer.mend()
+                    self.writer.reopen_if_failed()
                 if self._stopping.wait(_RETRY_EVERY_S):
                     return  # the journal keeps it for the next start
-                self._upkeep.retain()  # which may make room
+                self._maintenance.retain()  # which may make room
             else:
-                if self.inbox.closed_because and not self._stopping.is_set():
+                if self.queue.closed_because and not self._stopping.is_set():
                     log.warning("The store can be written again")
-                    self.inbox.closed_because = None
+                    self.queue.closed_because = None
                 return

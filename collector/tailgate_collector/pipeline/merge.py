@@ -25,7 +25,7 @@ def one_of_each(spans: pl.DataFrame) -> pl.DataFrame:
 def unchanged_traces(stored: pl.DataFrame, merged: pl.DataFrame) -> pl.DataFrame:
     """The stored traces to which `merged` adds nothing."""
     traces = stored.select(TRACE).unique()
-    news = merged.join(traces, on=TRACE, how="semi").join(
+    additions = merged.join(traces, on=TRACE, how="semi").join(
         stored, on=SCHEMA.names(), how="anti", nulls_equal=True
     )
-    return traces.join(news, on=TRACE, how="anti")
+    return traces.join(additions, on=TRACE, how="anti")

@@ -14,22 +14,24 @@ from pathlib import Path
 from uuid import uuid4
 
 from tailgate_collector.pipeline import deliveries, journal
-from tailgate_collector.pipeline.inbox import Load
-from tailgate_collector.pipeline.landing import FAULTS, Lander, first_line
+from tailgate_collector.pipeline.flush import FAULTS, Flusher, first_line
+from tailgate_collector.pipeline.queue import Pending
 
 MAX_DEATHS = 2  # in a row, each while this one record was being stored
 
 _GROWTH = 8
-_SUSPECT, _ON_TRIAL = ".suspect", ".trial"
+_SUSPECT, _RETRYING = ".suspect", ".trial"  # the suffixes are on disk
 
 
 class Recovery:
-    def __init__(self, segments: list[Path], lander: Lander) -> None:
-        self._segments = segments
-        self._lander = lander
+    """Each public method may be called again after it has raised."""
 
-    def run(self) -> None:
-        """May be called again after it has raised."""
+    def __init__(self, log: journal.Journal, flusher: Flusher) -> None:
+        self._segments = log.left_over
+        self._folder = log.folder
+        self._flusher = flusher
+
+    def replay(self) -> None:
         while self._segments:
             segment = self._segments[0]
             _, *progress = segment.stem.split(".")
@@ -55,7 +57,7 @@ class Recovery:
 
     def _attempt(self, records: Iterable[tuple[int, bytes]], name_if_alive: Path) -> None:
         try:
-            _store(records, self._lander)
+            self._store(records)
         except BaseException:
             self._segments[0] = self._segments[0].replace(name_if_alive)
             raise
@@ -66,28 +68,25 @@ class Recovery:
         self._segments[0] = segment.replace(segment.with_name(name))
         return self._segments[0]
 
+    def retry_suspects(self) -> None:
+        for retrying in sorted(self._folder.glob(f"*{_RETRYING}")):
+            for record in journal.records(retrying):
+                self._flusher.set_aside(*record, "the collector died on them again and again")
+            retrying.unlink()
+        for suspect in sorted(self._folder.glob(f"*{_SUSPECT}")):
+            retrying = suspect.replace(suspect.with_suffix(_RETRYING))
+            try:
+                self._store(journal.records(retrying))
+            except BaseException:
+                retrying.replace(suspect)
+                raise
+            retrying.unlink()
 
-def try_suspects(folder: Path, lander: Lander) -> None:
-    """May be called again after it has raised."""
-    for trial in sorted(folder.glob(f"*{_ON_TRIAL}")):
-        for record in journal.records(trial):
-            lander.set_aside(*record, "the collector died on them again and again")
-        trial.unlink()
-    for suspect in sorted(folder.glob(f"*{_SUSPECT}")):
-        trial = suspect.replace(suspect.with_suffix(_ON_TRIAL))
-        try:
-            _store(journal.records(trial), lander)
-        except BaseException:
-            trial.replace(suspect)
-            raise
-        trial.unlink()
-
-
-def _store(records: Iterable[tuple[int, bytes]], lander: Lander) -> None:
-    load = Load()
-    for record in records:
-        try:
-            load.deliveries.append(deliveries.from_record(*record))
-        except FAULTS as error:
-            lander.set_aside(*record, first_line(error))
-    lander.land(load)
+    def _store(self, records: Iterable[tuple[int, bytes]]) -> None:
+        pending = Pending()
+        for record in records:
+            try:
+                pending.deliveries.append(deliveries.from_record(*record))
+            except FAULTS as error:
+                self._flusher.set_aside(*record, first_line(error))
+        self._flusher.flush(pending)

@@ -1,4 +1,4 @@
-"""Lands spans in the store, and keeps its facts in step with the rules."""
+"""Writes spans to the store, and keeps its facts in step with the rules."""
 
 import logging
 import threading
@@ -13,26 +13,13 @@ from tailgate_collector.attribution import attribute
 from tailgate_collector.pipeline import merge
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
-from tailgate_sql.schema import rules as stored_rules
-from tailgate_sql.store import Store
+from tailgate_sql.store import Store, rebuild
 
 MAX_TRACE_SPANS = 200_000
 EXPIRED = "belongs to a trace whose spans have expired"
 EXCESS = f"is beyond the {MAX_TRACE_SPANS:,} spans that a trace may have"
 
 _MAX_FULL_TRACES = 1000
-_REBUILD_SPANS = 50_000
-_NEXT_STALE_BATCHES = f"""
-    WITH sizes AS (
-        SELECT batch, count(*) AS size FROM _spans
-        WHERE batch > $1 AND batch <= least($2, $1 + 10000) GROUP BY batch
-    )
-    SELECT batch FROM sizes JOIN _batches USING (batch)
-    WINDOW by_age AS (ORDER BY batch)
-    QUALIFY sum(size) OVER by_age - size < {_REBUILD_SPANS}
-        AND arrived_at < first(arrived_at) OVER by_age + INTERVAL 1 HOUR
-        AND min(imported) OVER by_age = max(imported) OVER by_age
-"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +48,7 @@ class Writer:
         self.lock = threading.RLock()
         self.dropped: Callable[[], Sequence[str]] = tuple  # globs of attributes, for imports
         self._full = SCHEMA.to_frame().select(TRACE)  # traces that take no more spans
-        self._rules = stored_rules.decode(store.setting(stored_rules.RULES))
+        self._rules = rebuild.rules(store)
 
     def write(
         self,
@@ -71,28 +58,28 @@ class Writer:
         live: bool = False,
     ) -> Landed:
         """Store `spans` and correct the traces they join. `then` runs in the same transaction."""
-        if not live:  # live spans were screened before the journal
+        if not live:  # live spans lost theirs before the journal
             spans = without_attributes(spans, self.dropped())
         with self.lock:
             full = self._full
             try:
                 with self.store.transaction():
-                    landed = self._write(spans, live) if len(spans) else Landed()
+                    result = self._write(spans, live) if len(spans) else Landed()
                     if then:
-                        then(landed)
+                        then(result)
             except BaseException:
                 self._full = full
                 raise
         if not live:
-            landed.warn()
-        return landed
+            result.warn()
+        return result
 
     def _write(self, spans: pl.DataFrame, live: bool) -> Landed:
         offered = len(spans)
         if len(self._full):
             spans = spans.join(self._full, on=TRACE, how="anti")
         excess, expired = offered - len(spans), 0
-        located = self.store.locate(spans.select(TRACE).unique())
+        located = self.store.locate(spans)
         stored = self.store.spans_of(located).cast(SCHEMA) if len(located) else spans.clear()
         if len(located) and len(only_facts := located.join(stored, on=TRACE, how="anti")):
             # Facts made from the late spans alone would be worse than those that are there.
@@ -126,36 +113,21 @@ class Writer:
             .drop("known")
         )
 
-    def mend(self) -> None:
+    def reopen_if_failed(self) -> None:
         with self.lock:
-            self.store.mend()
+            self.store.reopen_if_failed()
 
     def use_rules(self, rules: Sequence[Rule], *, force: bool = False) -> None:
         """New spans follow `rules` at once; `rebuild_some` brings the stored ones along."""
         with self.lock:
             if list(rules) == self._rules and not force:
                 return
-            with self.store.transaction():
-                self.store.set_setting(stored_rules.RULES, stored_rules.encode(rules))
-                self._set_stale(0, int(self.store.setting("last_batch") or 0))
+            rebuild.begin(self.store, rules)
             self._rules = list(rules)
 
     def rebuild_some(self) -> float | None:
-        """Rebuild the next few stale batches. Return the share done, or None if none was stale."""
+        """Return the share of the rebuild that is done, or None if there was nothing to do."""
         with self.lock:
-            after, through = stored_rules.stale_batches(self.store.setting(stored_rules.STALE))
-            if after >= through:
-                return None
-            batches = self.store.execute(_NEXT_STALE_BATCHES, [after, through])["batch"]
-            last = max(batches, default=min(through, after + 10000))
-            spans = self.store.spans_in_batches(after + 1, last).cast(SCHEMA)
-            with self.store.transaction():
-                if len(spans):
-                    facts = attribute(spans, self._rules)
-                    self.store.remove(self.store.locate(spans.select(TRACE).unique()))
-                    self.store.add(facts, last)
-                self._set_stale(last, through)
-            return float(last / through)
-
-    def _set_stale(self, after: int, through: int) -> None:
-        self.store.set_setting(stored_rules.STALE, f"{after} {through}")
+            return rebuild.step(
+                self.store, lambda spans: attribute(spans.cast(SCHEMA), self._rules)
+            )

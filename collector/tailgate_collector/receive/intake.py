@@ -1,4 +1,4 @@
-"""Takes request bodies to the inbox, with a bound on the memory that they hold on the way."""
+"""Takes request bodies to the queue, with a bound on the memory that they hold on the way."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline.deliveries import Delivery
-from tailgate_collector.pipeline.inbox import Inbox, Unavailable
+from tailgate_collector.pipeline.queue import IngestQueue, Unavailable
 from tailgate_collector.receive import bodies
 
 LARGE_BYTES = 2**20
@@ -19,14 +19,16 @@ _large_turn = threading.Lock()
 _large_line = threading.Semaphore(_MOST_IN_LINE)
 
 
-def accept(inbox: Inbox, decode: Callable[[bytes], Delivery], body: bytes, coding: str) -> Delivery:
+def accept(
+    queue: IngestQueue, decode: Callable[[bytes], Delivery], body: bytes, coding: str
+) -> Delivery:
     """Decoding takes many times a body's size, so large ones go one at a time."""
     plain = bodies.first_bytes(body, coding, LARGE_BYTES + 1)
     if len(plain) <= LARGE_BYTES:
-        inbox.put(delivery := decode(plain))
+        queue.put(delivery := decode(plain))
         return delivery
     with _turn():
-        inbox.put(delivery := decode(bodies.decompress(body, coding)))
+        queue.put(delivery := decode(bodies.decompress(body, coding)))
         return delivery
 
 

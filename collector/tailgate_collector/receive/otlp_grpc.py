@@ -10,8 +10,8 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline import deliveries
-from tailgate_collector.pipeline.inbox import Unavailable
 from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.queue import Unavailable
 from tailgate_collector.receive import intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
@@ -40,7 +40,7 @@ def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.S
             context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
         try:
             body = _first(messages, context)
-            delivery = intake.accept(ingest.inbox, deliveries.from_protobuf, body, "identity")
+            delivery = intake.accept(ingest.queue, deliveries.from_protobuf, body, "identity")
         except DecodeError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except Unavailable as error:
@@ -59,15 +59,15 @@ def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.S
 
 def _first(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
     """A sender that stalls with no deadline of its own must not keep a worker."""
-    patience = threading.Timer(_BODY_S, context.cancel)
+    timeout = threading.Timer(_BODY_S, context.cancel)
     if context.time_remaining() > _BODY_S:
-        patience.start()
+        timeout.start()
     try:
         return next(messages)
     except StopIteration:
         raise DecodeError("the call has no message; send an ExportTraceServiceRequest") from None
     finally:
-        patience.cancel()
+        timeout.cancel()
 
 
 def _retry_trailers(reason: str) -> tuple[tuple[str, bytes], ...]:

@@ -9,11 +9,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline import deliveries
-from tailgate_collector.pipeline.inbox import Unavailable
 from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.queue import Unavailable
 from tailgate_collector.receive import bodies, intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
@@ -42,7 +42,7 @@ def create_app(ingest: Ingest) -> Starlette:
         chunks.clear()
         # Caught in this thread: passed on, a traceback keeps the body until a garbage collection.
         try:
-            delivery = intake.accept(ingest.inbox, _DECODERS[media_type], body, encoding)
+            delivery = intake.accept(ingest.queue, _DECODERS[media_type], body, encoding)
         except (DecodeError, Unavailable) as error:
             return _refusal_for(error, media_type)
         return _reply(acknowledgement(delivery), media_type)
@@ -59,7 +59,7 @@ def create_app(ingest: Ingest) -> Starlette:
             announced = int(request.headers.get("content-length", 0))
             async for chunk in request.stream():
                 if (size := max(announced, held + len(chunk))) > MAX_BODY_BYTES:
-                    raise bodies.TooLarge
+                    raise TooLarge
                 arrivals.hold(len(chunk), size)
                 held += len(chunk)
                 chunks.append(chunk)
@@ -94,7 +94,7 @@ def _reply(message: Message, media_type: str, status: int = 200) -> Response:
 def _refusal_for(error: Exception, media_type: str) -> Response:
     if isinstance(error, Unavailable):
         return refusal(503, str(error), media_type)
-    return refusal(413 if isinstance(error, bodies.TooLarge) else 400, str(error), media_type)
+    return refusal(413 if isinstance(error, TooLarge) else 400, str(error), media_type)
 
 
 def refusal(status: int, reason: str, media_type: str) -> Response:

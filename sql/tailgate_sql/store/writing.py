@@ -1,5 +1,6 @@
 """Writes facts to a store. One thread of one process does so at a time."""
 
+import json
 import logging
 import os
 import threading
@@ -78,7 +79,7 @@ class Store:
         self._root.close()
         presence.withdraw(self.path)
 
-    def mend(self) -> None:
+    def reopen_if_failed(self) -> None:
         """Reopen the file if DuckDB has given it up, as it does after some failed writes."""
         with suppress(duckdb.Error):
             self._connection.execute("SELECT count(*) FROM _meta").fetchall()
@@ -135,8 +136,20 @@ class Store:
                 incoming=pl.DataFrame({"name": list(increments), "value": increments.values()}),
             )
 
-    def locate(self, traces: pl.DataFrame) -> pl.DataFrame:
-        """Which of these traces are stored, and in which batch."""
+    def counts(self) -> dict[str, Any]:
+        """The totals of what `count` was given."""
+        counts = self.execute("FROM _counts").row(0, named=True)
+        return counts | {"refused_because": json.loads(counts["refused_because"])}
+
+    def missing_data(self) -> dict[str, int]:
+        """Incomplete traces, and spans that senders dropped. It scans the spans."""
+        return self.execute(
+            "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
+        ).row(0, named=True)
+
+    def locate(self, spans: pl.DataFrame) -> pl.DataFrame:
+        """Which of these spans' traces are stored, and in which batch."""
+        traces = spans.select(_TRACE).unique()
         return self.execute(
             "FROM _traces SEMI JOIN incoming USING (trace_hi, trace_lo)", incoming=traces
         )
@@ -161,8 +174,11 @@ class Store:
                 incoming=located.select(_TRACE),
             )
 
+    def last_batch(self) -> int:
+        return int(self.setting("last_batch") or 0)
+
     def new_batch(self, spans: int, *, imported: bool) -> int:
-        batch = int(self.setting("last_batch") or 0) + 1
+        batch = self.last_batch() + 1
         self.set_setting("last_batch", str(batch))
         self.execute(
             "INSERT INTO _batches VALUES (?, now(), now(), ?, ?, true)", [batch, spans, imported]

@@ -6,9 +6,9 @@ import random
 
 import polars as pl
 import pytest
-import zstandard
 from polars.testing import assert_frame_equal
 
+from tailgate_collector.decode.compression import zstd
 from tailgate_collector.files import read
 from tests.collector.decode.builders import (
     as_json,
@@ -40,13 +40,13 @@ FORMS = {
     },
     "protobuf": b"".join(PROTOBUF),
     "frames": framed(b"", *PROTOBUF),
-    "zstd frames": framed(*map(zstandard.compress, PROTOBUF)),
-    "zstd json frames": framed(*map(zstandard.compress, LINES)),
+    "zstd frames": framed(*map(zstd.compress, PROTOBUF)),
+    "zstd json frames": framed(*map(zstd.compress, LINES)),
 }
 COMPRESSIONS = {
     "plain": bytes,
     "gzip": lambda data: gzip.compress(data[:50], mtime=0) + gzip.compress(data[50:], mtime=0),
-    "zstd": lambda data: zstandard.compress(data[:50]) + zstandard.compress(data[50:]),
+    "zstd": lambda data: zstd.compress(data[:50]) + zstd.compress(data[50:]),
 }
 
 

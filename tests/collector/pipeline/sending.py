@@ -1,4 +1,4 @@
-"""A sender, and a look at the collector's health."""
+"""A sender, and the collector's health."""
 
 import httpx
 

@@ -7,10 +7,10 @@ import duckdb
 import pytest
 
 from tailgate_budgets import Budgets, Rule, parse
-from tailgate_collector.maintenance.upkeep import Upkeep
-from tailgate_collector.pipeline import deliveries, inbox, recovery, writer
+from tailgate_collector.pipeline import deliveries, queue, recovery, writer
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.journal import Journal
+from tailgate_collector.pipeline.maintenance import Maintenance
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tailgate_collector.span_table import Decoded
 from tailgate_sql.files import presence
@@ -102,7 +102,7 @@ def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_
 
 @pytest.mark.parametrize("steady_after_s", [0, 3600])
 def test_kills_from_outside_cost_no_record(store, monkeypatch, steady_after_s):
-    monkeypatch.setattr("tailgate_collector.ingest._STEADY_AFTER_S", steady_after_s)
+    monkeypatch.setattr("tailgate_collector.pipeline.ingest._STEADY_AFTER_S", steady_after_s)
     segment = leave_in_journal(store.path, "blamed", "next")
     segment.rename(segment.with_name(f"1.0.{recovery.MAX_DEATHS}.log"))
     with ingesting(store, Budgets()) as ingest:
@@ -132,7 +132,7 @@ def test_the_reserve_makes_room_for_a_restart_on_a_full_disk(tmp_path, monkeypat
 
     path = tmp_path / "tailgate.duckdb"
     with closing(Store.open(path)) as store:
-        Upkeep(Writer(store), Budgets).retain()
+        Maintenance(Writer(store), Budgets).retain()
     assert (tmp_path / "tailgate.duckdb.reserve").stat().st_size == 64 * 1024
     monkeypatch.setattr(presence, "announce", announce)
     with closing(Store.open(path)) as store:
@@ -142,9 +142,9 @@ def test_the_reserve_makes_room_for_a_restart_on_a_full_disk(tmp_path, monkeypat
 def test_health_counts_incomplete_traces(store):
     into = Writer(store)
     into.write(table(span("orphan", 0, 1, parent_id=2**40), span("whole", 0, 1)))
-    upkeep = Upkeep(into, Budgets)
-    upkeep.run(0)
-    assert upkeep.figures()["incomplete"] == 1
+    maintenance = Maintenance(into, Budgets)
+    maintenance.run(0)
+    assert maintenance.figures()["incomplete"] == 1
 
 
 def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypatch):
@@ -166,16 +166,16 @@ def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypat
 def test_a_store_that_was_given_up_is_reopened_for_its_readers(store):
     Writer(store).write(table(span("a", 0, 1)))
     store.client.connection.close()
-    store.mend()
+    store.reopen_if_failed()
     assert len(store.client.run(Query("FROM spans"))) == 1
 
 
-def test_overload_is_refused_until_the_inbox_is_emptied(store, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_WAITING_SPANS", 1)
-    monkeypatch.setattr(inbox, "_WAIT_FOR_ROOM_S", 0)
-    box = inbox.Inbox(Journal(store.path))
+def test_overload_is_refused_until_the_queue_is_emptied(store, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_WAITING_SPANS", 1)
+    monkeypatch.setattr(queue, "_WAIT_FOR_ROOM_S", 0)
+    box = queue.IngestQueue(Journal(store.path))
     box.put(delivery(span("a", 0, 1)))
-    with pytest.raises(inbox.Unavailable, match="overloaded"):
+    with pytest.raises(queue.Unavailable, match="overloaded"):
         box.put(delivery(span("b", 0, 1)))
     assert box.take(0).spans == 1
     box.put(delivery(span("b", 0, 1)))
@@ -200,7 +200,7 @@ def test_a_rebuild_that_was_cut_short_resumes_while_ingest_goes_on(store):
     earlier.rebuild_some()
     assert rows(store, "SELECT rebuilt FROM health") == [(pytest.approx(1 / 3),)]
     with ingesting(store, Budgets(rules=rules)) as ingest:
-        ingest.inbox.put(delivery(lookup))
+        ingest.queue.put(delivery(lookup))
         query = Query("FROM request_steps WHERE step = 'ann_search'")
         eventually(lambda: len(store.client.run(query)) == 4)
     assert rows(store, "SELECT rebuilt, (SELECT count(*) FROM requests) FROM health") == [(None, 4)]
@@ -212,7 +212,7 @@ def test_dropped_attributes_reach_neither_the_journal_nor_the_store(store):
     root = span("r", 0, 1, attributes={"llm.prompt": ["SECRET"], "kept": 1})
     root.columns.update(resource=private, events=nested, links=nested)
     budgets = parse('drop_attributes = ["*.prompt*"]', "budgets.toml")
-    Ingest(Writer(store), lambda: budgets).inbox.put(delivery(root))
+    Ingest(Writer(store), lambda: budgets).queue.put(delivery(root))
     (segment,) = store.path.parent.glob("*.journal/*")
     assert b"SECRET" not in segment.read_bytes()
     with ingesting(store, budgets) as ingest:

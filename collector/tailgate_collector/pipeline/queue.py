@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tailgate_collector.pipeline.deliveries import Delivery, screened
+from tailgate_collector.pipeline.deliveries import Delivery, without_dropped
 from tailgate_collector.pipeline.journal import Journal
 
 MAX_WAITING_SPANS = 60_000
@@ -20,8 +20,10 @@ class Unavailable(Exception):
     """The sender should try again shortly."""
 
 
-@dataclass
-class Load:
+@dataclass(eq=False)
+class Pending:
+    """What the next flush will store."""
+
     deliveries: list[Delivery] = field(default_factory=list)
     segments: list[Path] = field(default_factory=list)
     refused: Counter[str] = field(default_factory=Counter)
@@ -34,11 +36,11 @@ class Load:
         return self.spans >= MAX_WAITING_SPANS or self.size >= MAX_WAITING_BYTES
 
 
-class Inbox:
+class IngestQueue:
     def __init__(self, journal: Journal, dropped: Callable[[], Sequence[str]] = tuple) -> None:
         self._dropped = dropped
         self._journal_fault = ("", 0.0)  # and until when it is reported
-        self.waiting = Load()
+        self.waiting = Pending()
         self.closed_because: str | None = None
         self._journal = journal
         self._changed = threading.Condition()
@@ -51,7 +53,7 @@ class Inbox:
 
     def put(self, delivery: Delivery) -> None:
         """Return once the delivery would survive a crash, or raise Unavailable."""
-        delivery = screened(delivery, self._dropped())
+        delivery = without_dropped(delivery, self._dropped())
         try:
             if wait_for_disk := self._admit(delivery):
                 wait_for_disk()
@@ -67,26 +69,26 @@ class Inbox:
             )
             if self.closed_because or self.waiting.is_full:
                 raise Unavailable(self.closed_because or "the collector is overloaded")
-            load, wait_for_disk = self.waiting, None
+            pending, wait_for_disk = self.waiting, None
             if delivery.accepted:
                 wait_for_disk = self._journal.append(delivery.encoding, delivery.record)
-                load.deliveries.append(delivery)
-                load.spans += delivery.accepted
-                load.size += len(delivery.record)
-            load.refused += delivery.refused
-            load.first_arrival = load.first_arrival or time.monotonic()
-            if load.is_full:
+                pending.deliveries.append(delivery)
+                pending.spans += delivery.accepted
+                pending.size += len(delivery.record)
+            pending.refused += delivery.refused
+            pending.first_arrival = pending.first_arrival or time.monotonic()
+            if pending.is_full:
                 self._changed.notify_all()
             return wait_for_disk
 
-    def take(self, wait_s: float) -> Load:
+    def take(self, wait_s: float) -> Pending:
         """Everything that waits after `wait_s`, or sooner when full or hurried."""
         with self._changed:
             self._changed.wait_for(lambda: self._hurry or self.waiting.is_full, wait_s)
-            load, self.waiting, self._hurry = self.waiting, Load(), False
-            load.segments = self._journal.seal()
+            pending, self.waiting, self._hurry = self.waiting, Pending(), False
+            pending.segments = self._journal.seal()
             self._changed.notify_all()
-            return load
+            return pending
 
     def hurry(self) -> None:
         with self._changed:

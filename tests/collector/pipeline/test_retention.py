@@ -8,8 +8,8 @@ import pytest
 from tailgate_analysis import connect
 from tailgate_budgets import TailgateError, parse
 from tailgate_budgets.model import Retention
-from tailgate_collector.maintenance.retention import Reaper
 from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_sql.store import Pruner
 from tests.collector.pipeline.sending import rows
 from tests.support.otlp import as_json, otlp_spans
 from tests.support.spans import span, table, traffic
@@ -18,9 +18,9 @@ DAY_S = 86_400
 SIZES = "SELECT (SELECT count(*) FROM spans), (SELECT count(*) FROM requests)"
 
 
-def reap(writer, days_later, **limits):
-    reaper = Reaper(writer)
-    while reaper.remove_some(Retention(**limits), time.time() + days_later * DAY_S):
+def prune(writer, days_later, **limits):
+    pruner = Pruner(writer.store)
+    while pruner.remove_some(Retention(**limits), time.time() + days_later * DAY_S):
         pass
     return rows(writer.store, SIZES)[0]
 
@@ -32,13 +32,13 @@ def test_spans_go_before_facts_and_age_counts_from_the_later_of_arrival_and_time
         for step, days in (("auth", 400), ("embed", -10))
     )
     writer.write(pl.concat([old, ahead]))
-    assert reap(writer, 13) == (4, 2)
-    assert reap(writer, 15) == (2, 2)
+    assert prune(writer, 13) == (4, 2)
+    assert prune(writer, 15) == (2, 2)
     assert "removed 2 spans by age, imported ones among them" in caplog.text
     assert rows(store, "SELECT count(*) FROM resources") == [(1,)]
-    assert reap(writer, 25) == (0, 2)
-    assert reap(writer, 91) == (0, 1)
-    assert reap(writer, 101) == (0, 0)
+    assert prune(writer, 25) == (0, 2)
+    assert prune(writer, 91) == (0, 1)
+    assert prune(writer, 101) == (0, 0)
     assert rows(store, "SELECT removed_spans, removed_requests FROM health") == [(4, 2)]
     left = [len(store.execute(f"FROM {name}")) for name in ("_batches", "_traces", "_steps")]
     assert left == [0, 0, 1]
@@ -48,7 +48,7 @@ def test_late_spans_and_rebuilds_leave_facts_whose_spans_have_expired(store):
     writer, spans = Writer(store), traffic([span("r", 0, 9, span("auth", 0, 5))])
     writer.write(spans)
     facts = rows(store, "FROM request_steps ORDER BY ALL")
-    reap(writer, 15)
+    prune(writer, 15)
     assert writer.write(spans[1:]) == Landed(expired=1)
     assert writer.write(pl.concat([spans, table(span("new", 0, 1))])) == Landed(1, expired=2)
     writer.use_rules([], force=True)
@@ -69,8 +69,8 @@ def test_size_frees_the_oldest_live_spans_before_any_import(store):
     roots = table(span("r", 0, 1)).sample(ids.shape[1], with_replacement=True)
     writer.write(roots.with_columns(trace_lo=ids[0], span_id=ids[1]), live=True)
     limit = used() - 1
-    assert reap(writer, 0, max_bytes=limit)[0] == 250_002  # too fresh
-    assert reap(writer, 1, max_bytes=limit) == (2, 250_001)
+    assert prune(writer, 0, max_bytes=limit)[0] == 250_002  # too fresh
+    assert prune(writer, 1, max_bytes=limit) == (2, 250_001)
     assert used() <= limit
 
 
@@ -105,6 +105,6 @@ def test_limits_are_read_as_people_write_them():
         ('drop_attributes = "a, b"', "expected a list"),
     ],
 )
-def test_doubtful_limits_are_refused(text, message):
+def test_ambiguous_limits_are_refused(text, message):
     with pytest.raises(TailgateError, match=message):
         parse(text, "budgets.toml")

@@ -1,4 +1,4 @@
-"""What the ingest thread does between flushes: rebuilding, retention and taking stock."""
+"""What the ingest thread does between flushes: rebuilding, retention and health counts."""
 
 import logging
 import math
@@ -8,35 +8,31 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import orjson
-
 from tailgate_budgets import Budgets
-from tailgate_collector.maintenance.retention import Reaper
-from tailgate_collector.pipeline.landing import FAULTS, first_line
+from tailgate_collector.pipeline.flush import FAULTS, first_line
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.files import reserve
-from tailgate_sql.store import block_cache
+from tailgate_sql.store import Pruner, block_cache
 
 _RETENTION_EVERY_S = 10
 _RETRY_AFTER_S = 5
-_SHED_EVERY_S = 2
-_REST_PER_SURVEY = 100
-_SURVEY = "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
+_FREE_MEMORY_EVERY_S = 2
+_PAUSE_PER_SCAN = 100  # times what the scan took
 
 log = logging.getLogger("tailgate")
 
 
-class Upkeep:
+class Maintenance:
     """A failure here is logged and tried again; it never turns senders away."""
 
     def __init__(self, writer: Writer, budgets: Callable[[], Budgets]) -> None:
         self._writer, self._store, self._budgets = writer, writer.store, budgets
-        self._reaper = Reaper(writer)
+        self._pruner = Pruner(writer.store)
         self._figures: dict[str, Any] = dict.fromkeys(("incomplete", "dropped_by_senders"))
         self._rebuilt: float | None = None
-        self._counted = self._surveyed = -1  # versions of the store
+        self._counted = self._scanned = -1  # versions of the store
         self._not_before: dict[str, float] = {}
-        self._problems: dict[str, str] = {}
+        self._failing: set[str] = set()
         self.read_counts()
 
     def figures(self) -> dict[str, Any]:
@@ -52,33 +48,33 @@ class Upkeep:
     def read_counts(self) -> None:
         if self._counted != (version := self._store.version):
             with suppress(*FAULTS), self._writer.lock:
-                counts = self._store.execute("FROM _counts").row(0, named=True)
-                counts["refused_because"] = orjson.loads(counts["refused_because"])
-                self._figures, self._counted = self._figures | counts, version
+                self._figures, self._counted = self._figures | self._store.counts(), version
 
     def run(self, due: float) -> None:
         """Work until `due`, on the monotonic clock, or a little longer."""
-        self._when_rested("Rebuilding", lambda: self._rebuild(due))
+        self._when_due("Rebuilding", lambda: self._rebuild(due))
         self.retain()
-        self._when_rested("Counting incomplete traces", self._survey)
-        self._when_rested("Freeing memory", self._shed)
+        self._when_due("Counting incomplete traces", self._count_missing)
+        self._when_due("Freeing memory", self._free_memory)
 
     def retain(self) -> None:
-        self._when_rested("Retention", self._retain)
+        self._when_due("Retention", self._retain)
 
-    def _when_rested(self, name: str, chore: Callable[[], float]) -> None:
+    def _when_due(self, name: str, task: Callable[[], float]) -> None:
+        """`task` returns the seconds until it is due again."""
         if time.monotonic() < self._not_before.get(name, -math.inf):
             return
         try:
-            rest_s = chore()
-            self._problems.pop(name, None)
+            pause_s = task()
+            self._failing.discard(name)
         except FAULTS as error:
-            if name not in self._problems:
+            if name not in self._failing:
                 log.warning("%s failed, and will be tried again: %s", name, first_line(error))
-            self._problems[name], rest_s = first_line(error), _RETRY_AFTER_S
+            self._failing.add(name)
+            pause_s = _RETRY_AFTER_S
             with suppress(*FAULTS):
-                self._writer.mend()
-        self._not_before[name] = time.monotonic() + rest_s
+                self._writer.reopen_if_failed()
+        self._not_before[name] = time.monotonic() + pause_s
 
     def _rebuild(self, due: float) -> float:
         self._writer.use_rules(self._budgets().rules)
@@ -90,19 +86,20 @@ class Upkeep:
     def _retain(self) -> float:
         reserve.keep(self._store.path)
         limits = self._budgets().retention
-        has_more = self._reaper.remove_some(limits)
+        with self._writer.lock:
+            has_more = self._pruner.remove_some(limits)
         return 0 if has_more else min(_RETENTION_EVERY_S, limits.spans_ms / 2000)
 
-    def _shed(self) -> float:
+    def _free_memory(self) -> float:
         with self._writer.lock:
             block_cache.shed(self._store)
-        return _SHED_EVERY_S
+        return _FREE_MEMORY_EVERY_S
 
-    def _survey(self) -> float:
-        began, version = time.monotonic(), self._store.version
-        if version != self._surveyed:
-            with self._writer.lock:
-                began = time.monotonic()
-                self._figures = self._figures | self._store.execute(_SURVEY).row(0, named=True)
-            self._surveyed = version
-        return _REST_PER_SURVEY * (time.monotonic() - began)
+    def _count_missing(self) -> float:
+        if (version := self._store.version) == self._scanned:
+            return 0
+        with self._writer.lock:
+            began = time.monotonic()
+            self._figures = self._figures | self._store.missing_data()
+        self._scanned = version
+        return _PAUSE_PER_SCAN * (time.monotonic() - began)

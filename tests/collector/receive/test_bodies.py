@@ -4,13 +4,13 @@ import tracemalloc
 import zlib
 
 import pytest
-import zstandard
 
-from tailgate_collector.decode.errors import DecodeError
+from tailgate_collector.decode.compression import zstd
+from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.receive import bodies
 from tests.collector.decode.builders import damaged, random_request
 
-COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
 
 
 @pytest.mark.parametrize("encoding", COMPRESSORS)
@@ -28,12 +28,19 @@ def test_damage_gives_bytes_or_a_decode_error(encoding):
 
 
 @pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_a_cut_body_is_refused_and_not_taken_for_a_shorter_one(encoding):
+    body = COMPRESSORS[encoding](random.Random(0).randbytes(300_000))
+    with pytest.raises(DecodeError, match=f"not {encoding}"):
+        bodies.decompress(body[:200_000], encoding)
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
 def test_a_bomb_is_not_unpacked_beyond_the_limit(encoding, monkeypatch):
     monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 2**20)
     bomb = COMPRESSORS[encoding](bytes(2**24))
     tracemalloc.start()
     try:
-        with pytest.raises(bodies.TooLarge):
+        with pytest.raises(TooLarge):
             bodies.decompress(bomb, encoding)
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from tailgate_budgets.model import Retention
-from tailgate_collector.pipeline.writer import Writer
+from tailgate_sql.store.writing import Store
 from tailgate_sql.text import literals
 
 _SPANS_PER_STEP = 1_000_000
 _SPARED_S = 60  # size spares what may still be waiting for the rest of its trace
-_TIDY_EVERY_S = 3600
+_CLEAN_UP_EVERY_S = 3600
 _REPORT_EVERY_S = 3600
 _WAIT_FOR_READERS_S = 5
 
@@ -31,7 +31,7 @@ _WITH_OLD_FACTS = """
     ANTI JOIN (FROM _spans WHERE batch IN ({0})) USING (trace_hi, trace_lo)
     WHERE batch IN ({0}) GROUP BY batch, trace_hi, trace_lo HAVING max(started_at) < {1}
 """
-_TIDY = (
+_DELETE_UNUSED = (
     "DELETE FROM _resources WHERE resource_id NOT IN (SELECT DISTINCT resource_id FROM _spans)",
     # The highest id stays, so that none is given out twice.
     "DELETE FROM _steps WHERE step_id < (SELECT max(step_id) FROM _steps) "
@@ -53,33 +53,32 @@ _SPANS = _Tier("spans", "_spans", ("_phases",), "has_spans")
 _FACTS = _Tier("requests", "_requests", ("_traces",), "NOT has_spans")
 
 
-class Reaper:
-    def __init__(self, writer: Writer) -> None:
-        self._writer, self._store = writer, writer.store
-        self._tidied_at = -float("inf")
-        self._is_untidy = False
+class Pruner:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cleaned_at = -float("inf")
+        self._needs_cleanup = False
         self._unreported: Counter[str] = Counter()
         self._quiet_until: dict[str, float] = {}
 
     def remove_some(self, limits: Retention, now: float | None = None) -> bool:
         """Do a bounded piece of work, and say whether there may be more."""
         now = now or time.time()
-        with self._writer.lock:
-            if (
-                self._by_age(_SPANS, now - limits.spans_ms / 1000)
-                or self._by_age(_FACTS, now - limits.facts_ms / 1000)
-                or self._by_size(limits.max_bytes, now)
-            ):
-                return True
-            if self._is_untidy and now - self._tidied_at >= _TIDY_EVERY_S:
-                with self._store.transaction():
-                    for statement in _TIDY:
-                        self._store.execute(statement)
-                self._is_untidy, self._tidied_at = False, now
-                with self._store.client.alone(_WAIT_FOR_READERS_S, interrupt=False) as is_alone:
-                    if is_alone:
-                        self._store.execute("CHECKPOINT")
-            return False
+        if (
+            self._by_age(_SPANS, now - limits.spans_ms / 1000)
+            or self._by_age(_FACTS, now - limits.facts_ms / 1000)
+            or self._by_size(limits.max_bytes, now)
+        ):
+            return True
+        if self._needs_cleanup and now - self._cleaned_at >= _CLEAN_UP_EVERY_S:
+            with self._store.transaction():
+                for statement in _DELETE_UNUSED:
+                    self._store.execute(statement)
+            self._needs_cleanup, self._cleaned_at = False, now
+            with self._store.client.alone(_WAIT_FOR_READERS_S, interrupt=False) as is_alone:
+                if is_alone:
+                    self._store.execute("CHECKPOINT")
+        return False
 
     def _by_age(self, tier: _Tier, cutoff: float) -> bool:
         run, then = self._store.execute, f"to_timestamp({max(cutoff, 0)})"
@@ -98,7 +97,7 @@ class Reaper:
     def _by_size(self, max_bytes: float, now: float) -> bool:
         if self._used_bytes() <= max_bytes or self._store.copying.locked():
             return False
-        if not (choice := self._least_missed(now)):
+        if not (choice := self._first_to_remove(now)):
             return False
         with self._store.client.alone(_WAIT_FOR_READERS_S):  # a reader keeps removed rows alive
             self._store.execute("CHECKPOINT")
@@ -112,7 +111,7 @@ class Reaper:
             self._store.execute("SELECT used_blocks * block_size FROM pragma_database_size()")[0, 0]
         )
 
-    def _least_missed(self, now: float) -> tuple[_Tier, pl.DataFrame] | None:
+    def _first_to_remove(self, now: float) -> tuple[_Tier, pl.DataFrame] | None:
         spans, requests = self._store.execute(
             "SELECT (SELECT count(*) FROM _spans), (SELECT count(*) FROM _requests)"
         ).row(0)
@@ -154,12 +153,12 @@ class Reaper:
             removed = before - run(count).item()
             self._update_batches(tier, chosen, spared)
             self._store.count({f"removed: {tier.name} by {why}": removed})
-        self._is_untidy = True
+        self._needs_cleanup = True
         if removed:
             self._report(f"{tier.name} by {why}", removed, bool(batches["imported"].any()))
 
     def _report(self, what: str, removed: int, has_imports: bool) -> None:
-        """A full store sheds a little all the time, so that is summed up now and then."""
+        """A full store loses a little all the time, so that is summed up now and then."""
         self._unreported[what] += removed
         if has_imports or time.monotonic() >= self._quiet_until.get(what, 0):
             self._quiet_until[what] = time.monotonic() + _REPORT_EVERY_S

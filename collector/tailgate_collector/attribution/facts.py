@@ -1,0 +1,202 @@
+"""Runs the stages of attribution in order, and shapes their results into the store's tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from tailgate_budgets import Rule
+from tailgate_collector.attribution import forest, names, steps, trees
+from tailgate_collector.attribution.adoption import adoptive_parents
+from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
+from tailgate_collector.attribution.model_calls import find_model_calls
+from tailgate_collector.attribution.requests import describe_requests
+from tailgate_collector.attribution.skew import clock_shifts
+from tailgate_collector.attribution.step_times import step_times
+from tailgate_collector.conventions import describe_resources, with_signals
+from tailgate_collector.span_table import SCHEMA, TRACE, Kind, Status
+from tailgate_sql.store import Facts, lists
+
+_NEVER = np.iinfo(np.int64).max
+
+
+def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = ()) -> Facts:
+    """`spans` holds at least one span, each once, and every known span of their traces."""
+    resources = describe_resources(spans["resource"])
+    spans = with_signals(_in_canonical_order(spans)).join(
+        resources, on="resource", how="left", maintain_order="left"
+    )
+    spans = spans.with_columns(
+        steps.stated_steps(spans, rules),
+        plain_name=names.without_ids(spans["name"]),
+        marked=pl.col("step").is_not_null(),
+    )
+    nodes = _nodes(spans)
+    parent = nodes["parent"].to_numpy()
+    model = find_model_calls(nodes, parent)
+    nodes = nodes.with_columns(
+        steps.assign_steps(nodes, parent, nodes["answers_client"].to_numpy(), model.around_engine)
+    )
+    requests = describe_requests(nodes, parent, model.calls)
+    timed = _timed(_with_phases(nodes, model.phases), requests)
+    own, phases = timed.head(len(spans)), timed.slice(len(nodes))
+    return Facts(
+        spans=_span_facts(spans, nodes, own, phases),
+        phases=_phase_facts(spans, phases, model.phases["source"]),
+        requests=requests.drop("root"),
+        steps=_step_facts(timed, requests),
+        resources=resources.select("resource_id", "service", "resource"),
+        declared_budgets=_declared_budgets(nodes, requests),
+    )
+
+
+def _in_canonical_order(spans: pl.DataFrame) -> pl.DataFrame:
+    """Ties are broken by row, so the order of rows must not depend on the order of arrival."""
+    return spans.sort(pl.col("start_ns").min().over(TRACE), *TRACE, "start_ns", "span_id")
+
+
+def _nodes(spans: pl.DataFrame) -> pl.DataFrame:
+    """The forest as a table, on corrected clocks."""
+    built = forest.build(spans)
+    nodes = spans if len(built.span) == len(spans) else spans[built.span]
+    parent, kind = built.parent, nodes["kind"].to_numpy()
+    has_parent, follows = parent >= 0, nodes["follows"].to_numpy()
+    answers_client = has_parent & ~follows & (kind == Kind.SERVER) & (kind[parent] == Kind.CLIENT)
+    consumes = (kind == Kind.CONSUMER) & (kind[parent] == Kind.PRODUCER)
+    start, end = nodes["start_ns"].to_numpy(), nodes["end_ns"].to_numpy()
+    shift = clock_shifts(parent, start, end, answers_client)
+    # A race's loser may run on, in a thread or a server, after the wait for it has ended.
+    loser = nodes["race_loser"].fill_null(False).to_numpy() & has_parent
+    given_up = np.where(loser, end + shift, _NEVER)
+    if loser.any():
+        given_up = trees.fold_ancestors(parent, given_up, np.minimum)
+    columns = {
+        "node": np.arange(len(parent)),
+        "parent": parent,
+        "root": trees.nearest(parent, ~has_parent),
+        "is_request": built.is_request,
+        "answers_client": answers_client,
+        "never_charged": has_parent & (follows | consumes),
+        "lost": given_up < _NEVER,
+        "given_up_ns": given_up,
+        "shift_ns": shift,
+        "start_ns": start + shift,
+        "end_ns": end + shift,
+    }
+    return nodes.with_columns(pl.DataFrame(columns))
+
+
+def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
+    """Phases join the forest as children of their calls."""
+    cancelled = pl.col("cancelled").fill_null(False)
+    # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
+    repeats_phases = pl.col("parent").is_in(phases["node"].implode()) & (
+        pl.col("stated_step").is_null()
+    )
+    is_call = pl.col("model_call").fill_null(False)
+    unawaited = pl.col("never_charged") | pl.col("lost")
+    adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
+    times = (nodes[name].to_numpy() for name in ("parent", "start_ns", "end_ns"))
+    parent = pl.Series(adoptive_parents(adoptable.to_numpy(), *times))
+    adopted = pl.col("parent") != parent
+    real = nodes.select(
+        *("root", "start_ns", "end_ns", "given_up_ns", "step", "remainder", "never_charged"),
+        parent=parent,
+        adopted=adopted,
+        cancelled=cancelled,
+        succeeded=~cancelled & (pl.col("status") != Status.ERROR.value),
+        fills_gaps_only=pl.col("race_loser").fill_null(False) | repeats_phases | adopted & ~is_call,
+        counted=True,
+    )
+    derived = phases.select(
+        *("start_ns", "end_ns", "step", "counted"),
+        parent="node",
+        root=nodes["root"].gather(phases["node"]),
+        given_up_ns=nodes["given_up_ns"].gather(phases["node"]),
+    )
+    return pl.concat([real, derived], how="diagonal", rechunk=True).fill_null(False)
+
+
+def _timed(forest_table: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
+    def column(name: str) -> np.ndarray:
+        return forest_table[name].to_numpy()
+
+    flags = ("succeeded", "cancelled", "fills_gaps_only", "never_charged")
+    path = trace_path(Nodes(*map(column, ("parent", "start_ns", "end_ns", *flags))))
+    first_token = np.zeros(len(forest_table), np.int64)
+    streamed = requests.drop_nulls("ttft_ns")
+    first_token[streamed["root"]] = streamed["start_ns"] + streamed["ttft_ns"]
+    charged = path.charged
+    limit = np.clip(first_token[column("root")[charged.node]], charged.start, charged.end)
+    return forest_table.with_columns(
+        critical_ns=charged.total(len(forest_table)),
+        before_token_ns=Segments(charged.node, charged.start, limit).total(len(forest_table)),
+        childless_ns=path.childless_ns,
+        path_ns=_partial_paths(path, column("start_ns"), column("end_ns")),
+    )
+
+
+def _partial_paths(path: CriticalPath, start: trees.Ints, end: trees.Ints) -> pl.Series:
+    """Per node, when the path runs through it: null for always, else from/to pairs of offsets."""
+    reached = path.reached
+    partial = reached.total(len(start)) < end - start
+    picked = np.flatnonzero(partial[reached.node])
+    picked = picked[np.lexsort((reached.start[picked], reached.node[picked]))]
+    node = reached.node[picked]
+    pairs = np.column_stack([reached.start[picked], reached.end[picked]]) - start[node, None]
+    return lists(pl.Series(pairs.ravel()), 2 * np.bincount(node, minlength=len(start)), ~partial)
+
+
+def _span_facts(
+    spans: pl.DataFrame, nodes: pl.DataFrame, own: pl.DataFrame, phases: pl.DataFrame
+) -> pl.DataFrame:
+    critical = np.zeros(len(nodes), np.int64)
+    np.add.at(critical, phases["parent"].to_numpy(), phases["critical_ns"].to_numpy())
+    in_request = pl.lit(nodes["is_request"].gather(own["root"]))
+    return spans.select(
+        pl.col(SCHEMA.names()).exclude("resource"),
+        "resource_id",
+        "service",
+        own["step"],
+        own["path_ns"],
+        nodes["shift_ns"].head(len(spans)),
+        cancelled=own["cancelled"],
+        adopter_id=pl.when(own["adopted"]).then(spans["span_id"].gather(own["parent"])),
+        request_id=pl.when(in_request).then(spans["span_id"].gather(own["root"])),
+        critical_ns=pl.when(in_request).then(own["critical_ns"] + critical[: len(spans)]),
+    )
+
+
+def _phase_facts(spans: pl.DataFrame, phases: pl.DataFrame, source: pl.Series) -> pl.DataFrame:
+    phases = phases.with_columns(source).filter(pl.col("parent") < len(spans))
+    calls = spans.select(*TRACE, "span_id")[phases["parent"]]
+    return calls.hstack(
+        phases.select("step", "source", "start_ns", "end_ns", "critical_ns", "path_ns")
+    )
+
+
+def _step_facts(timed: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
+    request = np.full(len(timed), -1)
+    request[requests["root"]] = np.arange(len(requests))
+    times = step_times(timed)
+    return (
+        times.with_columns(request=request[times["root"].to_numpy()])
+        .filter(pl.col("request") >= 0)
+        .drop("root")
+    )
+
+
+def _declared_budgets(nodes: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
+    """An action or step without a budget is listed too, as it may have had one before."""
+    is_action = pl.col("action").is_not_null()
+    generated = nodes.filter(pl.col("load_run").is_not_null())["node"].implode()
+    return (
+        nodes.lazy()
+        .filter(~pl.col("root").is_in(generated))  # the server's own request declares them
+        .filter(pl.when("is_request").then(is_action).otherwise(pl.col("marked") & ~is_action))
+        .select("root", pl.col("budget").fill_null(""), step=pl.when(~is_action).then("step"))
+        .join(requests.lazy(), on="root")
+        .group_by("action", "step", "budget", "release", "environment")
+        .agg(first_ns=pl.col("start_ns").min(), last_ns=pl.col("start_ns").max())
+        .collect()
+    )

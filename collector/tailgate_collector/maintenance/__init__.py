@@ -1,1 +1,0 @@
-"""Retention and rebuilds, which run between writes."""
