@@ -1,16 +1,57 @@
-"""The dashboard as an ASGI application."""
+"""The dashboard as an ASGI application: the frame, and the page that the URL names."""
 
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from importlib.resources import files
 
 import streamlit as st
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
+from tailgate_analysis import TailgateError
+from tailgate_dashboard import ui
 from tailgate_dashboard.context import Context
-from tailgate_dashboard.router import route, show_failure
-from tailgate_dashboard.settings import configure
-from tailgate_dashboard.snapshots import Snapshots
+from tailgate_dashboard.markup import STYLE, link, notice, tag
+from tailgate_dashboard.shell import (
+    Snapshots,
+    Url,
+    Visit,
+    accept_filter,
+    configure,
+    controls,
+    draw,
+    filter_needs_a_click,
+    note_url,
+    reworded,
+    show_filters,
+)
+
+# Each is the module of that name in `pages`, imported on its first visit.
+_PAGES = {
+    "": "Budgets",
+    "action": "Action",
+    "profile": "Profile",
+    "regressions": "Regressions",
+    "requests": "Requests",
+    "whatif": "What-if",
+    "load": "Load",
+    "frontier": "Frontier",
+    "sql": "SQL",
+    "setup": "Setup",
+}
+_PAGES_OF_AN_ACTION = ("action", "profile", "requests", "whatif", "frontier")
+# Lists and results hold still while they are read.
+_LIVE_PAGES = ("", "action", "setup")
+_REFRESH_SECONDS = 5
+
+_SHELL = files(__package__).joinpath("shell/shell.css").read_text("utf-8")
+_LINKS = files(__package__).joinpath("shell/links.js").read_text("utf-8")
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><path fill="#4c82e0" '
+    'd="M1 3h8v3H1zM1 9h14v3H1z"/><path fill="#dc4c4c" d="M10.500 1h2v14h-2z"/></svg>'
+)
 
 
 def create_app(
@@ -20,7 +61,86 @@ def create_app(
     snapshots = Snapshots(context)
 
     def run() -> None:
-        route(context, snapshots)
+        _route(context, snapshots)
 
     configure()
-    return st.App(run, routes=routes, middleware=middleware, on_script_error=show_failure)
+    return st.App(run, routes=routes, middleware=middleware, on_script_error=_show_failure)
+
+
+def _route(context: Context, snapshots: Snapshots) -> None:
+    pages = [
+        st.Page(
+            partial(_show, context, snapshots, path),
+            title=title,
+            url_path=path or None,
+            default=not path,
+        )
+        for path, title in _PAGES.items()
+    ]
+    page = st.navigation(pages, position="hidden")
+    st.set_page_config(f"{page.title} · Tailgate", _ICON, layout="wide")
+    st.html(f"<style>{STYLE}{_SHELL}</style>")
+    page.run()
+
+
+def _show_failure(error: Exception) -> bool:
+    """Streamlit has already logged the traceback."""
+    words = f"This page could not be drawn ({type(error).__name__}). The server's log says why."
+    draw(notice(words, link("./", "Back to the budgets"), kind="error"))
+    return True
+
+
+def _show(context: Context, snapshots: Snapshots, path: str) -> None:
+    url = Url(path, st.query_params.to_dict())
+    note_url(url)
+    unseen = st.container(key="unseen")
+    unseen.html(f"<script>{_LINKS}</script>", unsafe_allow_javascript=True)
+    top = st.container(key="top", horizontal=True, vertical_alignment="center")
+    with top:
+        _draw_navigation(url)
+    if filter_needs_a_click(url):
+        draw(notice("This link filters with SQL of its own:", tag("code", url["where"])))
+        st.button("Apply it", type="primary", on_click=accept_filter)
+        return
+    snapshot = None
+    try:
+        try:
+            snapshot = snapshots.of(url.selection())
+        finally:
+            with top:
+                if path in _LIVE_PAGES:
+                    controls.toggle("Live", "live")
+                show_filters(context, url, snapshot)
+        visit = Visit(context, url, snapshot)
+        with st.container(key=f"page-{path}"):
+            import_module(f"{__package__}.pages.{path or 'budgets'}").show(visit)
+    except TailgateError as error:
+        way_out = link(f"./{path}", "Clear the selection")
+        draw(notice(ui.as_sentence(reworded(str(error))), way_out, kind="error"))
+        return
+    if path in _LIVE_PAGES and url["live"] != "off":
+        with unseen:
+            _refresh_when_outdated(visit, context.budgets_file.error, [])
+
+
+def _draw_navigation(url: Url) -> None:
+    links = (
+        tag(
+            "a",
+            title,
+            href=url.to(path, action=url["action"] if path in _PAGES_OF_AN_ACTION else None),
+            aria_current="page" if path == url.page else None,
+        )
+        for path, title in _PAGES.items()
+    )
+    draw(tag("nav", tag("b", "Tailgate"), links, data_drawn=url.but()))
+
+
+@st.fragment(run_every=_REFRESH_SECONDS)
+def _refresh_when_outdated(visit: Visit, budgets_error: str | None, calls: list[None]) -> None:
+    # The first call is part of drawing the page; a rerun then would never let a slow page rest.
+    calls.append(None)
+    if len(calls) > 1 and (
+        visit.snapshot.is_outdated() or visit.context.budgets_file.error != budgets_error
+    ):
+        st.rerun()

@@ -15,7 +15,7 @@ def test_a_point_a_cell_and_a_row_lead_to_their_requests(tab):
 
     tab.follow("Distribution")
     tab.shows("50% of 400 requests take over 300 ms", "Heat map")
-    tab.page.locator(f"{CHART} .brushed_marks path").first.click()
+    tab.page.locator(f"{CHART} path[aria-label$=' UTC']").first.click()
     tab.shows("1 to ")
     assert "where=duration_ms" in tab.page.url
     tab.page.go_back()
@@ -43,3 +43,24 @@ def test_views_without_data_say_what_to_add_and_names_stay_text(tab):
     tab.follow("Split")
     tab.follow("2 →")
     tab.shows("1 to 2 of 2 requests")
+
+
+def test_a_bar_has_a_tooltip_and_a_link_and_the_heat_map_zooms(tab):
+    tab.open("action", action="chat", tab="distribution", live="off")
+    bar = tab.page.locator(f"{CHART} path[aria-label*=' requests of ']").first
+    bar.hover()
+    expect(tab.page.locator("#vg-tooltip-element")).to_have_text(bar.get_attribute("aria-label"))
+    bar.click()
+    tab.shows("1 to ")
+    assert "where=duration_ms" in tab.page.url
+    tab.page.go_back()
+
+    heat_map = tab.page.locator(CHART).nth(1)
+    expect(heat_map).to_contain_text("Time (UTC)")
+    heat_map.scroll_into_view_if_needed()
+    box = heat_map.bounding_box()
+    tab.page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 200)
+    tab.page.mouse.down()
+    tab.page.mouse.move(box["x"] + box["width"] - 5, box["y"] + 200)
+    tab.page.mouse.up()
+    tab.shows("100% of 200 requests", "Zoom out")

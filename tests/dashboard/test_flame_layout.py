@@ -2,7 +2,7 @@ from pytest import approx
 
 from tailgate_analysis.profiles import Frame
 from tailgate_analysis.profiles.frames import Label
-from tailgate_dashboard.drawing.flame_layout import MOST_LEVELS, flame_boxes
+from tailgate_dashboard.ui.flame_layout import MOST_LEVELS, flame_boxes
 
 
 def test_narrow_paths_share_a_box_for_each_step():

@@ -97,7 +97,7 @@ def test_ingest_goes_on_while_two_dashboards_and_a_command_read(browser, tmp_pat
 def test_the_culprits_waterfall_is_two_clicks_from_the_first_screen(tab):
     tab.open()
     tab.shows("1 of 2 actions is over budget")
-    tab.shows("chat", "452 ms of 300 ms", "ann_search p95 402 ms", within=".standing:not(.head)")
+    tab.shows("chat", "452 ms of 300 ms", "ann_search p95 402 ms", within=".board-row:not(.head)")
     expect(tab.page.get_by_text("Deploy")).to_have_count(0)
     tab.follow("chat")
     tab.follow("A p95 request →")

@@ -7,9 +7,8 @@ from tailgate_analysis.explain import over_time, release_starts
 from tailgate_analysis.stats import percentile
 from tailgate_analysis.traces import ORDERS, Listing, example_near, list_requests, neighbours
 from tailgate_analysis.verdicts import ranked_actions
-from tailgate_dashboard.drawing.result_chart import result_chart
+from tailgate_dashboard.charts import query_chart
 from tailgate_sql.query import EXAMPLE_QUERIES
-from tailgate_sql.read import catalog
 from tests.support.spans import span, traffic
 
 
@@ -80,11 +79,11 @@ def test_actions_are_ranked_worst_first_and_a_steps_breach_counts(read):
 def test_every_example_runs_and_can_be_charted(read):
     connection = read(chats([1, 2, 3]))
     for sql in EXAMPLE_QUERIES.values():
-        assert result_chart(connection.sql(sql))["encoding"]
+        assert query_chart(connection.sql(sql))["description"]
 
 
 def test_the_schema_lists_public_views_with_comments(read):
-    views = {view.name: view for view in catalog.views(read().source)}
+    views = {view.name: view for view in read().source.reader.views()}
     assert {"requests", "budget_status", "trace(id)"} <= set(views)
     assert not any(name.startswith("_") for name in views)
     assert all(comment for _, _, comment in views["requests"].columns)

@@ -5,8 +5,8 @@ import pytest
 
 from tailgate_analysis.change import Comparison, StepChange
 from tailgate_analysis.change.model import RootCause
-from tailgate_dashboard.drawing.bridge import bridge
-from tailgate_dashboard.drawing.colours import Palette
+from tailgate_dashboard.ui import Palette
+from tailgate_dashboard.ui.bridge import bridge
 
 
 def test_from_a_finding_to_its_waterfalls_and_its_report(tab):

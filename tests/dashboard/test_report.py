@@ -42,7 +42,7 @@ def test_hostile_names_stay_text_in_a_file_that_asks_for_nothing(browser, cli, t
         assert f"Release {NAME}? slowed {NAME}'s p95" in page.inner_text(".finding")
         assert f"{NAME}!" in page.inner_text(".bridge")
         assert f"{NAME}!" in page.inner_text(".waterfall")
-        assert f"{NAME}?" in page.text_content("svg.over-time")
+        assert f"{NAME}?" in page.text_content(".over-time svg")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert "default-src 'none'" in page.get_attribute("meta[http-equiv]", "content")
 

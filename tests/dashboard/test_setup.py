@@ -31,7 +31,7 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         run_snippet()
         tab.shows("Spans are arriving from 1 service")
         tab.follow("Propose budgets")
-        tab.shows("flattered", "be unclear")
+        tab.shows("seems better than it is", "be unclear")
 
         editor = page.get_by_role("textbox", name="budgets.toml")
         download = page.get_by_role("button", name="Download budgets.toml")

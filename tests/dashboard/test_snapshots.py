@@ -4,7 +4,7 @@ from tailgate_analysis import Connection
 from tailgate_analysis.selection import Selection, Source
 from tailgate_budgets import Budgets
 from tailgate_collector.pipeline.writer import Writer
-from tailgate_dashboard import snapshots
+from tailgate_dashboard.shell import snapshots
 from tests.support.spans import span, traffic
 
 

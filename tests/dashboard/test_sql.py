@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tailgate_analysis.text import spreadsheet_csv
-from tailgate_dashboard.drawing.result_table import result_table
+from tailgate_dashboard.pages.sql import result_table
 
 HELD = "has not run"
 

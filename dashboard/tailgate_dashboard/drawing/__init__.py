@@ -1,1 +1,0 @@
-"""HTML and charts from plain values. Nothing here calls Streamlit, so reports can share it."""

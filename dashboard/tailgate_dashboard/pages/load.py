@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import streamlit as st
-
 from tailgate_analysis import TailgateError
 from tailgate_analysis.explain import over_time
 from tailgate_analysis.load import (
@@ -17,27 +15,12 @@ from tailgate_analysis.load import (
 )
 from tailgate_analysis.selection import LoadRun, Traffic, load_runs
 from tailgate_analysis.stats import HEADLINE_PERCENTILES
-from tailgate_analysis.text import show_value
+from tailgate_analysis.text import counted, show_interval, show_moment, show_value
 from tailgate_analysis.verdicts import action_status
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.charting import Panel, lead, show_panel
-from tailgate_dashboard.drawing import load as drawing
-from tailgate_dashboard.drawing.breakdown import stacked_means
-from tailgate_dashboard.drawing.budget_tables import own_budgets
-from tailgate_dashboard.drawing.charts import Landmarks, history
-from tailgate_dashboard.drawing.markup import (
-    Html,
-    figures,
-    heading,
-    join,
-    link,
-    muted,
-    notice,
-    table,
-    tag,
-)
-from tailgate_dashboard.place import SHARED, Place
-from tailgate_dashboard.visit import Visit, draw, reworded, simulated_chip
+from tailgate_dashboard import charts, ui
+from tailgate_dashboard.markup import Html, heading, link, muted, notice, tag
+from tailgate_dashboard.shell import SHARED, Panel, Url, Visit, draw, reworded, show_panels
 
 _MOST_LISTED = 50
 _WAYS_IN = {
@@ -49,21 +32,20 @@ _NO_STEPS = "No steps are known. To see them, have the service send spans to thi
 
 
 def show(visit: Visit) -> None:
-    snapshot, source = visit.snapshot, visit.snapshot.traffic.source
-    runs = snapshot.keep("load runs", lambda: load_runs(source))
+    source = visit.traffic.source
+    runs = visit.cached("load runs", lambda: load_runs(source))
     if not runs:
-        rows = ([what, tag("code", command)] for what, command in _WAYS_IN.items())
         draw(
-            tag("div.title", tag("h1", "No load runs yet")),
+            ui.page_title("No load runs yet"),
             heading("Make one", "A budget measured on an idle system says nothing."),
-            table({"To try": "plain", "Run": "plain"}, rows),
+            ui.commands("To try", "Run", _WAYS_IN),
         )
         return
-    named = next((run for run in runs if run.name == snapshot.traffic.scope.load_run), None)
-    if named or not (name := visit.place["sweep"] or runs[0].sweep):
+    named = next((run for run in runs if run.name == visit.traffic.scope.load_run), None)
+    if named or not (name := visit.url["sweep"] or runs[0].sweep):
         run = named or runs[0]
-        _show_run(visit, snapshot.keep(("load", run.name), lambda: run_result(source, run)))
-    elif sweep := snapshot.keep(("sweep", name), lambda: stored_sweep(source, name, runs)):
+        _show_run(visit, visit.cached(("load", run.name), lambda: run_result(source, run)))
+    elif sweep := visit.cached(("sweep", name), lambda: stored_sweep(source, name, runs)):
         _show_sweep(visit, sweep)
     else:
         raise TailgateError(f"there is no sweep {name!r}")
@@ -73,96 +55,129 @@ def show(visit: Visit) -> None:
     listed = list(groups.values())[:_MOST_LISTED]
     draw(
         heading("Runs and sweeps", "Newest first. None of them counts as real traffic."),
-        drawing.runs_table(listed, partial(_href, visit.place, whole=True)),
+        ui.table(_run_row(visit.url, runs) for runs in listed),
     )
 
 
-def _to(place: Place, page: str, **parameters: str | None) -> str:
+def _to(url: Url, page: str, **parameters: str | None) -> str:
     """A run is taken whole, so the window and filters for real traffic stay behind."""
-    return place.to(page, **dict.fromkeys(set(SHARED) - {"live"}) | parameters)
+    return url.to(page, **dict.fromkeys(set(SHARED) - {"live"}) | parameters)
 
 
-def _href(place: Place, run: LoadRun, whole: bool = False) -> str | None:
+def _href(url: Url, run: LoadRun, whole: bool = False) -> str | None:
     if whole and run.sweep:
-        return _to(place, "load", sweep=run.sweep)
-    return None if run.distortion else _to(place, "load", run=run.name)
+        return _to(url, "load", sweep=run.sweep)
+    return None if run.distortion else _to(url, "load", run=run.name)
 
 
 def _show_sweep(visit: Visit, sweep: Sweep) -> None:
-    place, first = visit.place, sweep.results[0]
-    href, run = partial(_href, place), first.run
+    run = sweep.results[0].run
     draw(
-        tag("div.title", tag("h1", sweep.headline().rstrip(".")), simulated_chip(run.simulated)),
+        ui.page_title(sweep.headline().rstrip("."), ui.simulated_chip(run.simulated)),
         muted(f"Sweep {sweep.name} · {run.action} · {run.target}"),
         (notice(reworded(remark)) for remark in sweep.remarks()),
     )
     if measured := [result for result in sweep.results if result.latency]:
-        charts = (
-            ("Latency", "With its 95% interval, dotted if unbounded.", drawing.latency_by_rate),
-            ("Goodput", "Requests that succeeded within the budget.", drawing.goodput_by_rate),
-        )
-        for (title, how, build), column in zip(charts, st.columns(2, gap="large"), strict=True):
-            with column:
-                show_panel(place, Panel(lead(place, title, how, None), build(sweep, href)))
-        draw(_steps(visit, measured, sweep.takeover_sentence()))
-    draw(heading("Each rate"), drawing.rates_table(sweep, href))
+        show_panels(visit.url, *visit.rendered(_sweep_charts, sweep))
+        show_panels(visit.url, _steps(visit, measured, sweep.takeover_sentence()))
+    draw(heading("Each rate"), ui.table(_rate_row(visit.url, result) for result in sweep.results))
 
 
-def _steps(visit: Visit, results: list[RunResult], answer: str | None) -> Html:
-    rank = percentile_key(results[0].percentile)
-    words = lead(visit.place, "Where the time goes", f"Critical path near {rank}.", answer)
+def _sweep_charts(visit: Visit, sweep: Sweep) -> list[Panel]:
+    href = partial(_href, visit.url)
+    latency, goodput = charts.latency_chart(sweep, href), charts.goodput_chart(sweep, href)
+    return [
+        Panel("Latency", "With its 95% interval, dotted if unbounded.", chart=latency),
+        Panel("Goodput", "Requests that succeeded within the budget.", chart=goodput),
+    ]
+
+
+def _steps(visit: Visit, results: list[RunResult], answer: str | None) -> Panel:
     if all(set(result.steps) <= {"other"} for result in results):
-        return join(words, notice(_NO_STEPS))
-    bars = {show_rate(result.run.rate): result.steps for result in results if result.steps}
-    estimated = any(result.prefill_is_estimate for result in results)
-    return join(words, stacked_means(bars, visit.snapshot.palette, estimated))
+        body = notice(_NO_STEPS)
+    else:
+        bars = {show_rate(result.run.rate): result.steps for result in results if result.steps}
+        body = ui.stacked_means(
+            bars, visit.palette, any(each.prefill_is_estimate for each in results)
+        )
+    how = f"Critical path near {percentile_key(results[0].percentile)}."
+    return Panel("Where the time goes", how, answer, body=body)
 
 
 def _show_run(visit: Visit, result: RunResult) -> None:
-    place, run = visit.place, result.run
-    title = tag("h1", f"{run.action} at {show_rate(run.rate)}")
+    url, run = visit.url, result.run
+    title = f"{run.action} at {show_rate(run.rate)}"
     draw(
-        tag("div.title", title, drawing.result_chip(result), simulated_chip(run.simulated)),
+        ui.page_title(title, _result_chip(result), ui.simulated_chip(run.simulated)),
         muted(f"Run {run.name} · {describe_run(run)}"),
-        [muted(" · "), link(_href(place, run, True), "Its sweep")] if run.sweep else None,
-        notice(f"{result.why[:1].upper()}{result.why[1:]}.") if result.why else None,
+        [muted(" · "), link(_href(url, run, True), "Its sweep")] if run.sweep else None,
+        notice(ui.as_sentence(result.why)) if result.why else None,
     )
     if not result.latency:
         return
-    traffic = visit.snapshot.keep(
-        ("load traffic", run.name), lambda: run_traffic(visit.snapshot.traffic.source, run)
-    )
+    traffic = visit.cached(("run", run.name), lambda: run_traffic(visit.traffic.source, run))
+    shown = {
+        "Median": show_value(result.p50_ms),
+        percentile_key(result.percentile): show_value(result.latency.value),
+        "Sent": show_rate(result.sent_rate),
+        "Goodput": show_rate(result.goodput),
+        "Failed": show_value(result.error_rate, "rate"),
+        "Generator's lag at p99": show_value(run.lag_p99_ms),
+    }
     pages = {"action": "Steps and distribution →", "requests": "Its requests →"}
+    links = (link(_to(url, to, run=run.name, action=run.action), w) for to, w in pages.items())
     failures = ", ".join(f"{kind} × {count:,}" for kind, count in result.errors.items())
     own = action_status(traffic, run.action).own
     draw(
-        figures(
-            [
-                ("Median", show_value(result.p50_ms)),
-                (percentile_key(result.percentile), show_value(result.latency.value)),
-                ("Sent", show_rate(result.sent_rate)),
-                ("Goodput", show_rate(result.goodput)),
-                ("Failed", show_value(result.error_rate, "rate")),
-                ("Generator's lag at p99", show_value(run.lag_p99_ms)),
-            ]
-        ),
-        tag(
-            "div.aside",
-            (link(_to(place, to, run=run.name, action=run.action), w) for to, w in pages.items()),
-            muted(f"Failures: {failures}") if failures else None,
-        ),
-        [heading("Budgets"), own_budgets(own)] if own else None,
-        _steps(visit, [result], None),
+        ui.figures(shown),
+        tag("div.aside", links, muted(f"Failures: {failures}") if failures else None),
+        [heading("Budgets"), ui.own_budgets(own)] if own else None,
     )
-    key = ("load history", run.name, place["live"])
-    show_panel(place, visit.snapshot.keep(key, lambda: _history(place, traffic, run)))
+    show_panels(url, _steps(visit, [result], None))
+    show_panels(url, visit.rendered(_history, traffic, run.action))
 
 
-def _history(place: Place, traffic: Traffic, run: LoadRun) -> Panel:
+def _history(visit: Visit, traffic: Traffic, action: str) -> Panel:
+    series = over_time(traffic, action, HEADLINE_PERCENTILES)
+    chart = charts.history_chart(
+        series, charts.Annotations(traffic, action, "duration"), height=280
+    )
     how = "Timed from when each request was due. A steady climb is a growing backlog."
-    words = lead(place, "Through the run", how, None)
-    if (series := over_time(traffic, run.action, HEADLINE_PERCENTILES)) is None:
-        return Panel(words)
-    spec = history(series, Landmarks(traffic.budgets.ceilings(run.action, "duration")))
-    del spec["params"]  # a run is shown whole, so there is no zoom
-    return Panel(words, spec | {"height": 280})
+    return Panel("Through the run", how, chart=chart)
+
+
+def _result_chip(result: RunResult) -> Html:
+    verdict = "no_data" if result.verdict == "distorted" else result.verdict
+    return ui.verdict_chip(verdict, result.outcome_words.capitalize())
+
+
+def _rate_row(url: Url, result: RunResult) -> ui.Cells:
+    tail = result.latency
+    return {
+        "Rate": link(_href(url, result.run), show_rate(result.run.rate)),
+        "Verdict": ui.Cell("plain", _result_chip(result)),
+        "Requests": f"{result.run.requests:,}",
+        "Goodput": show_rate(result.goodput),
+        "Failed": show_value(result.error_rate, "rate"),
+        percentile_key(result.percentile): tag("b", show_value(tail.value)) if tail else "–",
+        "95% interval": show_interval(tail.low, tail.high) if tail else "–",
+        "Why": ui.Cell("plain", muted(result.why)),
+    }
+
+
+def _run_row(url: Url, runs: list[LoadRun]) -> ui.Cells:
+    """Of one run, or of a sweep's."""
+    first, rates = runs[0], sorted(run.rate for run in runs)
+    span = " to ".join(dict.fromkeys(map(show_rate, (rates[0], rates[-1]))))
+    count = muted(f" · {counted(len(runs), 'rate')}") if first.sweep else None
+    refused = first.distortion and not first.sweep
+    return {
+        "Name": ui.Cell("name", link(_href(url, first, whole=True), first.sweep or first.name)),
+        "Began": ui.Cell("plain", show_moment(min(run.started_at for run in runs))),
+        "Action": ui.Cell("name", first.action),
+        "Rate": ui.Cell("plain", [span, count]),
+        "Requests": f"{sum(run.requests for run in runs):,}",
+        "Target": ui.Cell(
+            "plain", muted(f"Not reported: {first.distortion}" if refused else first.target)
+        ),
+    }

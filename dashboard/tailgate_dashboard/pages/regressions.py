@@ -1,6 +1,7 @@
 """The regressions that were found, and any two releases or ranges compared."""
 
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -23,14 +24,9 @@ from tailgate_analysis.change import (
 )
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted
-from tailgate_analysis.traces import Request
-from tailgate_dashboard import controls
-from tailgate_dashboard.drawing.comparisons import comparison_table, proof
-from tailgate_dashboard.drawing.findings import card, finding_tabs
-from tailgate_dashboard.drawing.markup import Html, heading, join, link, muted, notice, tag
-from tailgate_dashboard.place import Place
-from tailgate_dashboard.report_download import offer_report
-from tailgate_dashboard.visit import Visit, draw, draw_title, reworded, simulated_chip
+from tailgate_dashboard import ui
+from tailgate_dashboard.markup import Html, heading, join, link, muted, notice, tag
+from tailgate_dashboard.shell import Url, Visit, controls, draw, draw_title, offer_report, reworded
 
 _MOST_ACTIONS = 20
 _MOST_REQUESTS_UNASKED = 200_000
@@ -41,27 +37,26 @@ _HOW = "Each side is a release, or a range that you type: 48h..24h, or 2026-01-3
 
 
 def show(visit: Visit) -> None:
-    place = visit.place
-    if place["baseline"] or place["candidate"] or place["view"] == "compare":
-        back = tag("span.turn", link(place.to("regressions"), "← The findings"))
-        simulated = simulated_chip(visit.snapshot.traffic.scope.simulated)
-        draw(tag("div.title", tag("h1", "Compare"), simulated, back), muted(_HOW))
+    url = visit.url
+    if url["baseline"] or url["candidate"] or url["view"] == "compare":
+        back = tag("span.turn", link(url.to("regressions"), "← The findings"))
+        simulated = ui.simulated_chip(visit.traffic.scope.simulated)
+        draw(ui.page_title("Compare", simulated, back), muted(_HOW))
         _show_comparing(visit, was_asked=True)
     else:
         _show_findings(visit)
 
 
 def _show_findings(visit: Visit) -> None:
-    place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    still_open = live(snapshot.findings)
-    findings = still_open + [finding for finding in snapshot.findings if finding.recovered_at]
+    url, traffic = visit.url, visit.traffic
+    findings = ui.open_first(visit.snapshot.findings)
     draw_title(visit, _title(traffic, findings))
     offer_report(visit)
-    chosen = next((finding for finding in findings if finding.id == place["finding"]), None)
-    if place["finding"] and not chosen:
-        everything = link(place.but(**_NO_WINDOW | {"last": "all"}), "Look in all data")
+    chosen = next((finding for finding in findings if finding.id == url["finding"]), None)
+    if url["finding"] and not chosen:
+        everything = link(url.but(**_NO_WINDOW | {"last": "all"}), "Search all data")
         words = "The finding that this link names is not in this selection."
-        draw(notice(words, everything if place["last"] != "all" else None))
+        draw(notice(words, everything if url["last"] != "all" else None))
     if not findings:
         if traffic.scope.requests:
             draw(heading("Compare", _HOW))
@@ -70,13 +65,13 @@ def _show_findings(visit: Visit) -> None:
 
     chosen = chosen or findings[0]
     others = [
-        card(finding, snapshot.palette, why=place.but(finding=finding.id))
+        ui.card(finding, visit.palette, why=url.but(finding=finding.id))
         for finding in findings
         if finding is not chosen
     ]
     draw(
-        others and finding_tabs(findings, chosen, lambda finding: place.but(finding=finding.id)),
-        snapshot.keep(("finding", chosen.id, place.but()), lambda: _finding(visit, chosen)),
+        others and ui.finding_tabs(findings, chosen, lambda finding: url.but(finding=finding.id)),
+        visit.rendered(_finding, chosen),
         others and [heading("Other findings", "Open ones first."), tag("div.findings", others)],
     )
 
@@ -90,78 +85,70 @@ def _title(traffic: Traffic, findings: list[Finding]) -> str:
 
 
 def _finding(visit: Visit, finding: Finding) -> Html:
-    place, pair = visit.place, pair_of(finding)
+    url, pair = visit.url, pair_of(finding)
     since, until = map(as_typed, around_onset(finding))
     zoomed = _NO_WINDOW | {"since": since, "until": until, "metric": _unusual_metric(finding)}
-    sides = _NO_WINDOW | {"baseline": pair.baseline, "candidate": pair.candidate}
+    both = _NO_WINDOW | {"baseline": pair.baseline, "candidate": pair.candidate}
     ways = {
-        "The onset, over time →": place.to("action", action=finding.action, **zoomed),
-        "Flame graph of the difference →": place.to("profile", action=finding.action, **sides),
-        "Compare releases or ranges →": place.to("regressions", view="compare"),
+        "The onset, over time →": url.to("action", action=finding.action, **zoomed),
+        "Flame graph of the difference →": url.to("profile", action=finding.action, **both),
+        "Compare releases or ranges →": url.to("regressions", view="compare"),
     }
-    return _explained(visit, evidence_of_finding(visit.snapshot.traffic, finding), ways)
+    return _explained(visit, evidence_of_finding(visit.traffic, finding), ways)
 
 
 def _show_comparing(visit: Visit, *, was_asked: bool) -> None:
-    place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    action, baseline, candidate = place["action"], place["baseline"], place["candidate"]
+    url, traffic = visit.url, visit.traffic
+    action, baseline, candidate = url["action"], url["baseline"], url["candidate"]
     usual = None
     if not (baseline and candidate):
-        usual = snapshot.keep(("usual pair", action), lambda: usual_pair(traffic, action))
+        usual = visit.cached(("usual pair", action), lambda: usual_pair(traffic, action))
     if usual:
         baseline, candidate = baseline or usual.baseline, candidate or usual.candidate
     _show_choices(visit, baseline, candidate)
     if not (baseline and candidate):
-        draw(notice("There are no two releases or stretches of traffic here yet to compare."))
+        draw(notice("There are no two releases or periods of traffic here yet to compare."))
         return
-    place = Place(place.page, {**place.parameters, "baseline": baseline, "candidate": candidate})
+    url = Url(url.page, {**url.parameters, "baseline": baseline, "candidate": candidate})
     is_halves = ".." in baseline
     if usual and not was_asked and (is_halves or usual.requests > _MOST_REQUESTS_UNASKED):
-        sides = "The two halves of this traffic" if is_halves else "The last two releases"
-        words = f"{sides} have {counted(usual.requests, 'request')}."
-        draw(notice(words, link(place.but(), "Compare them →"), kind="offer"))
+        which = "The two halves of this traffic" if is_halves else "The last two releases"
+        words = f"{which} have {counted(usual.requests, 'request')}."
+        draw(notice(words, link(url.but(), "Compare them →"), kind="offer"))
         return
-    visit = replace(visit, place=place)
+    visit = replace(visit, url=url)
     try:
-        draw(
-            snapshot.keep(("compared", place.but()), lambda: _compared(visit, baseline, candidate))
-        )
+        draw(visit.rendered(_compared, baseline, candidate))
     except TailgateError as error:  # the choices above stay, so that it can be mended there
         cause = reworded(str(error))
         draw(notice(f"These cannot be compared: {cause.rstrip('.')}.", kind="error"))
 
 
 def _show_choices(visit: Visit, baseline: str | None, candidate: str | None) -> None:
-    traffic = visit.snapshot.traffic
-    releases = visit.snapshot.keep(
-        "releases", lambda: traffic.source.reader.newest_first("release")
-    )
-    actions = {"": "All actions"} | {name: name for name in traffic.action_names}
+    releases = visit.cached("releases", lambda: visit.traffic.source.reader.newest_first("release"))
+    choose = partial(controls.choice, labelled=True)
     with st.container(horizontal=True):
-        for name, current in (("baseline", baseline), ("candidate", candidate)):
-            sides = {release: release for release in releases}
-            controls.choice(
-                name.capitalize(), name, sides, current=current, labelled=True, typed=True
-            )
-        controls.choice("Action", "action", actions, width=220, labelled=True)
-        controls.choice("Measure", "metric", _METRICS, width=150, labelled=True)
-        controls.choice("Percentile", "percentile", _PERCENTILES, width=140, labelled=True)
+        choose("Baseline", "baseline", releases, current=baseline, typed=True)
+        choose("Candidate", "candidate", releases, current=candidate, typed=True)
+        choose("Action", "action", visit.traffic.action_names, blank="All actions", width=220)
+        choose("Measure", "metric", _METRICS, width=150)
+        choose("Percentile", "percentile", _PERCENTILES, width=140)
 
 
 def _compared(visit: Visit, baseline: str, candidate: str) -> Html:
-    place, snapshot = visit.place, visit.snapshot
-    before, after, comparisons = snapshot.keep(
-        ("comparisons", place.but(row=None)), lambda: _compare(visit, baseline, candidate)
+    url = visit.url
+    before, after, comparisons = visit.cached(
+        ("comparisons", url.but(row=None)), lambda: _compare(visit, baseline, candidate)
     )
-    shown = next((each for each in comparisons if subject(each) == place["row"]), comparisons[0])
+    shown = next((each for each in comparisons if subject(each) == url["row"]), comparisons[0])
     action = shown.action
     ways = {
-        "The action →": place.to("action", action=action, metric=_unusual_metric(shown)),
+        "The action →": url.to("action", action=action, metric=_unusual_metric(shown)),
         "Flame graph of the difference →": shown.change_ms is not None
-        and place.to("profile", action=action, baseline=baseline, candidate=candidate),
+        and url.to("profile", action=action, baseline=baseline, candidate=candidate),
     }
     notes = [reworded(note) for side in (before, after) for note in side.scope.caveats]
-    is_narrowed = any(place[name] for name in ("last", "since", "until"))
+    is_narrowed = any(url[name] for name in ("last", "since", "until"))
     if is_narrowed and (before.scope.release or after.scope.release):
         notes.append(
             "A release is compared only within the chosen window; All data takes it whole."
@@ -169,8 +156,8 @@ def _compared(visit: Visit, baseline: str, candidate: str) -> Html:
     if len({*before.action_names, *after.action_names}) > _MOST_ACTIONS:
         notes.append(f"These are the {_MOST_ACTIONS} busiest actions. Choose any other above.")
     evidence = evidence_of_comparison(before, after, shown)
-    listed = comparison_table(
-        comparisons, shown, snapshot.palette, lambda each: place.but(row=subject(each))
+    listed = ui.comparison_table(
+        comparisons, shown, visit.palette, lambda each: url.but(row=subject(each))
     )
     return join(
         _explained(visit, evidence, {words: href for words, href in ways.items() if href}),
@@ -182,29 +169,24 @@ def _compared(visit: Visit, baseline: str, candidate: str) -> Html:
 def _compare(
     visit: Visit, baseline: str, candidate: str
 ) -> tuple[Traffic, Traffic, list[Comparison]]:
-    place, traffic = visit.place, visit.snapshot.traffic
-    try:
-        rank = float(typed.removeprefix("p")) if (typed := place["percentile"]) else None
-    except ValueError:
-        raise TailgateError(f"{typed!r} is no percentile; give one such as 95") from None
-    selection = replace(traffic.selection, action=place["action"])
+    url, traffic = visit.url, visit.traffic
+    rank = url.percentile()
+    selection = replace(traffic.selection, action=url["action"])
     before, after = sides(traffic.source, selection, baseline, candidate)
-    comparisons = compare(before, after, place["metric"], rank, _MOST_ACTIONS)
+    comparisons = compare(before, after, url["metric"], rank, _MOST_ACTIONS)
     for side in (before, after):
         side.forget_samples()
     return before, after, comparisons
 
 
 def _explained(visit: Visit, evidence: Evidence, ways: dict[str, str]) -> Html:
-    def waterfall(request: Request) -> str:
-        which = {"trace": request["trace_id"], "span": request["span_id"]}
-        return visit.place.to("requests", action=request["action"], **which)
-
     links = tag("span.ways", (link(href, words) for words, href in ways.items()))
     return join(
-        card(evidence.comparison, visit.snapshot.palette),
+        ui.card(evidence.comparison, visit.palette),
         tag("div.heading.spread", tag("h2", "Step by step"), links),
-        proof(evidence, visit.snapshot.palette, waterfall),
+        ui.proof(
+            evidence, visit.palette, partial(visit.url.to_request, evidence.comparison.action)
+        ),
     )
 
 

@@ -1,21 +1,21 @@
 """A read-only SQL console, beside the schema and worked examples."""
 
+import re
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache, partial
 
+import orjson
 import polars as pl
 import streamlit as st
 
 from tailgate_analysis import TailgateError
 from tailgate_analysis.selection import Source
 from tailgate_analysis.text import counted, show_value, spreadsheet_csv
-from tailgate_dashboard import controls
-from tailgate_dashboard.arrival import came_from_within
-from tailgate_dashboard.drawing.markup import Html, heading, link, muted, notice, tag, with_code
-from tailgate_dashboard.drawing.result_chart import result_chart
-from tailgate_dashboard.drawing.result_table import result_table
-from tailgate_dashboard.place import Place
-from tailgate_dashboard.visit import Visit, draw, simulated_chip
+from tailgate_dashboard import charts, ui
+from tailgate_dashboard.markup import Content, Html, heading, link, muted, notice, tag, with_code
+from tailgate_dashboard.shell import Url, Visit, came_from_within, controls, draw
 from tailgate_sql.query import EXAMPLE_QUERIES, Query, as_frame
 from tailgate_sql.read import View
 
@@ -31,26 +31,27 @@ _SCOPE = (
 )
 _HELD = "This query came by a link from outside, and has not run. Read it, then press Run."
 
+_LONGEST_CELL = 500
+_TRACE_ID = re.compile("[0-9a-f]{32}")
+
 
 def show(visit: Visit) -> None:
-    place = visit.place
-    simulated = simulated_chip(visit.snapshot.traffic.scope.simulated)
-    draw(tag("div.title", tag("h1", "SQL"), simulated), muted(with_code(_SCOPE)))
+    url = visit.url
+    simulated = ui.simulated_chip(visit.traffic.scope.simulated)
+    draw(ui.page_title("SQL", simulated), muted(with_code(_SCOPE)))
     console, reference = st.columns([3, 1], gap="medium")
-    sql = place["q"] or next(iter(EXAMPLE_QUERIES.values()))
+    sql = url["q"] or next(iter(EXAMPLE_QUERIES.values()))
 
     with reference:
-        examples = (
-            tag("a", title, href=place.to("sql", q=q), aria_current="true" if q == sql else None)
-            for title, q in EXAMPLE_QUERIES.items()
-        )
+        titles = {query: title for title, query in EXAMPLE_QUERIES.items()}
+        examples = ui.tabs(titles, sql, lambda query: url.to("sql", q=query), "examples")
         schema = _schema(visit.context.connection.source)
-        draw(tag("h2", "Examples"), tag("div.examples", examples), heading("Schema"), schema)
+        draw(tag("h2", "Examples"), examples, heading("Schema"), schema)
 
     with console:
         _show_editor(sql)
         is_known = sql in EXAMPLE_QUERIES.values() or sql in st.session_state.get("run", ())
-        if not (is_known or came_from_within(place, "q")):
+        if not (is_known or came_from_within(url, "q")):
             draw(notice(_HELD, kind="offer"))
             return
         try:
@@ -77,39 +78,39 @@ def _submit() -> None:
 
 
 def _show_result(visit: Visit, sql: str) -> None:
-    asked = (sql, visit.place.selection())
+    asked = (sql, visit.url.selection())
     if st.session_state.get("result", [None])[0] != asked:
         run = partial(_run, visit, sql)
         is_shared = sql in EXAMPLE_QUERIES.values() and sql not in st.session_state.get("run", ())
-        found = visit.snapshot.keep(("example", sql), run) if is_shared else run()
+        found = visit.cached(("example", sql), run) if is_shared else run()
         st.session_state["result"] = (asked, *found)
     _, result, words = st.session_state["result"]
-    view = visit.place.one_of("view", _VIEWS)
+    view = visit.url.one_of("view", _VIEWS)
     with st.container(horizontal=True, vertical_alignment="center"):
         draw(muted(with_code(words)))
         controls.switch("View", "view", _VIEWS, view)
         csv = partial(spreadsheet_csv, result, marked=True)
         st.download_button("Download CSV", csv, "tailgate.csv", "text/csv", on_click="ignore")
     if view == "table" or result.is_empty():
-        _show_table(visit.place, result)
-    elif chart := result_chart(result):
-        st.vega_lite_chart(spec=chart, width="stretch")
+        _show_table(visit.url, result)
+    elif chart := charts.query_chart(result):
+        st.vega_lite_chart(spec=chart, width="stretch", theme=None)
     else:
         draw(notice("To draw a chart, select a name, time or number first, then a number."))
 
 
-def _show_table(place: Place, result: pl.DataFrame) -> None:
+def _show_table(url: Url, result: pl.DataFrame) -> None:
     starts = range(0, max(len(result), 1), _ROWS_ON_A_PAGE)
-    page = int(place.one_of("page", {str(n): start for n, start in enumerate(starts, 1)}))
+    page = int(url.one_of("page", {str(n): start for n, start in enumerate(starts, 1)}))
     rows = result.slice(first := starts[page - 1], _ROWS_ON_A_PAGE)
     pager = tag(
         "div.aside",
         muted(f"Rows {first + 1:,} to {first + len(rows):,}"),
-        link(place.but(page=str(page - 1)), "← Previous") if page > 1 else None,
-        link(place.but(page=str(page + 1)), "Next →") if page < len(starts) else None,
+        link(url.but(page=str(page - 1)), "← Previous") if page > 1 else None,
+        link(url.but(page=str(page + 1)), "Next →") if page < len(starts) else None,
     )
     draw(
-        result_table(rows, lambda trace: place.to("requests", trace=trace)),
+        result_table(rows, lambda trace: url.to("requests", trace=trace)),
         pager if len(starts) > 1 else None,
     )
 
@@ -117,15 +118,15 @@ def _show_table(place: Place, result: pl.DataFrame) -> None:
 def _run(visit: Visit, sql: str) -> tuple[pl.DataFrame, str]:
     began = time.perf_counter()
     query = Query(sql, max_rows=MOST_ROWS + 1, seconds=SECONDS, max_bytes=MOST_BYTES)
-    table = visit.context.connection.run(query, visit.place.selection())
+    arrow = visit.context.connection.run(query, visit.url.selection())
     took = show_value((time.perf_counter() - began) * 1000)
     try:
-        result = as_frame(table.slice(0, MOST_ROWS))
+        result = as_frame(arrow.slice(0, MOST_ROWS))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise TailgateError("a column's type cannot be shown; cast it to VARCHAR") from None
-    if table.num_rows > MOST_ROWS:
+    if arrow.num_rows > MOST_ROWS:
         return result, f"The first {MOST_ROWS:,} rows, in {took}. `tailgate sql` gives them all."
-    return result, f"{counted(table.num_rows, 'row')} in {took}"
+    return result, f"{counted(arrow.num_rows, 'row')} in {took}"
 
 
 @cache
@@ -141,3 +142,45 @@ def _describe(view: View) -> Html:
     )
     about = tag("p", with_code(view.comment))
     return tag("details.view", tag("summary", view.name), about, tag("dl", columns))
+
+
+def result_table(rows: pl.DataFrame, to_waterfall: Callable[[str], str]) -> Html:
+    def cell(name: str, value: object) -> Content:
+        if name == "trace_id" and isinstance(value, str) and _TRACE_ID.fullmatch(value):
+            return link(to_waterfall(value), value)
+        if value is None:
+            return muted("NULL")
+        text = _exactly(value)
+        text = text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+        shown = _rounded(value) if isinstance(value, float) else text
+        return tag("span", shown, title=text) if shown != text or len(text) > 50 else text
+
+    kinds = {name: "number" if t.is_numeric() else "plain" for name, t in rows.schema.items()}
+    cells = (
+        {
+            name: ui.Cell(kinds[name], cell(name, value))
+            for name, value in zip(kinds, row, strict=True)
+        }
+        for row in zip(*map(_values, rows), strict=True)
+    )
+    return tag("div.result", ui.table(cells, kinds))
+
+
+def _values(column: pl.Series) -> list[object]:
+    try:
+        return column.to_list()
+    except (ValueError, OverflowError, pl.exceptions.PanicException):  # a date beyond Python's
+        return column.to_physical().to_list()
+
+
+def _exactly(value: object) -> str:
+    if isinstance(value, datetime):
+        moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+    if isinstance(value, bool | list | dict):
+        return orjson.dumps(value, str, orjson.OPT_NON_STR_KEYS).decode()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:.3f}" if number == 0 or 0.01 <= abs(number) < 1e15 else f"{number:.3g}"

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
 
-from tailgate_analysis.change import Evidence, Finding, evidence_of_finding, live, why_none
+from tailgate_analysis.change import Evidence, Finding, evidence_of_finding, why_none
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, show_moment
 from tailgate_analysis.verdicts import conclusion, ranked_actions
-from tailgate_dashboard.drawing.board import board
-from tailgate_dashboard.drawing.colours import Palette
-from tailgate_dashboard.drawing.comparisons import proof
-from tailgate_dashboard.drawing.findings import card
-from tailgate_dashboard.drawing.markup import STYLE, Content, Html, heading, muted, notice, tag
-from tailgate_dashboard.drawing.verdicts import BAR_KEY
+from tailgate_dashboard import ui
+from tailgate_dashboard.markup import STYLE, Content, Html, heading, muted, notice, tag
 from tailgate_dashboard.report.action import action_section
 
 MOST_ON_BOARD = 50
@@ -31,8 +27,8 @@ _STYLE = Html(STYLE + files(__package__).joinpath("report.css").read_text("utf-8
 
 
 def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
-    palette = Palette(traffic.source.reader.step_names().values())
-    ordered = live(findings) + [finding for finding in findings if finding.recovered_at]
+    palette = ui.Palette(traffic.source.reader.step_names().values())
+    ordered = ui.open_first(findings)
     proofs = [evidence_of_finding(traffic, finding) for finding in ordered[:MOST_BRIDGES]]
     title = conclusion(traffic)
     body = (
@@ -47,11 +43,10 @@ def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
 
 def _opening(traffic: Traffic, title: str) -> Html:
     scope, chosen = traffic.scope, traffic.selection
-    simulated = tag("span.chip.unclear", "simulated data") if scope.simulated else None
     return tag(
         "header",
         tag("small", f"Tailgate latency report, written {show_moment(datetime.now(UTC))}"),
-        tag("div.title", tag("h1", title), simulated),
+        ui.page_title(title, ui.simulated_chip(scope.simulated)),
         muted(scope.describe().removesuffix(" · simulated data")),
         chosen.action and muted(" · only ", chosen.action),
         chosen.where and [muted(" · where "), tag("code", chosen.where)],
@@ -60,18 +55,21 @@ def _opening(traffic: Traffic, title: str) -> Html:
 
 
 def _findings(
-    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: Palette
+    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: ui.Palette
 ) -> Content:
     if not findings:
         return tag("p", why_none(traffic)) if traffic.scope.requests else None
     return [
-        (tag("section.proof", card(e.comparison, palette), proof(e, palette)) for e in proofs),
-        tag("div.findings", (card(finding, palette) for finding in findings[len(proofs) :])),
+        (
+            tag("section.proof", ui.card(e.comparison, palette), ui.proof(e, palette))
+            for e in proofs
+        ),
+        tag("div.findings", (ui.card(finding, palette) for finding in findings[len(proofs) :])),
     ]
 
 
 def _actions(
-    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: Palette
+    traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: ui.Palette
 ) -> Content:
     regressed = {finding.action for finding in findings}
     ranked = ranked_actions(traffic)
@@ -84,8 +82,10 @@ def _actions(
     links = {action: f"#{anchor}" for action, anchor in anchors.items()}
     left_out = len(traffic.action_names) - len(detailed)
     return [
-        heading("Every action", BAR_KEY if traffic.budgets.lines else "There are no budgets yet."),
-        board(traffic, listed, palette, links.get),
+        heading(
+            "Every action", ui.BAR_KEY if traffic.budgets.lines else "There are no budgets yet."
+        ),
+        ui.board(traffic, listed, palette, links.get),
         (
             tag(
                 "section.of-action",

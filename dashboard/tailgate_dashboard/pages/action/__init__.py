@@ -4,23 +4,23 @@ import streamlit as st
 
 from tailgate_analysis.explain import action_summary
 from tailgate_analysis.stats import HEADLINE_PERCENTILES
-from tailgate_analysis.text import nearest_name, show_value
+from tailgate_analysis.text import show_value
 from tailgate_analysis.verdicts import action_status
-from tailgate_dashboard import controls
-from tailgate_dashboard.drawing.budget_tables import own_budgets
-from tailgate_dashboard.drawing.findings import finding_cards
-from tailgate_dashboard.drawing.markup import Html, figures, heading, link, notice, tag
-from tailgate_dashboard.drawing.verdicts import standing_chip
-from tailgate_dashboard.pages.action import distribution, load, model, overview, split
-from tailgate_dashboard.pages.action.view import View
-from tailgate_dashboard.visit import Visit, draw, draw_title
+from tailgate_dashboard import ui
+from tailgate_dashboard.markup import Html, heading, link, notice, tag
+from tailgate_dashboard.pages.action.distribution import show_distribution
+from tailgate_dashboard.pages.action.load import show_load
+from tailgate_dashboard.pages.action.model import show_model
+from tailgate_dashboard.pages.action.overview import show_overview
+from tailgate_dashboard.pages.action.split import show_split
+from tailgate_dashboard.shell import ActionVisit, Visit, controls, draw, draw_nearest, draw_title
 
 _VIEWS = {
-    "": ("Overview", overview.show),
-    "distribution": ("Distribution", distribution.show),
-    "model": ("Model and caches", model.show),
-    "load": ("Load and cold starts", load.show),
-    "split": ("Split", split.show),
+    "": ("Overview", show_overview),
+    "distribution": ("Distribution", show_distribution),
+    "model": ("Model and caches", show_model),
+    "load": ("Load and cold starts", show_load),
+    "split": ("Split", show_split),
 }
 _SHARES = {
     "error": "Errors",
@@ -29,69 +29,47 @@ _SHARES = {
     "abandon": "Would have left",
 }
 _FEWEST_FOR_TAILS = 100
+_TOO_FEW = (
+    "With so few requests, the higher percentiles are just the slowest ones. "
+    "Widen the window or send more."
+)
 
 
 def show(visit: Visit) -> None:
-    place, snapshot, traffic = visit.place, visit.snapshot, visit.snapshot.traffic
-    names = [each.action for each in snapshot.standings()]
+    url = visit.url
+    names = [each.action for each in visit.snapshot.ranking()]
     if not names:
         draw_title(visit, "No actions to show")
         return
-    action = place["action"] or names[0]
-    judged = action_status(traffic, action)
+    action = url["action"] or names[0]
+    judged = action_status(visit.traffic, action)
     with st.container(horizontal=True):
-        draw_title(visit, action, standing_chip(judged), action=action)
-        choices = {name: name for name in names}
-        controls.choice("Action", "action", choices, width=260, current=action, clears=["by"])
+        draw_title(visit, action, ui.action_chip(judged), action=action)
+        controls.action(names, action, clears=["by"])
     if action not in names:
-        nearest = nearest_name(action, names) or names[0]
-        other = link(place.but(action=nearest), nearest)
-        draw(notice("No request in this selection has that action. The nearest is", other))
+        draw_nearest(url, action, names)
         return
 
-    view = View(visit, action)
-    if not (summary := view.drawn(_summary)):
-        draw([heading("Budgets"), own_budgets(judged.own)] if judged.own else None)
+    visit = ActionVisit(visit.context, url, visit.snapshot, action)
+    if not (summary := visit.rendered(_summary)):
+        draw([heading("Budgets"), ui.own_budgets(judged.own)] if judged.own else None)
         return
-    current = place.one_of("tab", _VIEWS)
-    links = (
-        tag(
-            "a",
-            title,
-            href=place.but(action=action, tab=name),
-            aria_current="true" if name == current else None,
-            data_stay="",
-        )
-        for name, (title, _) in _VIEWS.items()
-    )
-    draw(view.drawn(_regressions), summary, tag("div.tabs", links))
+    current = url.one_of("tab", _VIEWS)
+    titles = {name: title for name, (title, _) in _VIEWS.items()}
+    cards = ui.finding_cards(visit.findings, visit.palette, url.to_finding)
+    draw(cards, summary, ui.tabs(titles, current, lambda tab: url.but(action=action, tab=tab)))
     with st.container(key=f"view-{current}"):
-        _VIEWS[current][1](view)
+        _VIEWS[current][1](visit)
 
 
-def _regressions(view: View) -> Html:
-    own = [finding for finding in view.visit.snapshot.findings if finding.action == view.action]
-    return finding_cards(own, view.palette, lambda f: view.place.to("regressions", finding=f.id))
-
-
-def _summary(view: View) -> Html:
-    actions = view.found("summary", lambda: action_summary(view.traffic, [view.action]))
-    for row in actions.rows(named=True):
-        count = row["requests"]
-        thin = "With so few requests, the higher percentiles are just the slowest ones. "
-        return tag(
-            "div",
-            figures(
-                [
-                    ("Requests", link(view.requests(None), f"{count:,} →")),
-                    *((f"p{p:g}", show_value(row[f"p{p:g}_ms"])) for p in HEADLINE_PERCENTILES),
-                    *(
-                        (label, show_value(round(share, 4), "rate"))
-                        for name, label in _SHARES.items()
-                        if (share := row[f"{name}_rate"]) is not None
-                    ),
-                ]
-            ),
-            notice(thin + "Widen the window or send more.") if count < _FEWEST_FOR_TAILS else None,
-        )
-    return Html()
+def _summary(visit: ActionVisit) -> Html | None:
+    actions = visit.cached("summary", lambda: action_summary(visit.traffic, [visit.action]))
+    if actions.is_empty():
+        return None
+    row = actions.row(0, named=True)
+    shown = {"Requests": link(visit.requests(None), f"{row['requests']:,} →")}
+    times = {f"p{rank:g}": show_value(row[f"p{rank:g}_ms"]) for rank in HEADLINE_PERCENTILES}
+    shares = {label: row[f"{name}_rate"] for name, label in _SHARES.items()}
+    rates = {label: ui.show_fraction(share) for label, share in shares.items() if share is not None}
+    warning = notice(_TOO_FEW) if row["requests"] < _FEWEST_FOR_TAILS else None
+    return tag("div", ui.figures({**shown, **times, **rates}), warning)
