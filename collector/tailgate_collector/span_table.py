@@ -24,6 +24,9 @@ class Status(IntEnum):
     ERROR = 2
 
 
+KINDS = {kind.name.lower(): kind.value for kind in Kind}
+STATUSES = {status.name.lower(): status.value for status in Status}
+
 SCHEMA = pl.Schema(
     {
         "trace_hi": pl.UInt64,  # the trace id's first eight bytes, big-endian

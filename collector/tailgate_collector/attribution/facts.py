@@ -37,7 +37,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = ()) -> Facts:
     nodes = nodes.with_columns(
         steps.assign_steps(nodes, parent, nodes["answers_client"].to_numpy(), model.around_engine)
     )
-    requests = describe_requests(nodes, parent, model.calls)
+    requests = describe_requests(nodes, model)
     timed = _timed(_with_phases(nodes, model.phases), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
     return Facts(

@@ -25,15 +25,10 @@ _first_token = pl.coalesce("call_first_token_ms", "first_chunk_ms")
 
 
 @dataclass(frozen=True)
-class Calls:
-    summaries: pl.DataFrame  # a row for each call
-    identity: Identity
-
-
-@dataclass(frozen=True)
 class ModelCalls:
+    summaries: pl.DataFrame  # a row for each call
     phases: pl.DataFrame  # node, step, start_ns, end_ns, source, counted
-    calls: Calls
+    identity: Identity
     around_engine: Flags  # call spans whose own time lies outside the engine span within
 
 
@@ -45,14 +40,14 @@ def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
     chosen = trees.innermost(identity.parent, best)[sources["node"].to_numpy()]
     timed = sources.filter(pl.lit(pl.Series(chosen)), pl.col("rank") < _PHASE_SPANS)
     phases = _phases(_after_inner_steps(timed, nodes, parent))
-    calls = Calls(_summaries(sources, phases), identity)
+    summaries = _summaries(sources, phases)
     if nodes["phase"].count():
         phases = pl.concat([phases, _stages(nodes, parent, identity)])
     phases = phases.with_columns(node=identity.carrier[phases["node"].to_numpy()])
     around_engine = np.zeros(len(parent), np.bool_)
     has_engine = (pl.col("best") >= _ENGINE) | (pl.col("best") == _ENGINE_TOKEN)
     around_engine[sources.filter(has_engine, ~pl.col("engine"), "model_call")["node"]] = True
-    return ModelCalls(phases, calls, around_engine)
+    return ModelCalls(summaries, phases, identity, around_engine)
 
 
 def _stages(nodes: pl.DataFrame, parent: Ints, identity: Identity) -> pl.DataFrame:

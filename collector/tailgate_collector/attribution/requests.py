@@ -3,23 +3,22 @@
 import numpy as np
 import polars as pl
 
+from tailgate.attributes import TOKEN_COUNTS
 from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.call_identity import Identity
-from tailgate_collector.attribution.model_calls import Calls
+from tailgate_collector.attribution.model_calls import ModelCalls
 from tailgate_collector.attribution.scores import request_scores
-from tailgate_collector.attribution.trees import Ints
 from tailgate_collector.span_table import TRACE, Status
 
-_TOKENS = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
 _SPAN_LABELS = ("span_release", "span_environment")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
 _SAMPLING_RANGE = 2**56
 
 
-def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.DataFrame:
+def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
     """One row for each request, in the order of their root nodes."""
     roots = nodes.filter("is_request").drop(
-        *_TOKENS, "model", "time_per_token_ms", "longest_gap_ms", "cache_hit", "queue_depth"
+        *TOKEN_COUNTS, "model", "time_per_token_ms", "longest_gap_ms", "cache_hit", "queue_depth"
     )
     duration = pl.col("end_ns") - pl.col("start_ns")
     status = (
@@ -61,7 +60,7 @@ def describe_requests(nodes: pl.DataFrame, parent: Ints, calls: Calls) -> pl.Dat
             ttft.clip(0, duration).alias("ttft_ns"),
             "time_per_token_ms",
             "longest_gap_ms",
-            *_TOKENS,
+            *TOKEN_COUNTS,
             "model",
             pl.col("model_calls").fill_null(0),
             "phase_source",
@@ -115,7 +114,7 @@ def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[s
     generates = nodes["work"].is_null().to_numpy() & ~identity.repeated
     totals = {
         column: gather(column, trees.innermost(identity.parent, known(column) & generates), np.add)
-        for column in _TOKENS
+        for column in TOKEN_COUNTS
     }
     return totals | {
         "cache_hit": gather("cache_hit", known("cache_hit"), np.minimum, 1).cast(pl.Boolean),

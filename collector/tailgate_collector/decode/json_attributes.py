@@ -21,9 +21,9 @@ def _value(any_value: Any, depth: int) -> Any:
     """A value that is not of the type it claims is kept as written."""
     if not isinstance(any_value, dict):
         return values.plain(any_value, depth)
+    if isinstance(text := any_value.get("stringValue"), str):
+        return values.text(text, MAX_ATTRIBUTE_BYTES)
     for kind, written in any_value.items():
-        if kind == "stringValue" and isinstance(written, str):
-            return values.text(written, MAX_ATTRIBUTE_BYTES)
         if written is not None and kind in _KINDS:
             try:
                 return _typed(_KINDS[kind], written, depth)

@@ -46,7 +46,8 @@ def decode(body: bytes) -> Decoded:
         at_most(limits.MAX_JSON_MARKS, "commas and brackets", sum(map(body.count, b",[{")))
     if not isinstance(request := _load(body), dict):
         raise DecodeError("not OTLP JSON; send an object with resourceSpans")
-    _count_parts(request)
+    if len(body) > 2 * limits.MAX_SPANS:  # a shorter one has no room for too many
+        _count_parts(request)
     rows = Rows()
     add_request(request, rows, exact_id)
     at_most(limits.MAX_REPEATED_BYTES, "bytes of resources, counted for each span", rows.repeated)

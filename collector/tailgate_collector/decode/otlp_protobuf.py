@@ -24,7 +24,6 @@ from tailgate_collector.decode.limits import MAX_ATTRIBUTE_BYTES, MAX_BODY_BYTES
 from tailgate_collector.decode.protobuf_attributes import json_objects
 from tailgate_collector.span_table import SCHEMA, Kind, Status
 
-_GROUP_BYTES = 2 * MAX_BODY_BYTES  # keeps Arrow's 32-bit offsets far from overflowing
 _SMALL_BYTES = 16 * 1024  # below this, the fixed cost of going to Arrow outweighs a loop
 _SMALL_PER_JOIN = 100  # too few to pass the limits of one request together
 
@@ -62,9 +61,12 @@ def parse(body: bytes) -> Parsed:
 
 
 def to_spans(batches: Sequence[Parsed]) -> pl.DataFrame:
-    """The accepted spans of these requests, in order."""
-    frames = [_flatten(list(_all_columns(group))) for group in _groups(batches)]
-    return mark_follows(pl.concat(frames)) if frames else SCHEMA.to_frame()
+    """The accepted spans of these requests, in order.
+
+    Together they must stay far below the 2 GiB of Arrow's 32-bit offsets, as the queue's do.
+    """
+    columns = list(_all_columns([batch for batch in batches if batch.accepted]))
+    return mark_follows(_flatten(columns)) if columns else SCHEMA.to_frame()
 
 
 def _to_columns(body: bytes) -> _Columns:
@@ -96,20 +98,6 @@ def _all_columns(batches: list[Parsed]) -> Iterator[_Columns]:
             bodies = list(run)
             for at in range(0, len(bodies), _SMALL_PER_JOIN):
                 yield _to_columns(b"".join(bodies[at : at + _SMALL_PER_JOIN]))
-
-
-def _groups(batches: Sequence[Parsed]) -> Iterator[list[Parsed]]:
-    group: list[Parsed] = []
-    size = 0
-    for batch in batches:
-        if batch.accepted:
-            group.append(batch)
-            size += batch.size
-        if size >= _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
 
 
 def _flatten(batches: list[_Columns]) -> pl.DataFrame:

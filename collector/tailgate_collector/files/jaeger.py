@@ -21,11 +21,9 @@ from tailgate_collector.decode.rows import (
 from tailgate_collector.decode.validity import BadSpan
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.json_pieces import Split
-from tailgate_collector.span_table import Kind, Status
+from tailgate_collector.span_table import KINDS, STATUSES, Status
 
 _NS_PER_US = 1000
-_KINDS = {kind.name.lower(): kind.value for kind in Kind}
-_STATUSES = {"ok": Status.OK.value, "error": Status.ERROR.value}
 
 
 class Jaeger(JsonFormat):
@@ -88,7 +86,7 @@ def _add_span(rows: Rows, outer_trace_id: Any, resources: dict[str, str], span: 
         times=_times(span),
         follows=follows,
         name=as_text(span.get("operationName")),
-        kind=_KINDS.get(_take(tags, "span.kind").lower(), 0),
+        kind=KINDS.get(_take(tags, "span.kind").lower(), 0),
         status=_status(tags),
         status_message=_take(tags, "otel.status_description"),
         trace_state=_take(tags, "w3c.tracestate"),
@@ -162,7 +160,7 @@ def _take(tags: values.Attributes, key: str) -> str:
 
 
 def _status(tags: values.Attributes) -> int:
-    status = _STATUSES.get(_take(tags, "otel.status_code").lower(), Status.UNSET.value)
+    status = STATUSES.get(_take(tags, "otel.status_code").lower(), Status.UNSET.value)
     if str(tags.get("error")).lower() == "true":
         del tags["error"]
         return Status.ERROR.value

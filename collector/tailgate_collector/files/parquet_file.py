@@ -11,11 +11,9 @@ from tailgate_collector.decode import validity
 from tailgate_collector.files.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
 from tailgate_collector.files.parquet_limits import within_limits
 from tailgate_collector.files.source import Damaged, Source
-from tailgate_collector.span_table import SCHEMA, Decoded, Kind, Status
+from tailgate_collector.span_table import KINDS, SCHEMA, STATUSES, Decoded
 
 MAGIC = b"PAR1"
-KINDS = {kind.name.lower(): kind.value for kind in Kind}
-STATUSES = {status.name.lower(): status.value for status in Status}
 
 _REQUIRED = ("trace_id", "span_id", "parent_span_id", "name", "start_ns", "end_ns")
 _COLUMNS = dict.fromkeys(("trace_id", "span_id", "parent_span_id", "kind", "status"), pl.String) | {

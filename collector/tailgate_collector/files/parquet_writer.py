@@ -7,7 +7,7 @@ from typing import BinaryIO
 import polars as pl
 from pyarrow import parquet
 
-from tailgate_collector.files.parquet_file import KINDS, STATUSES
+from tailgate_collector.span_table import KINDS, STATUSES
 
 
 def write(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> int:

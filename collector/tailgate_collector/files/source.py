@@ -9,7 +9,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _BLOCK_BYTES = 256 * 1024
-_INFLATED_BYTES = 8 * 1024  # at a time, which bounds what is lost just before a damaged spot
+_INFLATED_BYTES = 16 * 1024  # at a time, which bounds what is lost just before a damaged spot
 _MAX_LAYERS = 3
 
 

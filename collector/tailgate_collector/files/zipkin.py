@@ -21,10 +21,9 @@ from tailgate_collector.files.by_trace import ByTrace
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.origin import Origin
 from tailgate_collector.files.zipkin_tree import Span, assemble
-from tailgate_collector.span_table import Kind, Status
+from tailgate_collector.span_table import KINDS, Status
 
 _NS_PER_US = 1000
-_KINDS = {kind.name: kind.value for kind in Kind}
 _STATUSES = {status.name: status.value for status in Status}
 
 
@@ -106,7 +105,7 @@ def _span(written: Json, span_id: int, parent_id: int) -> Span:
         id=span_id,
         parent_id=0 if parent_id == span_id else parent_id,
         shared=written.get("shared") in (True, "true"),
-        kind=_KINDS.get(as_text(written.get("kind")).strip().upper(), 0),
+        kind=KINDS.get(as_text(written.get("kind")).strip().lower(), 0),
         name=as_text(written.get("name")),
         service=as_text(local.get("serviceName")),
         address=as_text(local.get("ipv4") or local.get("ipv6")),

@@ -79,6 +79,13 @@ def test_an_undecodable_body_is_an_error(text):
         decode(text)
 
 
+def test_a_large_resource_counts_for_each_of_its_spans():
+    resource = {"attributes": [{"key": str(n), "value": "x" * 50_000} for n in range(20)]}
+    block = {"resource": resource, "scopeSpans": [{"spans": [SPAN] * 300}]}
+    with pytest.raises(DecodeError, match="for each span"):
+        decode(json.dumps({"resourceSpans": [block]}).encode())
+
+
 def test_damage_gives_storable_spans_or_a_decode_error():
     rng = random.Random(0)
     bodies = [as_json(random_request(seed)) for seed in range(30)]

@@ -86,6 +86,28 @@ def test_cut_compression_is_named(compression):
     assert f"the {compression} data is cut short at byte" in outcome.error
 
 
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_damaged_compression_keeps_what_comes_before(compression):
+    outcome = read_all(COMPRESSIONS[compression](FORMS["json lines"]) + b"not compressed")
+    assert outcome.ids == [1, 2, 3, 4, 5, 6]
+    assert f"the {compression} data is damaged" in outcome.error
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"),
+    [
+        ("NaN", '"NaN"'),
+        ("-Infinity", '"-Infinity"'),
+        (str(2**70), f'"{2**70}"'),
+        ('"a\\ud800"', '"a\ufffd"'),
+    ],
+)
+def test_values_that_strict_parsers_refuse_are_read(written, stored):
+    trace = jaeger_trace(jaeger_span("1", tags=[{"key": "k", "value": "HERE"}]))
+    outcome = read_all(json.dumps(trace).replace('"HERE"', written).encode())
+    assert (outcome.spans["attributes"].item(), outcome.error) == (f'{{"k":{stored}}}', None)
+
+
 def test_a_line_cut_anywhere_does_not_cost_the_lines_after_it():
     for size in range(2, len(LINES[1]), 2):
         outcome = read_all(b"\n".join([LINES[0], LINES[1][:size], LINES[2]]))
