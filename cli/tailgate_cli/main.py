@@ -1,67 +1,73 @@
-"""The `tailgate` command. Commands import the heavy parts themselves, so help is instant."""
+"""The `tailgate` command."""
 
+import atexit
+import gc
 import io
 import logging
 import os
 import sys
-from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.commands import (
-    backup,
-    check,
-    compare,
-    demo,
-    export,
-    import_files,
-    import_scores,
-    init,
-    load,
-    pareto,
-    rebuild,
-    regressions,
-    report,
-    run,
-    serve,
-    sql,
-    try_alerts,
-    whatif,
-)
+from tailgate_cli.commands import budgets, changes, gate, load, pareto, serving, sql, store, whatif
+from tailgate_cli.options import with_groups
 from tailgate_cli.output.terminal import LogToTerminal, say_error
 
 BAD_INPUT = 2
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    serve.serve,
-    import_files.import_,
-    init.init,
-    report.report,
-    check.check,
-    run.run,
-    load.load,
-    compare.compare,
-    regressions.regressions,
-    whatif.whatif,
-    pareto.pareto,
-    sql.sql,
-    export.export,
-    backup.backup,
-    rebuild.rebuild,
-):
+COMMANDS: dict[str, Any] = {
+    "demo": serving.demo,
+    "serve": serving.serve,
+    "import": store.import_,
+    "init": budgets.init,
+    "report": budgets.report,
+    "check": gate.check,
+    "run": gate.run,
+    "load": load.load,
+    "compare": changes.compare,
+    "regressions": changes.regressions,
+    "whatif": whatif.whatif,
+    "pareto": pareto.pareto,
+    "sql": sql.sql,
+    "export": store.export,
+    "backup": store.backup,
+    "rebuild": store.rebuild,
+    "import-scores": store.import_scores,
+    "test-alerts": serving.test_alerts,
+}
+
+
+class _Commands(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """As plain text, since Rich takes longer to import than the rest of the program."""
+        page = ctx.make_formatter()
+        self.format_usage(ctx, page)
+        self.format_help_text(ctx, page)
+        with page.section("Options"):
+            page.write_dl(
+                [(each.opts[0], getattr(each, "help", "")) for each in self.get_params(ctx)]
+            )
+        with page.section("Commands"):
+            page.write_dl([(name, command.help) for name, command in self.commands.items()])
+        typer.echo(page.getvalue(), nl=False)  # Typer expects help to print itself
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for name, command in COMMANDS.items():
     # Options after the program that `run` is given are that program's.
-    settings = {"allow_interspersed_args": command is not run.run}
-    app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
-app.command("import-scores")(import_scores.import_scores)
-app.command("test-alerts")(try_alerts.try_alerts)
+    settings = {"allow_interspersed_args": name != "run"}
+    app.command(name, context_settings=settings)(with_groups(command))
 
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"tailgate {version('tailgate')}")
         raise typer.Exit
 
@@ -77,6 +83,7 @@ def tailgate(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last collection would walk every object of every library
     logging.getLogger("tailgate").handlers = [LogToTerminal()]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a character of some name
         sys.stdout.reconfigure(errors="replace")

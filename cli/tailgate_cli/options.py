@@ -3,15 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 if TYPE_CHECKING:
-    from tailgate_analysis import Connection
-    from tailgate_analysis.selection import Selection, Traffic
+    from tailgate_analysis.selection import Selection, Source, Traffic
 
 Db = Annotated[
     Path | None,
@@ -22,6 +21,7 @@ BudgetsPath = Annotated[
     Option("--budgets", help="The budgets file.", show_default="budgets.toml", metavar="FILE"),
 ]
 Format = Annotated[Literal["table", "json", "markdown"], Option(help="How to show it.")]
+SummaryFormat = Annotated[Literal["table", "json"], Option(help="How to show the summary.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Write it to this file.", metavar="FILE")
 ]
@@ -31,8 +31,14 @@ def port_option(meaning: str) -> Any:
     return Option(min=0, max=65535, help=f"{meaning} 0 takes any free port.", metavar="PORT")
 
 
-def _text(meaning: str, metavar: str) -> Any:
-    return Option(help=meaning, metavar=metavar, rich_help_panel="Which requests")
+def panel_option(
+    panel: str, meaning: str, metavar: str | None, *names: str, usual: str | bool = True
+) -> Any:
+    """An option that the help shows under the heading `panel`."""
+    return Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, show_default=usual)
+
+
+_text = functools.partial(panel_option, "Which requests")
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,10 @@ class Reading:
     until: Annotated[str | None, _text("An age or a UTC date.", "TIME")] = None
     where: Annotated[str | None, _text("A condition on the view requests.", "SQL")] = None
 
-    def connect(self) -> "Connection":
-        from tailgate_analysis import connect
+    def source(self) -> "Source":
+        from tailgate_analysis.selection import open_source
 
-        return connect(self.db, url=self.url, budgets=self.budgets)
+        return open_source(self.db, self.url, None, self.budgets)
 
     def selection(self, *, ends_now: bool = False) -> "Selection":
         from tailgate_analysis.selection import Selection
@@ -66,23 +72,37 @@ class Reading:
     def traffic(self, *, ends_now: bool = False) -> "Traffic":
         from tailgate_analysis.selection import Traffic
 
-        return Traffic(self.connect().source, self.selection(ends_now=ends_now))
+        return Traffic(self.source(), self.selection(ends_now=ends_now))
 
 
 _SELECTING = ("action", "release", "environment", "load_run", "since", "until", "where")
 
 
-def reads_store(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of `Reading` as options, and pass them as the command's first argument."""
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each dataclass among a command's parameters as one option for each of its fields."""
+    # The options that most commands share come last.
+    declared = sorted(inspect.signature(command).parameters.values(), key=_is_reading)
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in declared if is_dataclass(each.annotation)
+    }
+    offered: list[inspect.Parameter] = []
+    for each in declared:
+        if each.name in groups:
+            offered += inspect.signature(each.annotation).parameters.values()
+        else:
+            offered.append(each)
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
-        reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading)})
-        command(reading, **options)
+        for name, group in groups.items():
+            options[name] = group(**{each.name: options.pop(each.name) for each in fields(group)})
+        command(**options)
 
-    own = list(inspect.signature(command).parameters.values())[1:]
-    everything = own + list(inspect.signature(Reading).parameters.values())
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in everything]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in offered]
     wrapper.__dict__["__signature__"] = inspect.Signature(keywords)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
     return wrapper
+
+
+def _is_reading(parameter: inspect.Parameter) -> bool:
+    return parameter.annotation is Reading

@@ -1,8 +1,6 @@
 """Starts the parts of a server in order, and stops them in reverse."""
 
 import os
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -177,11 +175,3 @@ def _web_app(server: Server, settings: Settings) -> ASGIApp:
         "TAILGATE_INGEST_TOKEN" if access.ingest_token else access.token and "TAILGATE_TOKEN",
     )
     return create_app(context, routes)
-
-
-def stop_signal() -> threading.Event:
-    """An event that Ctrl-C or SIGTERM sets."""
-    asked = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: asked.set())
-    return asked

@@ -63,7 +63,7 @@ def run_sdk(arguments, **variables):
     ],
 )
 def test_unsafe_settings_get_one_line(cli, tmp_path, monkeypatch, options, variables, named):
-    monkeypatch.setattr("tailgate_server.running.stop_signal", lambda: None)
+    monkeypatch.setattr("tailgate_cli.commands.serving._stop_signal", lambda: None)
     for name in TOKENS:
         monkeypatch.setenv(name, variables.get(name, ""))
     result = cli("serve", *options.split())

@@ -1,14 +1,12 @@
 """A store to read, with the budgets that apply to it."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tailgate_analysis.text import counted
 from tailgate_budgets import Budgets, BudgetsFile
-from tailgate_sql.files import Presence, store_path
-from tailgate_sql.query import Client, FileClient, RemoteClient
+from tailgate_sql.query import Client, open_client
 from tailgate_sql.read import Reader
 
 
@@ -25,11 +23,7 @@ class Source:
 def open_source(
     db: Path | str | None, url: str | None, token: str | None, budgets: Path | str | Budgets | None
 ) -> Source:
-    client: Client
-    if url:
-        client = RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
-    else:
-        client = FileClient(store_path(db))
+    client = open_client(db, url, token)
     if isinstance(budgets, Budgets):
         return Source(client, lambda: budgets)
     return Source(client, BudgetsFile(budgets).current)

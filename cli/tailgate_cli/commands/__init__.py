@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands. Each imports the heavy packages inside its function, so that help is quick."""

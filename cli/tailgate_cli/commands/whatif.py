@@ -1,44 +1,43 @@
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.options import Format, Output, Reading, reads_store
-from tailgate_cli.output.document import Block, Heading, show
-from tailgate_cli.output.terminal import deliver, warn
+from tailgate_cli.options import Format, Output, Reading, panel_option
+from tailgate_cli.output.terminal import warn
 
-
-def _lever(meaning: str, metavar: str | None = None) -> Any:
-    return Option(help=meaning, metavar=metavar, rich_help_panel="Levers")
-
-
-def _switch(name: str, meaning: str) -> Any:
-    return Option(name, help=meaning, rich_help_panel="Levers")
+_lever = partial(panel_option, "Levers")
 
 
 Several = list[str] | None
 
 
-@reads_store
-def whatif(
-    reading: Reading,
-    scale: Annotated[Several, _lever("A step takes this times as long.", "STEP=0.5")] = None,
-    remove: Annotated[Several, _lever("A step is left out.", "STEP")] = None,
+@dataclass(frozen=True)
+class Levers:
+    scale: Annotated[Several, _lever("A step takes this times as long.", "STEP=0.5")] = None
+    remove: Annotated[Several, _lever("A step is left out.", "STEP")] = None
     parallel: Annotated[
         Several, _lever("Two steps, or the calls of one, start together.", "STEP,STEP")
-    ] = None,
-    shorten_output: Annotated[str | None, _lever("Answers shrink to this share.", "0.5")] = None,
-    max_tokens: Annotated[str | None, _lever("Answers stop at this many tokens.", "N")] = None,
-    no_reasoning: Annotated[bool, _switch("--no-reasoning", "Models answer at once.")] = False,
-    cache_hit_rate: Annotated[str | None, _lever("This share of requests hit.", "80%")] = None,
+    ] = None
+    shorten_output: Annotated[str | None, _lever("Answers shrink to this share.", "0.5")] = None
+    max_tokens: Annotated[str | None, _lever("Answers stop at this many tokens.", "N")] = None
+    no_reasoning: Annotated[bool, _lever("Models answer at once.", None, "--no-reasoning")] = False
+    cache_hit_rate: Annotated[str | None, _lever("This share of requests hit.", "80%")] = None
     prefix_hit_rate: Annotated[
         str | None, _lever("This share of prompt tokens is cached.", "80%")
-    ] = None,
-    stream: Annotated[bool, _switch("--stream", "Users see tokens as they come.")] = False,
-    no_cold_starts: Annotated[bool, _switch("--no-cold-starts", "All is warm.")] = False,
-    slots: Annotated[Several, _lever("A queue has N slots, or +N more.", "QUEUE=N")] = None,
-    load: Annotated[str | None, _lever("Requests arrive this times as fast.", "1.5")] = None,
+    ] = None
+    stream: Annotated[bool, _lever("Users see tokens as they come.", None, "--stream")] = False
+    no_cold_starts: Annotated[bool, _lever("All is warm.", None, "--no-cold-starts")] = False
+    slots: Annotated[Several, _lever("A queue has N slots, or +N more.", "QUEUE=N")] = None
+    load: Annotated[str | None, _lever("Requests arrive this times as fast.", "1.5")] = None
+
+
+def whatif(
+    reading: Reading,
+    given: Levers,
     hedge: Annotated[
         str | None,
         _lever("A slow call is sent twice. With no delay, recommend one.", "STEP=300ms"),
@@ -58,27 +57,14 @@ def whatif(
 ) -> None:
     """Predict an action's percentile after a change. With no lever, rank the levers."""
     from tailgate_analysis.hedging import Hedgeable, hedging_row, typed_hedge, weigh
-    from tailgate_analysis.text import as_json
     from tailgate_analysis.whatif import Study, from_options, rank
     from tailgate_budgets.prices import load_prices
+    from tailgate_cli.output.document import Block, Heading, show, show_json
     from tailgate_cli.output.hedging import hedging_blocks
     from tailgate_cli.output.predictions import prediction_blocks, ranking_blocks
     from tailgate_cli.output.verdicts import window_fields
 
-    levers = from_options(
-        scale=scale,
-        remove=remove,
-        parallel=parallel,
-        shorten_output=shorten_output,
-        max_tokens=max_tokens,
-        no_reasoning=no_reasoning,
-        cache_hit_rate=cache_hit_rate,
-        prefix_hit_rate=prefix_hit_rate,
-        stream=stream,
-        no_cold_starts=no_cold_starts,
-        slots=slots,
-        load=load,
-    )
+    levers = from_options(**vars(given))
     if hedge is not None and levers:
         raise TailgateError(
             f"--hedge does not combine with {levers[0].option}; ask about each alone"
@@ -100,6 +86,6 @@ def whatif(
         row, blocks = ranking.as_row(), blocks + ranking_blocks(ranking)
     warn(*traffic.notes)
     if format == "json":
-        deliver(as_json(window_fields(traffic) | row), output)
+        show_json(window_fields(traffic) | row, output)
     else:
-        show([*blocks, study.basis], markdown=format == "markdown", output=output)
+        show([*blocks, study.basis], format, output)

@@ -14,8 +14,8 @@ from rich.progress import Progress
 from tailgate import attributes
 from tailgate_analysis.text import counted
 from tailgate_budgets import Budgets, TailgateError
-from tailgate_cli.files.rebuilding import finish_rebuild
-from tailgate_cli.output.terminal import printable, progress_bar
+from tailgate_cli.files.progress import finish_rebuild, progress_bar
+from tailgate_cli.output.terminal import printable
 from tailgate_collector import files as readers
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tailgate_collector.span_table import Decoded, Kind

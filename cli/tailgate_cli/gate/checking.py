@@ -31,7 +31,7 @@ def check_options(reading: Reading, gating: Gating) -> None:
 
 
 def run_gate(reading: Reading, gating: Gating) -> Outcome:
-    source, selection = reading.connect().source, reading.selection(ends_now=True)
+    source, selection = reading.source(), reading.selection(ends_now=True)
     if gating.baseline and not _lacks_file(gating):
         with baselines.opened(gating.baseline, source) as baseline:
             sides = choose_sides(source, selection, baseline, gating.candidate)

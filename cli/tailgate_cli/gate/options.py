@@ -1,15 +1,12 @@
 """The options that `check` and `run` share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tailgate_cli.options import Output, Reading
+from tailgate_cli.options import Output
 
 
 def _file(meaning: str) -> Any:
@@ -41,16 +38,3 @@ class Gating:
     json: Annotated[Path | None, _file("Also write JSON to this file.")] = None
     junit: Annotated[Path | None, _file("Also write JUnit XML to this file.")] = None
     markdown: Annotated[Path | None, _file("Also write Markdown to this file.")] = None
-
-
-def gates(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of `Gating` as options, and pass them as the command's second argument."""
-    offered = inspect.signature(Gating).parameters
-
-    @functools.wraps(command)
-    def wrapper(reading: Reading, **options: Any) -> None:
-        command(reading, Gating(**{name: options.pop(name) for name in offered}), **options)
-
-    reading, _, *own = inspect.signature(command).parameters.values()
-    wrapper.__dict__["__signature__"] = inspect.Signature([reading, *own, *offered.values()])
-    return wrapper

@@ -6,11 +6,10 @@ from pathlib import Path
 from tailgate_analysis import connect
 from tailgate_analysis.gate import Outcome
 from tailgate_analysis.load import RunResult, as_sweep, run_result
-from tailgate_analysis.text import as_json
 from tailgate_budgets import Budgets
-from tailgate_cli.output.document import show
+from tailgate_cli.output.document import show, show_json
 from tailgate_cli.output.load import run_blocks, sweep_blocks
-from tailgate_cli.output.terminal import deliver, say_error, warn
+from tailgate_cli.output.terminal import say_error, warn
 from tailgate_load.plan import Plan
 from tailgate_load.running import run
 from tailgate_load.sweeping import Rates, sweep
@@ -24,10 +23,10 @@ def report_run(
     stored, store = run(plan, db, budgets), connect(db, budgets=budgets)
     result = run_result(store.source, stored)
     if format == "json":
-        deliver(as_json(result.as_row()), output)
+        show_json(result.as_row(), output)
     elif not stored.distortion:
         blocks = run_blocks(result, store.traffic(load_run=stored.name))
-        show(blocks, markdown=format == "markdown", output=output)
+        show(blocks, format, output)
     if stored.distortion:
         say_error(f"the run is not reported: {stored.distortion}")
     return _conclude([result])
@@ -38,9 +37,9 @@ def report_sweep(
 ) -> int:
     found = as_sweep(plan.name, sweep(plan, rates, db, budgets))
     if format == "json":
-        deliver(as_json(found.as_row()), output)
+        show_json(found.as_row(), output)
     else:
-        show(sweep_blocks(found), markdown=format == "markdown", output=output)
+        show(sweep_blocks(found), format, output)
     return _conclude(found.results)
 
 

@@ -8,10 +8,27 @@ from typing import Any, Literal
 
 from tailgate.durations import parse_ms
 from tailgate_budgets import TailgateError
+from tailgate_cli.load.options import Sending
 from tailgate_load.inputs.arrivals import read_arrivals
 from tailgate_load.inputs.bodies import read_bodies, typed_body
+from tailgate_load.plan import Plan, new_name
 
 _VARIABLE = re.compile(r"\$(?:\$|\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")
+
+
+def plan(sending: Sending, **more: Any) -> Plan:
+    max_lag_s = seconds("--max-lag", sending.max_lag)
+    return Plan(
+        name=sending.name or new_name(),
+        rate=sending.rate,
+        method=sending.method,
+        headers=_headers(sending.header or ()),
+        bodies=_bodies(sending.body, sending.bodies),
+        warm_up_s=seconds("--warm-up", sending.warm_up),
+        timeout_s=seconds("--timeout", sending.timeout) or 0,
+        max_lag_ms=max_lag_s and max_lag_s * 1000,
+        **more,
+    )
 
 
 def seconds(option: str, text: str | None) -> float | None:
@@ -32,7 +49,7 @@ def share(option: str, text: str | None) -> float | None:
     return float(text[:-1]) / 100
 
 
-def headers(lines: Sequence[str]) -> dict[str, str]:
+def _headers(lines: Sequence[str]) -> dict[str, str]:
     """`$NAME` and `${NAME}` come from the environment. No message repeats a value."""
     found = {}
     for line in lines:
@@ -43,7 +60,7 @@ def headers(lines: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def bodies(body: str | None, file: Path | None) -> list[Any]:
+def _bodies(body: str | None, file: Path | None) -> list[Any]:
     if body is not None and file:
         raise TailgateError("--body and --bodies both say what to send; keep one")
     if body is not None and body.startswith("@"):

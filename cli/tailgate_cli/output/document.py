@@ -37,8 +37,8 @@ class Table:
 Block = str | Styled | Heading | Table
 
 
-def show(blocks: Sequence[Block], *, markdown: bool = False, output: Path | None = None) -> None:
-    if markdown:
+def show(blocks: Sequence[Block], format: str = "table", output: Path | None = None) -> None:
+    if format == "markdown":
         deliver(as_markdown(blocks), output)
     elif output:
         text = io.StringIO()
@@ -48,12 +48,20 @@ def show(blocks: Sequence[Block], *, markdown: bool = False, output: Path | None
         _print(blocks, console())
 
 
+def show_json(value: object, output: Path | None = None) -> None:
+    from tailgate_analysis.text import as_json  # not at the top, since `sql` does without Polars
+
+    deliver(as_json(value), output)
+
+
 def _print(blocks: Sequence[Block], target: Console) -> None:
     for index, block in enumerate(blocks):
         if isinstance(block, Table):
             target.print(_rich_table(block))
         elif isinstance(block, Heading):
-            target.print(Text("\n" * bool(index) + printable(block.text), "bold"), soft_wrap=True)
+            if index:
+                target.line()
+            target.print(Text(printable(block.text), "bold"), soft_wrap=True)
         else:
             target.print(_rich_text(block), soft_wrap=True)
 

@@ -3,20 +3,21 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from tailgate_budgets import TailgateError
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH_IN_A_PIPE = 200
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console  # not at the top, so that help is quick
+
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _WIDTH_IN_A_PIPE
     return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
@@ -27,44 +28,30 @@ def printable(text: str) -> str:
 
 
 def say(message: str, style: str = "") -> None:
-    console().print(Text(printable(message), style), soft_wrap=True)
+    console().print(printable(message), style=style, soft_wrap=True)
 
 
 def warn(*messages: str) -> None:
     for message in messages:
-        console(stderr=True).print(Text(printable(message), "yellow"), soft_wrap=True)
+        console(stderr=True).print(printable(message), style="yellow", soft_wrap=True)
 
 
 def say_error(message: str) -> None:
-    line = Text.assemble(("Error: ", "bold red"), printable(" ".join(message.splitlines())))
-    console(stderr=True).print(line, soft_wrap=True)
+    target = console(stderr=True)
+    target.print("Error: ", style="bold red", end="")
+    target.print(printable(" ".join(message.splitlines())), soft_wrap=True)
 
 
-def progress_bar() -> Progress:
-    """Where stderr is no terminal, each bar is written once, when it ends."""
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=console(stderr=True),
-        transient=sys.stderr.isatty(),
-        redirect_stdout=False,
-    )
-
-
-def deliver(chunks: str | bytes | Iterable[bytes], output: Path | None) -> None:
+def deliver(document: str | bytes, output: Path | None) -> None:
     """Write a finished document to `output`, or to stdout."""
-    chunks = chunks.encode() if isinstance(chunks, str) else chunks
-    chunks = [chunks] if isinstance(chunks, bytes) else chunks
+    content = document.encode() if isinstance(document, str) else document
     if output is None:
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
         return
     try:
-        with output.open("wb") as file:
-            file.writelines(chunks)
+        output.write_bytes(content)
     except OSError as error:
         raise TailgateError(f"cannot write {output}: {error.strerror}; name another file") from None
 

@@ -1,6 +1,7 @@
 """Clients that run read-only queries on a store, wherever it is."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from tailgate_sql.files import Presence, journal_segments, open_or_find
+from tailgate_sql.files import Presence, journal_segments, open_or_find, store_path
 from tailgate_sql.query import sandbox
 from tailgate_sql.query.remote import RemoteClient, Unreachable
 from tailgate_sql.query.sandbox import Query, QueryError
@@ -109,3 +110,10 @@ class FileClient:
                 "The collector was killed, and its last spans are still in its journal; "
                 "`tailgate serve` or `tailgate rebuild` stores them."
             )
+
+
+def open_client(db: Path | str | None, url: str | None, token: str | None = None) -> Client:
+    """For the server at `url`, or else for the store `db`."""
+    if url:
+        return RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
+    return FileClient(store_path(db))

@@ -8,7 +8,13 @@ import duckdb
 
 from tailgate_sql.query.sandbox import parse_tree
 
+_COMPUTED_VIEWS = ("budgets", "budget_status", "regressions")
 _WORD = re.compile(r'"?(\w+)|.?', re.DOTALL)
+
+
+def may_read_computed_view(sql: str) -> bool:
+    """A quick test for the views whose rows analysis fills in. `tables_read` is exact."""
+    return any(view in sql.lower() for view in _COMPUTED_VIEWS)
 
 
 def tables_read(sql: str) -> set[str]:

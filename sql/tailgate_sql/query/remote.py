@@ -4,10 +4,9 @@ import math
 import re
 import ssl
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import httpx
 import orjson
 import pyarrow as pa
 
@@ -15,6 +14,9 @@ from tailgate_budgets import TailgateError
 from tailgate_sql.files import Presence
 from tailgate_sql.query import wire
 from tailgate_sql.query.sandbox import Query, QueryError
+
+if TYPE_CHECKING:
+    import httpx  # slow to import, so it waits until there is a server
 
 _BURST_GAP_S = 0.25
 
@@ -25,6 +27,8 @@ class Unreachable(TailgateError):
 
 class RemoteClient:
     def __init__(self, presence: Presence) -> None:
+        import httpx
+
         self.presence = presence
         self._last_query = -math.inf
         url = presence.url or ""
@@ -75,7 +79,9 @@ class RemoteClient:
             raise self._not_ours(response)
         return wire.unpack_table(response.content)
 
-    def post(self, route: str, **request: Any) -> httpx.Response:
+    def post(self, route: str, **request: Any) -> "httpx.Response":
+        import httpx
+
         try:
             response = self._http.post(self._url + route, **request)
         except (httpx.TransportError, httpx.InvalidURL) as error:
@@ -91,7 +97,7 @@ class RemoteClient:
             raise self._not_ours(response) from None
         raise QueryError(message)
 
-    def _not_ours(self, response: httpx.Response) -> TailgateError:
+    def _not_ours(self, response: "httpx.Response") -> TailgateError:
         return TailgateError(
             f"{self._url} answered {response.status_code}, but not as Tailgate's API does; "
             "give --url the dashboard's address, such as http://host:8501"

@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.query.watch import Watch
-from tailgate_sql.text import identifier
+from tailgate_sql.text import identifier, literal
 
 MAX_QUERY_LENGTH = 1_000_000
 MAX_RESULT_BYTES = 2**31
@@ -103,7 +103,8 @@ def parse_tree(connection: DuckDBPyConnection, sql: str) -> Any:
     if len(sql) > MAX_QUERY_LENGTH:
         raise QueryError(f"the query is longer than {MAX_QUERY_LENGTH:,} characters; shorten it")
     sql = _EXPLAIN.sub("", sql)
-    (serialized,) = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0]
+    # Not as a parameter, for which DuckDB would import pandas.
+    (serialized,) = connection.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()[0]
     try:
         return json.loads(serialized)
     except RecursionError:

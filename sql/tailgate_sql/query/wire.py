@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 
 from tailgate_sql.query.sandbox import Parameters, Query
@@ -33,6 +32,8 @@ def pack_query(query: Query) -> dict[str, Any]:
 
 def _parameter_table(parameters: Parameters) -> pa.Table:
     """One row, because JSON would turn dates, decimals, bytes and infinities into other things."""
+    import polars as pl  # slow to import, and most queries have no parameters
+
     named = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
     columns = []
     for name, value in named:

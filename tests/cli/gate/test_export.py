@@ -6,7 +6,6 @@ import pytest
 
 from tailgate import attributes
 from tailgate_analysis import connect
-from tailgate_cli.files import exporting
 from tailgate_server.writing import open_writer
 from tests.support.spans import span, table
 
@@ -17,7 +16,7 @@ def contents(store):
 
 
 def test_import_reads_an_export_back_whole(cli, fill, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "_SPANS_PER_READ", 10)
+    monkeypatch.setattr("tailgate_sql.read.spans._SPANS_PER_EXPORTED_CHUNK", 10)
     fill(100, 20, release="v1")
     fill(100, 20, environment="staging")
     odd = span(

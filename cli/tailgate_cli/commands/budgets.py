@@ -1,17 +1,17 @@
+"""Commands that propose budgets, and report on them."""
+
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from tailgate_analysis.explain import action_summary, breakdown
-from tailgate_analysis.verdicts import statuses_of
-from tailgate_cli.options import Output, Reading, reads_store
-from tailgate_cli.output.document import Block, Heading, Styled, show
-from tailgate_cli.output.terminal import deliver, warn
+from tailgate_budgets import TailgateError
+from tailgate_cli.options import Output, Reading
+from tailgate_cli.output.terminal import deliver, say, warn
 
 _MOST_ACTIONS_WITHOUT_BUDGET = 20
 
 
-@reads_store
 def report(
     reading: Reading,
     format: Annotated[
@@ -22,10 +22,10 @@ def report(
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
     from tailgate_analysis.change import live, regressions
-    from tailgate_analysis.explain import common_traits
-    from tailgate_analysis.text import as_json
-    from tailgate_analysis.verdicts import conclusion
+    from tailgate_analysis.explain import action_summary, breakdown, common_traits
+    from tailgate_analysis.verdicts import conclusion, statuses_of
     from tailgate_cli.output import verdicts
+    from tailgate_cli.output.document import Block, Heading, Styled, show, show_json
 
     traffic = reading.traffic()
     if format == "html":
@@ -43,7 +43,7 @@ def report(
             for summary in action_summary(traffic).to_dicts()
         ]
         result = {"budgets": [status.as_row() for status in statuses], "actions": actions}
-        deliver(as_json(result | verdicts.window_fields(traffic)), output)
+        show_json(result | verdicts.window_fields(traffic), output)
         return
 
     budgeted = dict.fromkeys(status.budget.action for status in statuses)
@@ -66,4 +66,38 @@ def report(
         blocks += ["", f"{len(left_out):,} rarer actions are left out; name one with --action."]
     if others and not statuses:
         blocks += ["", "There are no budgets yet; `tailgate init` proposes some from this traffic."]
-    show(blocks, markdown=format == "markdown", output=output)
+    show(blocks, format, output)
+
+
+def init(
+    reading: Reading,
+    force: Annotated[bool, Option("--force", help="Replace an existing budgets file.")] = False,
+    stdout: Annotated[bool, Option("--print", help="Print it, and write no file.")] = False,
+) -> None:
+    """Propose a budgets file from observed traffic, with 20% headroom."""
+    from tailgate_analysis.selection import Traffic, open_source
+    from tailgate_analysis.text import counted
+    from tailgate_analysis.verdicts import proposal_text, propose
+    from tailgate_budgets import Budgets, load
+
+    path = reading.budgets or Path("budgets.toml")
+    if path.exists() and not (force or stdout):
+        raise TailgateError(
+            f"{path} exists; see a proposal with --print, or replace it with --force"
+        )
+    try:
+        existing = load(path)  # its window and environment carry over
+    except TailgateError:
+        existing = Budgets()
+    traffic = Traffic(open_source(reading.db, reading.url, None, existing), reading.selection())
+    lines = propose(traffic)
+    warn(*traffic.scope.notes)
+    if path.exists() and not stdout:
+        deliver(path.read_bytes(), backup := path.with_name(path.name + ".bak"))
+        warn(f"The earlier file is kept as {backup}; copy over any rules or alerts that it has.")
+    deliver(proposal_text(traffic, lines), None if stdout else path)
+    if not stdout:
+        actions = counted(len({line.action for line in lines}), "action")
+        say(f"Wrote {path}: {counted(len(lines), 'budget')} for {actions}.")
+        say(f"Window: {traffic.scope.describe()}")
+        say("Edit the ceilings, then run `tailgate report`.")

@@ -1,13 +1,13 @@
+"""Commands that find what got slower."""
+
 from typing import Annotated, Literal
 
 from typer import Option
 
-from tailgate_cli.options import Format, Output, Reading, reads_store
-from tailgate_cli.output.document import show
-from tailgate_cli.output.terminal import deliver, warn
+from tailgate_cli.options import Format, Output, Reading
+from tailgate_cli.output.terminal import warn
 
 
-@reads_store
 def compare(
     reading: Reading,
     baseline: Annotated[str, Option(help="A release, FROM..TO, or a file.", metavar="SIDE")],
@@ -30,12 +30,12 @@ def compare(
     from tailgate_analysis.change import compare, sides
     from tailgate_analysis.gate import choose_sides
     from tailgate_analysis.selection import store_notes
-    from tailgate_analysis.text import as_json
     from tailgate_cli.gate import baselines
     from tailgate_cli.output.changes import comparison_blocks
+    from tailgate_cli.output.document import show, show_json
     from tailgate_cli.output.verdicts import window_fields
 
-    source = reading.connect().source
+    source = reading.source()
     with baselines.opened(baseline, source) as saved:
         if isinstance(saved, str):
             before, after = sides(source, reading.selection(), baseline, candidate or "latest")
@@ -46,7 +46,27 @@ def compare(
         fields = {"baseline": window_fields(before), "candidate": window_fields(after)}
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":
-        deliver(as_json({"actions": comparisons} | fields), output)
+        show_json({"actions": comparisons} | fields, output)
         return
     windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]
-    show([*windows, *comparison_blocks(comparisons)], markdown=format == "markdown", output=output)
+    show([*windows, *comparison_blocks(comparisons)], format, output)
+
+
+def regressions(reading: Reading, format: Format = "table", output: Output = None) -> None:
+    """Find when an action got slower, in which step, and why."""
+    from tailgate_analysis.change import regressions, why_none
+    from tailgate_cli.output.changes import change_blocks
+    from tailgate_cli.output.document import Block, show, show_json
+    from tailgate_cli.output.verdicts import window_fields
+
+    traffic = reading.traffic()
+    found = regressions(traffic)
+    warn(*traffic.notes)
+    if format == "json":
+        show_json({"regressions": found} | window_fields(traffic), output)
+        return
+    blocks: list[Block] = [f"Window: {traffic.scope.describe()}"]
+    blocks += [block for finding in found for block in change_blocks(finding)]
+    if not found:
+        blocks.append(why_none(traffic))
+    show(blocks, format, output)

@@ -1,0 +1,130 @@
+"""Commands that run a server, or test its alerts."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from tailgate_budgets import TailgateError
+from tailgate_cli.options import BudgetsPath, Db, port_option
+from tailgate_cli.output.terminal import say, say_error, warn
+
+if TYPE_CHECKING:
+    from tailgate_server.running import Server
+
+
+def serve(
+    db: Db = None,
+    budgets: BudgetsPath = None,
+    host: Annotated[
+        str, Option(help="The address to listen on. Beyond loopback, set TAILGATE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, port_option("The dashboard and query API.")] = 8501,
+    otlp_http_port: Annotated[int, port_option("OTLP over HTTP.")] = 4318,
+    otlp_grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = 4317,
+    dashboard: Annotated[bool, Option(help="Without it, --port has only the query API.")] = True,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A proxy's or container's name for this server. Repeatable."),
+    ] = None,
+    cors_origin: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="A site whose pages may send spans. Repeatable."),
+    ] = None,
+    tls_cert: Annotated[Path | None, Option(help="A PEM certificate chain, for all ports.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None,
+) -> None:
+    """Collect spans over OTLP, and serve the dashboard."""
+    from tailgate_budgets import BudgetsFile
+    from tailgate_server.access import configured
+    from tailgate_server.running import Settings, running
+    from tailgate_sql.files import store_path
+
+    access = configured(allow_host or (), cors_origin or (), tls_cert, tls_key)
+    budgets_file, stop = BudgetsFile(budgets), _stop_signal()
+    settings = Settings(
+        store_path(db),
+        budgets_file,
+        host,
+        port,
+        otlp_http_port,
+        otlp_grpc_port,
+        dashboard,
+        access=access,
+    )
+    with running(settings) as server:
+        _announce(server)
+        say(f"Store      {settings.store}")
+        warn(*budgets_file.current().warnings)
+        shown = None
+        while not stop.wait(0.5):
+            if budgets_file.error and budgets_file.error != shown:
+                warn(f"{budgets_file.error} (the last good budgets stay in force)")
+            shown = budgets_file.error
+
+
+def _announce(server: "Server") -> None:
+    say(f"Dashboard  {server.url}", "bold")
+    say(f"OTLP/HTTP  {server.otlp_http_url}")
+    say(f"OTLP/gRPC  {server.otlp_grpc_address}")
+
+
+def _stop_signal() -> threading.Event:
+    """An event that Ctrl-C or SIGTERM sets."""
+    asked = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: asked.set())
+    return asked
+
+
+def demo(
+    port: Annotated[int | None, port_option("The dashboard; 8501 if that is free.")] = None,
+    otlp_http_port: Annotated[int, port_option("OTLP over HTTP.")] = 0,
+    otlp_grpc_port: Annotated[int, port_option("OTLP over gRPC.")] = 0,
+    browser: Annotated[bool, Option(help="Open the dashboard in a browser.")] = True,
+) -> None:
+    """Run a sample RAG service with a day of simulated history, in a throwaway store."""
+
+    import webbrowser
+
+    from tailgate_demo.running import running_demo
+
+    stop = _stop_signal()
+    say("Simulating a day of traffic…")
+    with running_demo(port, otlp_http_port, otlp_grpc_port) as (server, settings):
+        _announce(server)
+        files = f"--db {settings.store} --budgets {settings.budgets.path}"
+        say(f"All data here is simulated. Try: tailgate check {files}")
+        say("Ctrl-C stops the demo and deletes its store.")
+        if browser and _has_screen():
+            webbrowser.open(server.url)
+        while not stop.wait(0.5):
+            pass
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+def test_alerts(budgets: BudgetsPath = None) -> None:
+    """Send a test message to each of the budgets file's alert destinations."""
+    from tailgate_budgets import load
+    from tailgate_server.monitor.sending import NotDelivered, send_test_message
+
+    declared, failures = load(budgets), 0
+    if not declared.alerts:
+        raise TailgateError("the budgets file has no [[alerts]]; add one with a type and a url_env")
+    for destination in declared.alerts:
+        try:
+            send_test_message(destination, declared.dashboard_url)
+            say(f"{destination.name} accepted a test message.")
+        except NotDelivered as error:
+            say_error(f"{destination.name}: {error}")
+            failures += 1
+    raise typer.Exit(1 if failures else 0)
