@@ -1,6 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# uv installs many times faster than pip. `make UV=` uses pip anyway.
+UV ?= $(shell command -v uv)
+ifeq ($(UV),)
+CREATE := $(PYTHON) -m venv .venv
+INSTALL := $(BIN)/python -m pip install
+SLOW := With pip this can take several minutes; with uv on the PATH it is much quicker.
+else
+CREATE := "$(UV)" venv --seed --python $(PYTHON) .venv
+INSTALL := "$(UV)" pip install --python $(BIN)/python
+endif
+
 .PHONY: demo example test lint docs
 
 demo: .venv/installed
@@ -26,18 +37,18 @@ docs: .venv/installed-dev
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tailgate needs Python 3.11 or later; name one with: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(CREATE)
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	@echo "Installing Tailgate into .venv; this takes a minute or two, once."
-	$(BIN)/python -m pip install --quiet --editable .
+	@echo "Installing Tailgate into .venv, once. $(SLOW)"
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	@echo "Installing Tailgate and its test tools into .venv; this takes a minute or two, once."
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@echo "Installing Tailgate and its test tools into .venv, once. $(SLOW)"
+	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/installed
 
 .venv/installed-example: examples/rag_service/requirements.txt .venv/installed
-	$(BIN)/python -m pip install --quiet --requirement $<
+	$(INSTALL) --requirement $<
 	@touch $@
