@@ -41,6 +41,7 @@ def test_a_replay_keeps_its_shape_at_a_speed_or_a_rate():
         b";\r\n2;2023/11/16 18:17:03.75",
         "offset (ms)\n100\n1600\n".encode("utf-16"),
         b"\xef\xbb\xbf# seconds\n10\n11.5\n",
+        "timestamp;note\n10;café\n11.5;thé\n".encode("cp1252"),
         b"1700000000000\n1700000001500\n",
     ],
 )
