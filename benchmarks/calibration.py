@@ -63,12 +63,12 @@ def false_regression(world, seed):
     return difference(P95, before, after).verdict == "regression", told_apart
 
 
-def false_finding(world, count, looks, seed):
-    """A series with two harmless releases, searched when each share of it in `looks` is in."""
+def false_finding(world, count, shares, seed):
+    """A series with two harmless releases, searched when each of these `shares` of it is in."""
     day = as_sample(simulate(world, count, [seed, 3]), (count // 3, count * 2 // 3))
     hourly = [np.quantile(hour, 0.95) for hour in np.array_split(day.duration, 24)]
     hour_on_hour = (np.divide(hourly[1:], hourly[:-1]) > 1.05).any()
-    return any(find_onsets(day[: round(count * share)], [P95]) for share in looks), hour_on_hour
+    return any(find_onsets(day[: round(count * share)], [P95]) for share in shares), hour_on_hour
 
 
 def planted(baseline, candidate, answer, seed):
@@ -144,8 +144,10 @@ def main():
     seeds = range(options.first_seed, options.first_seed + options.trials)
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
 
-        def run(trial, *arguments):
-            return np.array(list(pool.map(partial(trial, *arguments), seeds, chunksize=10)), float)
+        def run(experiment, *arguments):
+            return np.array(
+                list(pool.map(partial(experiment, *arguments), seeds, chunksize=10)), float
+            )
 
         for section in options.sections:
             rows = sections[section](run)

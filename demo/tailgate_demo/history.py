@@ -135,7 +135,7 @@ def simulate(now_ns: int, seed: int = 0) -> pl.DataFrame:
 
 
 def _arrivals(rng: np.random.Generator, per_s: float) -> Floats:
-    """Hours ago, oldest first: a Poisson process at the peak rate, thinned to the daily curve."""
+    """Hours ago, oldest first: a Poisson process whose rate follows the daily curve."""
     peak = 1 + _DAILY_SWING
     hours_ago = -np.sort(-rng.uniform(0, 24, rng.poisson(per_s * peak * 86_400)))
     level = 1 + _DAILY_SWING * np.cos((hours_ago - _PEAK_HOURS_AGO) * 2 * np.pi / 24)

@@ -15,8 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tailgate import attributes as names
-from tailgate_analysis import connect
-from tailgate_analysis.selection import find_run
+from tailgate_analysis.selection import find_run, open_source
 from tailgate_analysis.text import counted, show_value
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_load.distortion import find_distortion
@@ -26,10 +25,11 @@ from tailgate_load.interrupts import Interrupts
 from tailgate_load.plan import MAX_REQUESTS, Plan
 from tailgate_load.running import (
     NothingMeasured,
+    carry_out,
     check_name_is_free,
-    take_turn,
     wait_for_server_spans,
 )
+from tailgate_server.process import on_stop_signals
 from tailgate_server.writing import ServerWriter, open_writer
 from tailgate_sql.files import store_path
 
@@ -57,7 +57,7 @@ def run_matrix(
     turns = list(_turns(plan, [_varied(plan, each, described) for each in variants], rounds))
     with open_writer(store_path(db), budgets) as writer:
         has_server = isinstance(writer, ServerWriter)
-    source = connect(db, budgets=budgets).source
+    source = open_source(db, None, None, budgets)
     check_name_is_free(source, plan.name)
     seconds = total / plan.mean_rate + sum(turn.warm_up for _, turn in turns)
     logger.warning(
@@ -79,7 +79,8 @@ def run_matrix(
         answered += len(generator.measured) - len(generator.measured.errors)
         action = action or find_run(source, plan.name).action  # one, whatever each target's route
     if has_server and "://" in str(plan.target):
-        with Interrupts() as interrupts:
+        interrupts = Interrupts()
+        with on_stop_signals(interrupts.note):
             wait_for_server_spans(source, plan.name, answered, interrupts)
     return is_whole
 
@@ -100,7 +101,7 @@ def _undistorted(turn: Plan, db: Path | None, budgets: Budgets) -> Generator | N
     """None if Ctrl-C left nothing to store."""
     for attempt in range(1, _ATTEMPTS + 1):
         try:
-            generator = take_turn(turn, db, budgets)
+            generator = carry_out(turn, db, budgets, is_turn=True)
         except NothingMeasured as nothing:
             if str(nothing).startswith("stopped"):
                 return None

@@ -15,6 +15,7 @@ MAX_SECONDS = 24 * 3600
 MAX_REQUESTS = 2_000_000
 MAX_IN_FLIGHT = 50_000
 MAX_TIMEOUT_S = 3600
+SPANS_PER_WRITE = 20_000
 
 USUAL_PRECISION = 0.1
 _USUAL_SECONDS = 300
@@ -43,13 +44,11 @@ class Plan:
     duration_s: float | None = None
     requests: int | None = None
     precision: float | None = None  # the percentile's interval, as a share of it on each side
-    stop_on_overload: bool = False
     warm_up_s: float | None = None
 
     method: str | None = None  # by default POST with a body, and GET without
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # never stored
     bodies: Sequence[Any] = ()  # taken in turn: JSON values, or bytes to send as they are
-    overrides: Mapping[str, Any] = field(default_factory=dict)  # fields set in every body
 
     timeout_s: float = 60
     max_in_flight: int = 10_000
@@ -57,7 +56,7 @@ class Plan:
 
     score: str | Function | None = None  # called as score(body, answer) after the run
     attributes: Mapping[str, Any] = field(default_factory=dict)  # on every request's span
-    sweep: str | None = None
+    sweep: str | None = None  # its name; a run of a sweep stops early once it is overloaded
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name) or self.name == "latest":
@@ -88,6 +87,11 @@ class Plan:
                 f"that is {self.mean_rate * asked_s:,.0f} requests, and a run may have "
                 f"{MAX_REQUESTS:,}; lower --rate or --duration"
             )
+
+    @property
+    def each_body(self) -> Sequence[Any]:
+        """None stands for no body."""
+        return self.bodies or [None]
 
     @property
     def replays(self) -> bool:

@@ -2,15 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from tailgate import attributes as names
-from tailgate_analysis import connect
 from tailgate_analysis.selection import (
     LoadRun,
     Source,
@@ -18,22 +14,23 @@ from tailgate_analysis.selection import (
     find_run,
     is_run_name_taken,
     joined_requests,
+    open_source,
 )
 from tailgate_budgets import Budget, Budgets, TailgateError
 from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
 from tailgate_load.distortion import find_distortion, lag_p99_ms
 from tailgate_load.generator import Generator
-from tailgate_load.inputs.bodies import bodies_of
 from tailgate_load.inputs.functions import find_function, is_reference
 from tailgate_load.interrupts import Interrupts
-from tailgate_load.plan import Plan
+from tailgate_load.plan import SPANS_PER_WRITE, Plan
 from tailgate_load.scoring import find_scorer, score_answers
-from tailgate_load.spans import SPANS_PER_WRITE, as_spans
+from tailgate_load.spans import as_spans
 from tailgate_load.targets.exchange import Target
 from tailgate_load.targets.function import FunctionTarget
 from tailgate_load.targets.http import HttpTarget
 from tailgate_load.watcher import Watcher
-from tailgate_server.writing import ServerWriter, open_writer
+from tailgate_server.process import on_stop_signals
+from tailgate_server.writing import ServerWriter, in_batches, open_writer
 from tailgate_sql.files import store_path
 
 # How long a server's spans may take: for the first, and for the last of a stock exporter's batches.
@@ -50,22 +47,18 @@ def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> L
     A run with a `distortion` is stored, but cannot be selected. After Ctrl-C its `ending` is
     `interrupted`.
     """
-    _carry_out(plan, db, budgets, is_turn=False)
-    return find_run(connect(db, budgets=budgets).source, plan.name)
+    carry_out(plan, db, budgets, is_turn=False)
+    return find_run(open_source(db, None, None, budgets), plan.name)
 
 
-def take_turn(plan: Plan, db: Path | None, budgets: Budgets | None) -> Generator:
-    """Add to the run of the plan's name. A distorted turn is not stored, and spoils no other."""
-    return _carry_out(plan, db, budgets, is_turn=True)
-
-
-def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bool) -> Generator:
-    path, bodies = store_path(db), bodies_of(plan)
+def carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bool) -> Generator:
+    """A turn adds to the run of the plan's name. A distorted turn is not stored."""
+    path, bodies = store_path(db), plan.each_body
     target = _target(plan)
     scorer = find_scorer(plan.score) if plan.score else None
     with open_writer(path, budgets):  # a store that cannot be written must not cost a run
         pass
-    source = connect(path, budgets=budgets).source
+    source = open_source(path, None, None, budgets)
     if not is_turn:
         check_name_is_free(source, plan.name)
     lines = budgets_in_force(source, None).lines
@@ -73,7 +66,8 @@ def _carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bo
     usual = next((name for name in target.action_names if name in budgeted), None)
     action = plan.action or usual or target.action_names[0]
 
-    with Interrupts() as interrupts:
+    interrupts = Interrupts()
+    with on_stop_signals(interrupts.note):
         generator = Generator(plan, target, len(bodies), interrupts)
         watcher = Watcher(generator, *_watched_budget(lines, action))
         try:
@@ -131,21 +125,9 @@ def _store(generator: Generator, action: str, path: Path, budgets: Budgets | Non
         described = {names.ACTION: action, **_description(generator), **generator.plan.attributes}
         tables.append(as_spans(generator.measured, target.kind, described))
     with open_writer(path, budgets) as writer:
-        for spans in _gathered(chain(*tables)):
+        for spans in in_batches(chain(*tables), SPANS_PER_WRITE):
             writer.write(spans)
     return isinstance(writer, ServerWriter)
-
-
-def _gathered(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """A write has a fixed cost, so small tables share one."""
-    waiting: list[pl.DataFrame] = []
-    for spans in tables:
-        waiting.append(spans)
-        if sum(map(len, waiting)) >= SPANS_PER_WRITE:
-            yield pl.concat(waiting)
-            waiting = []
-    if waiting:
-        yield pl.concat(waiting)
 
 
 def _description(generator: Generator) -> dict[str, Any]:

@@ -11,11 +11,10 @@ from tailgate_collector.decode import values
 from tailgate_collector.decode.rows import Rows
 from tailgate_collector.span_table import Kind, Status
 from tailgate_load.log import Log
+from tailgate_load.plan import SPANS_PER_WRITE
 from tailgate_load.targets.exchange import ABANDONED
 
 SERVICE = "tailgate-load"
-
-SPANS_PER_WRITE = 20_000
 
 
 def as_spans(log: Log, kind: Kind, shared: Mapping[str, Any]) -> Iterator[pl.DataFrame]:

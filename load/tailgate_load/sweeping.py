@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tailgate_analysis import connect
 from tailgate_analysis.load import RunResult, run_result
+from tailgate_analysis.selection import open_source
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_load.plan import USUAL_PRECISION, Plan
 from tailgate_load.running import NothingMeasured, run
@@ -52,7 +52,7 @@ def sweep(plan: Plan, rates: Rates, db: Path | None, budgets: Budgets) -> list[R
 
     def at(rate: float) -> Plan:
         name = f"{plan.name}@{rate:.10g}"
-        return replace(plan, name=name, sweep=plan.name, rate=rate, stop_on_overload=True)
+        return replace(plan, name=name, sweep=plan.name, rate=rate)
 
     def try_rate(step: Plan) -> RunResult | None:
         """None if the sweep must end here."""
@@ -64,7 +64,7 @@ def sweep(plan: Plan, rates: Rates, db: Path | None, budgets: Budgets) -> list[R
             is_hurt = not isinstance(error, NothingMeasured)
             logger.warning(f"The sweep ends{' early' * is_hurt} at {step.rate:g} a second: {error}")
             return None
-        results.append(result := run_result(connect(db, budgets=budgets).source, stored))
+        results.append(result := run_result(open_source(db, None, None, budgets), stored))
         logger.warning(result.line())
         return None if stored.distortion or stored.ending == "interrupted" else result
 

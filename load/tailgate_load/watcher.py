@@ -47,7 +47,7 @@ class Watcher:
             and found.high - found.low <= 2 * precision * found.value
             and generator.seconds >= _SHORTEST_S
         )
-        is_over = plan.stop_on_overload and found.value > (self._ceiling_ms or 0)
+        is_over = plan.sweep is not None and found.value > (self._ceiling_ms or 0)
         if not (is_narrow or is_over):
             return
         if not backlog_grows(durations, plan.mean_rate):

@@ -17,17 +17,11 @@ from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.receive import otlp_grpc, otlp_http
-from tailgate_server import api, memory
+from tailgate_server import api, process
 from tailgate_server.access import Access, Right
+from tailgate_server.http.connections import MAX_CONNECTIONS
 from tailgate_server.http.guard import OtlpGuard, WebGuard
-from tailgate_server.http.listeners import (
-    LOOPBACK,
-    HttpThread,
-    address,
-    allow_enough_files,
-    listen,
-    port_of,
-)
+from tailgate_server.http.listeners import LOOPBACK, HttpThread, address, listen, port_of
 from tailgate_server.http.sign_in import SignIn
 from tailgate_server.monitor import metrics
 from tailgate_server.monitor.loop import Monitor
@@ -64,8 +58,8 @@ class Server:
 def running(settings: Settings) -> Iterator[Server]:
     access = settings.access
     access.check_fit_for(settings.host)
-    allow_enough_files()
-    memory.share_one_heap()
+    process.allow_open_files(8 * MAX_CONNECTIONS)  # or the store might get no descriptor
+    process.share_one_heap()
     with ExitStack() as stack:
         web, http, rpc = _claim_ports(settings, stack)
         store = Store.open(settings.store)

@@ -1,6 +1,6 @@
 """Lets a command write to a store, directly or through the server that has it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -66,3 +66,15 @@ def _usual_budgets() -> Budgets:
     with suppress(TailgateError):  # a command that depends on the file has said so already
         return load(None)
     return Budgets()
+
+
+def in_batches(tables: Iterable[pl.DataFrame], least: int) -> Iterator[pl.DataFrame]:
+    """A write has a fixed cost, so small tables share one."""
+    waiting: list[pl.DataFrame] = []
+    for spans in tables:
+        waiting.append(spans)
+        if sum(map(len, waiting)) >= least:
+            yield pl.concat(waiting)
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting)

@@ -57,8 +57,8 @@ def db(tmp_path_factory):
 
 @pytest.mark.parametrize("function", [plain, yielding, streaming, wrapped])
 def test_every_kind_of_function_is_timed_with_its_steps_and_scored(function, db):
-    more = {"overrides": {"k": 3}, "attributes": {"variant": "wide"}, "score": length}
-    stored = run(quick(function, bodies=[{"word": "ab", "k": 1}], **more), db)
+    more = {"attributes": {"variant": "wide"}, "score": length}
+    stored = run(quick(function, bodies=[{"word": "ab", "k": 3}], **more), db)
     requests = connect(db).sql(f"FROM requests WHERE load_run = '{stored.name}'")
     assert requests["action"].to_list() == [function.__name__] * 3
     assert requests["ttft_ms"].count() == (3 if function in (yielding, streaming) else 0)

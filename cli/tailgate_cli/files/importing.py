@@ -19,7 +19,7 @@ from tailgate_cli.output.terminal import printable
 from tailgate_collector import files as readers
 from tailgate_collector.pipeline.writer import Landed, Writer
 from tailgate_collector.span_table import Decoded, Kind
-from tailgate_server.writing import ServerWriter, open_writer
+from tailgate_server.writing import ServerWriter, in_batches, open_writer
 
 _SPANS_PER_WRITE = 50_000
 _STDIN = Path("-")
@@ -69,7 +69,7 @@ class Import:
         files = [file for path in paths for file in self._files(path)]
         with ExitStack() as stack:
             writer: Writer | ServerWriter | None = None
-            for spans in self._batches(files, stack):
+            for spans in in_batches(self._tables(files, stack), _SPANS_PER_WRITE):
                 writer = writer or self._open(stack)  # so that a bad file leaves no empty store
                 landed = writer.write(spans)
                 self.landed += landed
@@ -101,19 +101,13 @@ class Import:
             writer.use_rules(self._budgets.rules)
         return writer
 
-    def _batches(self, files: Sequence[_File], stack: ExitStack) -> Iterator[pl.DataFrame]:
+    def _tables(self, files: Sequence[_File], stack: ExitStack) -> Iterator[pl.DataFrame]:
         advance = _lazy_progress(files, stack)
-        waiting: list[pl.DataFrame] = []
+        label = pl.lit(self._release, pl.String).fill_null(pl.col("release_label"))
         for file in files:
             for decoded in self._read(file, advance):
                 self.refused += decoded.refused
-                label = pl.lit(self._release, pl.String).fill_null(pl.col("release_label"))
-                waiting.append(decoded.spans.with_columns(release_label=label))
-                if sum(map(len, waiting)) >= _SPANS_PER_WRITE:
-                    yield pl.concat(waiting)
-                    waiting = []
-        if waiting:
-            yield pl.concat(waiting)
+                yield decoded.spans.with_columns(release_label=label)
 
     def _read(self, file: _File, advance: Callable[[str, int], None]) -> Iterator[Decoded]:
         origin = readers.Origin(None if file.path == _STDIN else file.path)

@@ -21,7 +21,7 @@ from tailgate_budgets.model import MAX
 from tailgate_budgets.tables import read_budgets
 from tailgate_budgets.values import BadEntry
 from tailgate_cli.gate.baselines import temporary_store
-from tailgate_cli.output.reasons import describe_status
+from tailgate_cli.output.verdicts import describe_status
 from tailgate_collector.decode import otlp_protobuf
 from tailgate_sql.read import Filter
 

@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
 
 from tailgate_budgets import TailgateError
 
@@ -45,21 +44,11 @@ class Interrupted(BaseException):
 
 
 class Interruption:
-    """While it is entered, Ctrl-C and SIGTERM raise `Interrupted`, so that all is cleaned up."""
+    """Turns Ctrl-C and SIGTERM into `Interrupted`, so that all is cleaned up."""
 
     _held: list[int] | None = None
 
-    def __enter__(self) -> Self:
-        self._previous: dict[int, Any] = {
-            number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)
-        }
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, handler)
-
-    def _raise(self, number: int, frame: object) -> None:
+    def handle(self, number: int) -> None:
         if self._held is None:
             raise Interrupted(number)
         self._held.append(number)

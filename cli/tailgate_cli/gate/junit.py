@@ -9,9 +9,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from tailgate_analysis.change import subject
 from tailgate_analysis.gate import Gate
 from tailgate_analysis.text import show_change
-from tailgate_cli.output.reasons import describe_status
 from tailgate_cli.output.terminal import printable
-from tailgate_cli.output.verdicts import budget_name
+from tailgate_cli.output.verdicts import budget_name, describe_status
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _RESULTS = {

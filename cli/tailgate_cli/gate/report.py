@@ -13,8 +13,8 @@ from tailgate_cli.gate.options import Gating
 from tailgate_cli.output import verdicts
 from tailgate_cli.output.changes import comparison_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, as_markdown, show
-from tailgate_cli.output.reasons import describe_status
 from tailgate_cli.output.terminal import deliver, warn
+from tailgate_cli.output.verdicts import describe_status
 
 _MARKS = {Outcome.PASS: "✅", Outcome.FAIL: "❌", Outcome.UNCLEAR: "⚠️"}
 _MOST_REASONS = 10
@@ -104,9 +104,8 @@ def _json(report: Report) -> bytes:
 
 def _markdown(report: Report) -> str:
     gate = report.gate
-    reasons = [each.summary for each in gate.regressions] + list(
-        map(describe_status, gate.breached)
-    )
+    reasons = [each.summary for each in gate.regressions]
+    reasons += map(describe_status, gate.breached)
     if not reasons:
         reasons = list(map(describe_status, gate.unsettled))
         reasons += [each.summary for each in gate.comparisons if each.verdict != "no_change"]

@@ -14,7 +14,8 @@ from tailgate_cli.gate.options import Gating
 from tailgate_cli.gate.report import Report, publish
 from tailgate_cli.options import Reading
 from tailgate_cli.output.terminal import say_error
-from tailgate_server.http.one_port import one_port
+from tailgate_server.one_port import one_port
+from tailgate_server.process import on_stop_signals
 from tailgate_server.running import Server, Settings, running
 
 _QUIET_S = 0.3
@@ -30,9 +31,10 @@ def run_gated(command: list[str], reading: Reading, gating: Gating) -> int:
         raise TailgateError("`run` has a collector of its own; drop --url, or use `check`")
     check_options(reading, gating)
     budgets = BudgetsFile(reading.budgets)
+    interruption = child.Interruption()
     try:
         with (
-            child.Interruption() as interruption,
+            on_stop_signals(interruption.handle),
             tempfile.TemporaryDirectory(prefix="tailgate-") as folder,
         ):
             store = reading.db.expanduser() if reading.db else Path(folder, "tailgate.duckdb")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tailgate_analysis import connect
 from tailgate_analysis.gate import Outcome
 from tailgate_analysis.load import RunResult, as_sweep, run_result
+from tailgate_analysis.selection import Selection, Traffic, open_source
 from tailgate_budgets import Budgets
 from tailgate_cli.output.document import show, show_json
 from tailgate_cli.output.load import run_blocks, sweep_blocks
@@ -20,12 +20,12 @@ _INTERRUPTED = 130
 def report_run(
     plan: Plan, db: Path | None, budgets: Budgets, format: str, output: Path | None
 ) -> int:
-    stored, store = run(plan, db, budgets), connect(db, budgets=budgets)
-    result = run_result(store.source, stored)
+    stored, source = run(plan, db, budgets), open_source(db, None, None, budgets)
+    result = run_result(source, stored)
     if format == "json":
         show_json(result.as_row(), output)
     elif not stored.distortion:
-        blocks = run_blocks(result, store.traffic(load_run=stored.name))
+        blocks = run_blocks(result, Traffic(source, Selection(load_run=stored.name)))
         show(blocks, format, output)
     if stored.distortion:
         say_error(f"the run is not reported: {stored.distortion}")

@@ -7,7 +7,7 @@ import polars as pl
 
 from tailgate_analysis.explain import breakdown, common_traits
 from tailgate_analysis.selection import Traffic
-from tailgate_analysis.text import counted, show_value, would_settle
+from tailgate_analysis.text import counted, judged_noun, show_value, would_settle
 from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
@@ -44,6 +44,22 @@ def remarks(status: Status) -> str:
     wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
     more = wanted and would_settle(wanted, status.budget)
     return " ".join(part for part in (status.note, more) if part)
+
+
+def describe_status(status: Status) -> str:
+    budget = status.budget
+    target = show_value(budget.target, budget.unit)
+    if status.observed is None:
+        return f"{budget_name(status)} has no data. {remarks(status)}".strip()
+    observed = "about " * status.estimate + show_value(status.observed, budget.unit)
+    verbs, limit = {"breach": "breaks", "ok": "is within"}, "budget"
+    if budget.is_floor:
+        verbs, limit = {"breach": "is below", "ok": "is above"}, "floor"
+    verb = verbs.get(status.verdict, "is unclear against")
+    return (
+        f"{budget_name(status)} {verb} its {limit} of {target}: {observed} over "
+        f"{counted(status.requests, judged_noun(budget))}. {remarks(status)}"
+    ).strip()
 
 
 def status_blocks(statuses: Sequence[Status]) -> list[Block]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from tailgate_budgets import TailgateError
 from tailgate_load.inputs.text_files import read_text
-from tailgate_load.plan import Plan
 
 EXPECTED = "_expected"  # a field for the scoring function, which the target never sees
 
@@ -32,15 +31,6 @@ def typed_body(text: str) -> Any:
     if more:
         raise TailgateError("--body holds several values; put them in a file for --bodies")
     return first
-
-
-def bodies_of(plan: Plan) -> list[Any]:
-    """With the plan's overrides. None stands for no body."""
-    if not plan.overrides:
-        return list(plan.bodies) or [None]
-    if not all(isinstance(body, dict) for body in plan.bodies):
-        raise TailgateError("fields can be set only in bodies that are JSON objects")
-    return [{**body, **plan.overrides} for body in plan.bodies or [{}]]
 
 
 def as_sent(body: Any) -> Any:

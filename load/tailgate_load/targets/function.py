@@ -21,10 +21,9 @@ from tailgate.internal import Span, close_async, encode_request, encode_span, ru
 from tailgate_budgets import TailgateError
 from tailgate_collector.decode import otlp_protobuf
 from tailgate_collector.span_table import Kind
-from tailgate_load.inputs.bodies import as_sent, bodies_of
+from tailgate_load.inputs.bodies import as_sent
 from tailgate_load.inputs.functions import name_of
-from tailgate_load.plan import Function, Plan
-from tailgate_load.spans import SPANS_PER_WRITE
+from tailgate_load.plan import SPANS_PER_WRITE, Function, Plan
 from tailgate_load.targets.exchange import OUT_OF_RESOURCES, Exchange
 
 MAX_THREADS = 2_000
@@ -43,7 +42,7 @@ class FunctionTarget:
         )
         self.label = f"{getattr(function, '__module__', '')}:{name_of(function)}"
         self.action_names = [name_of(function)]
-        self._arguments = [self._arguments_for(as_sent(body)) for body in bodies_of(plan)]
+        self._arguments = [self._arguments_for(as_sent(body)) for body in plan.each_body]
         self._spans: dict[int, dict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
         self._count = 0
 

@@ -19,10 +19,11 @@ from tailgate import attributes as names
 from tailgate.internal import EMBEDDINGS, operation_of
 from tailgate_budgets import TailgateError
 from tailgate_collector.span_table import Kind
-from tailgate_load.inputs.bodies import as_sent, bodies_of
+from tailgate_load.inputs.bodies import as_sent
 from tailgate_load.plan import Plan
 from tailgate_load.targets import answers
 from tailgate_load.targets.exchange import OUT_OF_RESOURCES, Exchange
+from tailgate_server.process import allow_open_files
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
@@ -37,7 +38,7 @@ class HttpTarget:
 
     def __init__(self, plan: Plan, address: str) -> None:
         self._url = url = _checked_url(address)
-        bodies = [as_sent(body) for body in bodies_of(plan)]
+        bodies = [as_sent(body) for body in plan.each_body]
         self._method = (plan.method or ("GET" if bodies == [None] else "POST")).upper()
         if not _TOKEN.fullmatch(self._method):
             raise TailgateError(f"{plan.method!r} is no HTTP method; write one like POST")
@@ -54,7 +55,7 @@ class HttpTarget:
         self.action_names = [f"{self._method} {url.path}", url.name]
 
     async def open(self) -> None:
-        _allow_many_sockets()
+        allow_open_files(65_536)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -177,12 +178,3 @@ def _proxy_for(url: URL) -> str | None:
         return None
     proxy = urllib.request.getproxies().get(url.scheme)
     return proxy and (proxy if "://" in proxy else f"http://{proxy}")
-
-
-def _allow_many_sockets() -> None:
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -3,7 +3,6 @@
 import errno
 import os
 import socket
-import sys
 import threading
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ from starlette.types import ASGIApp
 
 from tailgate_budgets import TailgateError
 from tailgate_server.access import Tls
-from tailgate_server.http.connections import MAX_CONNECTIONS, BoundedHttp
+from tailgate_server.http.connections import BoundedHttp
 
 LOOPBACK = "127.0.0.1"
 
@@ -41,19 +40,6 @@ def _bound(host: str, port: int) -> socket.socket:
     # asyncio turns Nagle's delay off only on sockets that name their protocol.
     listener = socket.create_server((host, port), family=family, backlog=1024)
     return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
-
-
-def allow_enough_files() -> None:
-    """Under the usual limit of 1,024, connections could leave the store without a descriptor."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 8 * MAX_CONNECTIONS
-        if 0 <= soft < wanted:
-            with suppress(OSError, ValueError):
-                most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-                resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
 def port_of(sockets: list[socket.socket]) -> int:

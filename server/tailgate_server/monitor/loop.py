@@ -10,7 +10,7 @@ from tailgate_analysis.alerting import FAULTS, Evaluation, describe_fault, evalu
 from tailgate_analysis.change import identities
 from tailgate_analysis.selection import Source
 from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_server import memory
+from tailgate_server import process
 from tailgate_server.monitor.alerter import Alerter
 from tailgate_server.monitor.records import Records
 
@@ -90,7 +90,7 @@ class Monitor:
             problems = self._evaluate()
         except FAULTS as error:
             problems = {describe_fault(error)}
-        memory.give_back()
+        process.release_memory()
         for problem in problems - self.problems:
             log.warning("The monitor could not evaluate everything: %s", problem)
         now = time.monotonic()

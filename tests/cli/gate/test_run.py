@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tailgate_cli.gate.child import Interrupted, Interruption
+from tailgate_server.process import on_stop_signals
 from tests.support.processes import COMMAND, environment
 
 SDK = """
@@ -94,6 +95,7 @@ def test_a_signal_while_the_command_starts_ends_it_too(monkeypatch):
         return started[0]
 
     monkeypatch.setattr(subprocess, "Popen", start_and_signal)
-    with pytest.raises(Interrupted), Interruption() as interruption:
+    interruption = Interruption()
+    with pytest.raises(Interrupted), on_stop_signals(interruption.handle):
         interruption.run(["sleep", "20"], environment(), to_stderr=False)
     assert started[0].returncode == -signal.SIGTERM
