@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from tailgate_analysis.selection import (
     open_source,
 )
 from tailgate_budgets import Budget, Budgets, TailgateError
-from tailgate_budgets.model import DEFAULT_PERCENTILE, MAX
+from tailgate_budgets.model import budgeted_percentiles, own_lines
 from tailgate_load.distortion import find_distortion, lag_p99_ms
 from tailgate_load.generator import Generator
 from tailgate_load.inputs.functions import find_function, is_reference
@@ -102,17 +103,11 @@ def _target(plan: Plan) -> Target:
     return HttpTarget(plan, plan.target)
 
 
-def _watched_budget(lines: list[Budget], action: str) -> tuple[float, float | None]:
-    """The action's highest budgeted percentile settles last."""
-    ceilings = {
-        line.percentile: line.target
-        for line in lines
-        if (line.action, line.step, line.metric) == (action, None, "duration")
-        and line.percentile
-        and line.percentile < MAX
-    }
-    percent = max(ceilings, default=DEFAULT_PERCENTILE)
-    return percent, ceilings.get(percent)
+def _watched_budget(lines: Sequence[Budget], action: str) -> tuple[float, float | None]:
+    """The action's highest budgeted percentile, which settles last, and its ceiling."""
+    own = own_lines((line for line in lines if line.action == action), "duration")
+    percent = max(budgeted_percentiles(own))
+    return percent, {line.percentile: line.target for line in own}.get(percent)
 
 
 def _store(generator: Generator, action: str, path: Path, budgets: Budgets | None) -> bool:

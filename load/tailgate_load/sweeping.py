@@ -61,8 +61,8 @@ def sweep(plan: Plan, rates: Rates, db: Path | None, budgets: Budgets) -> list[R
         except TailgateError as error:
             if not results:
                 raise
-            is_hurt = not isinstance(error, NothingMeasured)
-            logger.warning(f"The sweep ends{' early' * is_hurt} at {step.rate:g} a second: {error}")
+            ends = "ends" if isinstance(error, NothingMeasured) else "ends early"
+            logger.warning(f"The sweep {ends} at {step.rate:g} a second: {error}")
             return None
         results.append(result := run_result(open_source(db, None, None, budgets), stored))
         logger.warning(result.line())

@@ -92,8 +92,12 @@ def running(settings: Settings) -> Iterator[Server]:
         if settings.monitor:
             server.monitor.start()
             stack.callback(server.monitor.stop)
-        _start_otlp_http(server, settings, http, stack)
-        _start_web(server, settings, web, stack)
+        stack.callback(HttpThread(_otlp_app(server, settings), http, access.tls).stop)
+        sign_in = None
+        if access.token and settings.dashboard:
+            sign_in = SignIn(access.token, port_of(web))
+        guarded = WebGuard(_web_app(server, settings), access, settings.host, sign_in)
+        stack.callback(HttpThread(guarded, web, access.tls).stop)
         yield server
 
 
@@ -129,22 +133,10 @@ def _start_grpc(ingest: Ingest, access: Access, claimed: list[socket], stack: Ex
     stack.callback(lambda: server.stop(grace=3).wait())
 
 
-def _start_otlp_http(
-    server: Server, settings: Settings, sockets: list[socket], stack: ExitStack
-) -> None:
+def _otlp_app(server: Server, settings: Settings) -> ASGIApp:
     app = otlp_http.create_app(server.ingest)
     app.router.routes.append(metrics.route(server.monitor))
-    guarded = OtlpGuard(app, settings.access, settings.host)
-    stack.callback(HttpThread(guarded, sockets, settings.access.tls).stop)
-
-
-def _start_web(server: Server, settings: Settings, sockets: list[socket], stack: ExitStack) -> None:
-    access = settings.access
-    sign_in = (
-        SignIn(access.token, port_of(sockets)) if access.token and settings.dashboard else None
-    )
-    guarded = WebGuard(_web_app(server, settings), access, settings.host, sign_in)
-    stack.callback(HttpThread(guarded, sockets, access.tls).stop)
+    return OtlpGuard(app, settings.access, settings.host)
 
 
 def _web_app(server: Server, settings: Settings) -> ASGIApp:

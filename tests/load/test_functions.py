@@ -68,7 +68,7 @@ def test_every_kind_of_function_is_timed_with_its_steps_and_scored(function, db)
     assert connect(db).sql(steps)["step"].to_list() == ["embed", "other"]
 
 
-def test_an_exception_and_a_hang_are_failures_and_a_faulty_scorer_loses_nothing(db, capfd):
+def test_an_exception_and_a_hang_are_failures_and_a_faulty_scorer_loses_nothing(db, caplog):
     def moody(mood):
         time.sleep(30 * (mood == "hang"))
         return {"fine": 1, "hang": 2}[mood]
@@ -80,7 +80,7 @@ def test_an_exception_and_a_hang_are_failures_and_a_faulty_scorer_loses_nothing(
     requests = connect(db).requests(load_run="latest")
     kinds = [json.loads(text).get("error.type") for text in requests["attributes"]]
     assert kinds == ["KeyError", "timeout", None]
-    assert "No score for 1 answer: ZeroDivisionError" in capfd.readouterr().err
+    assert "No score for 1 answer: ZeroDivisionError" in caplog.text
 
 
 def test_a_sweep_stops_past_the_knee_names_the_queue_and_fails_the_gate(cli, load, tmp_path):

@@ -35,7 +35,8 @@ def document(gate: Gate, context: Sequence[str], *, simulated: bool) -> bytes:
     cases = list(_cases(gate))
     results = Counter(case.result for case in cases)
     counts = {"tests": str(len(cases))} | {key: str(results[tag]) for key, tag in _COUNTS.items()}
-    heading = {"name": "tailgate" + " (simulated data)" * simulated, "time": "0"} | counts
+    name = "tailgate (simulated data)" if simulated else "tailgate"
+    heading = {"name": name, "time": "0"} | counts
     root = Element("testsuites", heading)
     suite = SubElement(root, "testsuite", heading)
     for case in cases:

@@ -111,7 +111,7 @@ def _markdown(report: Report) -> str:
         reasons += [each.summary for each in gate.comparisons if each.verdict != "no_change"]
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"And {len(reasons) - _MOST_REASONS:,} more."]
-    label = " (simulated data)" * report.simulated
+    label = " (simulated data)" if report.simulated else ""
     lead = as_markdown([Heading(f"{_MARKS[gate.outcome]} Tailgate{label} · {gate.summary()}")])
     # The dash keeps a name such as "1. search" or "- x" from being read as the start of a list.
     lead += "".join(f"\n– {as_markdown([line])}" for line in (*reasons, *report.notes))

@@ -29,8 +29,7 @@ def frontier_blocks(found: Frontier) -> list[Block]:
     columns["Errors"] = lambda v: _cell(v.errors, lambda rate: show_value(round(rate, 3), "rate"))
     columns["Requests"] = lambda v: f"{v.requests:,}"
     rows: list[list[str | Styled]] = [
-        [v.label + " *" * v.on_frontier, _OUTCOMES[v.outcome], *(c(v) for c in columns.values())]
-        for v in found.variants
+        [_label(v), _OUTCOMES[v.outcome], *(c(v) for c in columns.values())] for v in found.variants
     ]
     return [
         Styled(found.summary, "bold"),
@@ -66,6 +65,10 @@ def frontier_fields(found: Frontier) -> dict[str, Any]:
         },
         "variants": [variant.as_row() for variant in found.variants],
     }
+
+
+def _label(variant: Variant) -> str:
+    return f"{variant.label} *" if variant.on_frontier else variant.label
 
 
 def _cell(figure: Figure | None, show: Callable[[float], str], requests: int = 0) -> str:

@@ -22,7 +22,9 @@ def _table(found: Hedging) -> Table:
     headers, rows = curve_rows(found)
 
     def ending(point: Point) -> list[str | Styled]:
-        mark = "recommended" if point == found.recommended else "asked" * (point == found.asked)
+        mark = "asked" if point == found.asked else ""
+        if point == found.recommended:
+            mark = "recommended"
         return [VERDICTS[point.verdict], mark] if point.verdict else [mark]
 
     return Table(

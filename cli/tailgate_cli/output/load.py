@@ -33,6 +33,7 @@ def run_blocks(result: RunResult, traffic: Traffic) -> list[Block]:
 def sweep_blocks(sweep: Sweep) -> list[Block]:
     first, steps = sweep.results[0].run, _largest_steps(sweep.results)
     rank = percentile_key(sweep.results[0].percentile)
+    legend = f"The last columns are the largest steps of the critical path near {rank}."
     return [
         Styled(sweep.headline(), "bold"),
         *filter(None, [sweep.takeover_sentence(), *sweep.remarks()]),
@@ -40,8 +41,7 @@ def sweep_blocks(sweep: Sweep) -> list[Block]:
         "",
         _rates_table(sweep.results, steps),
         "",
-        *[f"The last columns are the largest steps of the critical path near {rank}."]
-        * bool(steps),
+        *([legend] if steps else []),
         *(f"{show_rate(each.run.rate)}: {each.why}." for each in sweep.results if each.why),
     ]
 
@@ -57,7 +57,7 @@ def _rates_table(results: Sequence[RunResult], steps: Sequence[str] = ()) -> Tab
     rank = percentile_key(results[0].percentile)
     streams = any(result.ttft_ms is not None for result in results)
     headers = ["Rate", "Verdict", "Requests", "Sent", "Goodput", "Failed", "Median", rank]
-    headers += ["95% interval", *[f"ttft {rank}"] * streams, *steps]
+    headers += ["95% interval", *([f"ttft {rank}"] if streams else []), *steps]
     rows: list[list[str | Styled]] = [
         [
             show_rate(result.run.rate),
@@ -69,7 +69,7 @@ def _rates_table(results: Sequence[RunResult], steps: Sequence[str] = ()) -> Tab
             show_value(result.p50_ms),
             show_value(result.latency.value if result.latency else None),
             _interval(result),
-            *[show_value(result.ttft_ms)] * streams,
+            *([show_value(result.ttft_ms)] if streams else []),
             *(show_value(result.steps.get(step)) for step in steps),
         ]
         for result in results

@@ -51,7 +51,7 @@ def describe_status(status: Status) -> str:
     target = show_value(budget.target, budget.unit)
     if status.observed is None:
         return f"{budget_name(status)} has no data. {remarks(status)}".strip()
-    observed = "about " * status.estimate + show_value(status.observed, budget.unit)
+    observed = ("about " if status.estimate else "") + show_value(status.observed, budget.unit)
     verbs, limit = {"breach": "breaks", "ok": "is within"}, "budget"
     if budget.is_floor:
         verbs, limit = {"breach": "is below", "ok": "is above"}, "floor"
@@ -65,22 +65,24 @@ def describe_status(status: Status) -> str:
 def status_blocks(statuses: Sequence[Status]) -> list[Block]:
     if not statuses:
         return []
-    rows: list[Sequence[str | Styled]] = [
-        (
-            budget_name(status),
-            VERDICTS[status.verdict],
-            "≈ " * status.estimate + show_value(status.observed, status.budget.unit),
-            "≥ " * status.budget.is_floor + show_value(status.budget.target, status.budget.unit),
-            status.interval,
-            f"{status.requests:,}",
-        )
-        for status in statuses
-    ]
+    rows = [_status_row(status) for status in statuses]
     limit = "Limit" if any(status.budget.is_floor for status in statuses) else "Ceiling"
     headers = ("Budget", "Verdict", "Observed", limit, "95% interval", "Requests")
     notes = [f"{budget_name(status)}: {remarks(status)}" for status in statuses if remarks(status)]
     estimate = [_ESTIMATE] if any(status.estimate for status in statuses) else []
     return [Table(headers, rows, headers[2:]), *notes, *estimate]
+
+
+def _status_row(status: Status) -> Sequence[str | Styled]:
+    budget = status.budget
+    return (
+        budget_name(status),
+        VERDICTS[status.verdict],
+        ("≈ " if status.estimate else "") + show_value(status.observed, budget.unit),
+        ("≥ " if budget.is_floor else "") + show_value(budget.target, budget.unit),
+        status.interval,
+        f"{status.requests:,}",
+    )
 
 
 def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
@@ -114,7 +116,8 @@ def _breakdown_blocks(breakdown: pl.DataFrame, summary: dict[str, Any]) -> list[
     times: dict[str, dict[float, float]] = {}
     estimated = set(breakdown.filter("estimate")["step"])
     for step, percent, ms in breakdown.select("step", "percentile", "critical_ms").rows():
-        name = step + " ≈" * (step in estimated) if step in shown else folded
+        label = f"{step} ≈" if step in estimated else step
+        name = label if step in shown else folded
         at = times.setdefault(name, dict.fromkeys(percentiles.values(), 0.0))
         at[percent] += ms
     ranked = sorted(times.items(), key=lambda item: (item[0] == folded, -item[1][95.0]))
