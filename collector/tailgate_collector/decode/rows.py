@@ -144,21 +144,24 @@ def link(trace_id: int | None, span_id: int | None, attributes: values.Attribute
 def as_object(value: Any) -> Json:
     if isinstance(value, dict):
         return value
-    _require_null(value)
+    if value is not None:
+        raise BadSpan(validity.WRONG_TYPE)
     return {}
 
 
 def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
-    _require_null(value)
+    if value is not None:
+        raise BadSpan(validity.WRONG_TYPE)
     return []
 
 
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    _require_null(value)
+    if value is not None:
+        raise BadSpan(validity.WRONG_TYPE)
     return ""
 
 
@@ -170,7 +173,8 @@ def as_integer(value: Any, scale: int = 1) -> int:
         return int(value) * scale
     if isinstance(value, str | float) and _NUMBER.fullmatch(str(value)):
         return int(Decimal(str(value)) * scale)
-    _require_null(value)
+    if value is not None:
+        raise BadSpan(validity.WRONG_TYPE)
     return 0
 
 
@@ -185,8 +189,3 @@ def as_nanoseconds(seconds: Any) -> int:
     if length_ns >= 2**63:
         raise BadSpan(validity.TOO_LONG)
     return length_ns
-
-
-def _require_null(value: Any) -> None:
-    if value is not None:
-        raise BadSpan(validity.WRONG_TYPE)

@@ -77,7 +77,8 @@ def bounded(nested: list[Any] | Attributes) -> Any:
 
 def put(attributes: Attributes, key: str, value: Any) -> None:
     """Of a repeated key, only the last entry stays, in its own place."""
-    key = text(key, MAX_NAME_BYTES)
+    if len(key) > MAX_NAME_BYTES or not key.isascii():  # spares most attributes a call
+        key = text(key, MAX_NAME_BYTES)
     if key in attributes:
         del attributes[key]
     attributes[key] = value
