@@ -17,7 +17,7 @@ from tailgate._export.exporter import Exporter
 from tailgate._otel.bridge import Bridge, global_provider
 from tailgate._settings.budgets_file import read_budgets
 
-_LAST_FLUSH_S = 2.0
+_BRIEF_FLUSH_S = 2.0
 
 
 class Runtime:
@@ -57,12 +57,12 @@ class Runtime:
     def flush_request(self) -> None:
         # A collector that is down may delay one request, but not every one.
         if self.exporter and self.exporter.healthy:
-            self.exporter.flush(_LAST_FLUSH_S)
+            self.exporter.flush(_BRIEF_FLUSH_S)
 
     def shut_down(self) -> None:
         abandon_streams()
         if self.exporter:
-            self.exporter.close(_LAST_FLUSH_S)
+            self.exporter.close()
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
@@ -121,7 +121,7 @@ def init(
         runtime.connect()
         runtime.configured = True
     if previous:
-        previous.close(_LAST_FLUSH_S)
+        previous.close()
 
 
 def _profile(wanted: bool) -> None:
@@ -140,6 +140,6 @@ def flush(timeout: float = 5.0) -> bool:
 
 switch_off(not runtime.enabled)
 state.before_trace = runtime.before_trace
-lifecycle.on_exit(runtime.shut_down, lambda: flush(_LAST_FLUSH_S))
+lifecycle.on_exit(runtime.shut_down, lambda: flush(_BRIEF_FLUSH_S))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=runtime.after_fork)

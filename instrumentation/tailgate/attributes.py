@@ -29,7 +29,9 @@ BUDGET = "tailgate.budget"
 # On an action
 STREAMING = "tailgate.streaming"  # true when the action streams its answer
 FIRST_TOKEN_MS = "tailgate.first_token_ms"  # marked by the application
-FIRST_OUTPUT_MS = "tailgate.first_output_ms"  # the first item or body chunk with content
+FIRST_OUTPUT_MS = "tailgate.first_output_ms"  # the first item or body chunk with text
+FIRST_OUTPUT_IS_BYTE = "tailgate.first_output_is_byte"  # true if its format is unknown
+UNFINISHED = "tailgate.unfinished"  # true on a copy that was sent while the request still ran
 
 # On an action made by the middleware
 HTTP_METHOD = "http.request.method"
@@ -57,6 +59,7 @@ HEDGE_ATTEMPT = "tailgate.hedge.attempt"  # on an attempt: 1 or 2
 CALL_SENT_MS = "tailgate.llm.sent_ms"  # when the last attempt went out; absent means 0
 CALL_FIRST_REASONING_MS = "tailgate.llm.first_reasoning_ms"
 CALL_FIRST_TOKEN_MS = "tailgate.llm.first_token_ms"  # the first visible token
+CALL_FIRST_TOKEN_IS_BYTE = "tailgate.llm.first_token_is_byte"  # true if its format is unknown
 CALL_LAST_TOKEN_MS = "tailgate.llm.last_token_ms"
 CALL_TIME_PER_TOKEN_MS = "tailgate.llm.time_per_token_ms"
 CALL_LONGEST_GAP_MS = "tailgate.llm.longest_gap_ms"
@@ -132,3 +135,8 @@ USAGE_KEYS = {
     ),
     "operation": (OPERATION, "openinference.span.kind"),
 }
+
+
+# HTTP headers
+COLLECTOR_HEADER = "tailgate-collector"  # on a reply of Tailgate's own collector
+UNSAMPLED_HEADER = "tailgate-unsampled"  # on an export: requests that callers did not sample

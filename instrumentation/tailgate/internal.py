@@ -1,11 +1,13 @@
 """What Tailgate's other packages use of the SDK. Applications should not import this."""
 
 from tailgate._clients.target import EMBEDDINGS, operation_of
-from tailgate._core.chunks import carries_content, fields
+from tailgate._core import outcomes
 from tailgate._core.quality import parse_trace_id
 from tailgate._core.span import Span
 from tailgate._export import config
 from tailgate._export.encode import encode_request, encode_span
+from tailgate._frames.flags import fields
+from tailgate._frames.output import Output
 from tailgate._hedge.allowance import Allowance
 from tailgate._llm.call import close_async
 from tailgate._llm.tokens import TokenClock

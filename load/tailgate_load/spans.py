@@ -7,6 +7,7 @@ import orjson
 import polars as pl
 
 from tailgate import attributes as names
+from tailgate.internal import outcomes
 from tailgate_collector.decode import values
 from tailgate_collector.decode.rows import Rows
 from tailgate_collector.span_table import Kind, Status
@@ -28,6 +29,8 @@ def as_spans(log: Log, kind: Kind, shared: Mapping[str, Any]) -> Iterator[pl.Dat
         status, error = Status.OK, log.errors.get(row)
         if error == ABANDONED:
             status, attributes[names.CANCELLED] = Status.UNSET, True
+        elif error and _is_rejection(attributes.get(names.HTTP_STATUS, 0)):
+            status = Status.UNSET  # the collector reads the code, as it does a server's
         elif error:
             status, attributes[names.ERROR_TYPE] = Status.ERROR, error
         rows.add(
@@ -43,3 +46,7 @@ def as_spans(log: Log, kind: Kind, shared: Mapping[str, Any]) -> Iterator[pl.Dat
         )
         if len(rows) == SPANS_PER_WRITE or row == len(log) - 1:
             yield rows.take().spans
+
+
+def _is_rejection(status: int) -> bool:
+    return status >= outcomes.FIRST_REJECTING_STATUS and not outcomes.is_failing_status(status)

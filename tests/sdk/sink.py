@@ -54,12 +54,15 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         sink.requests.append((self.path, self.headers))
         sink.answering.wait(60)
+        time.sleep(sink.delay_s)
         status, answer = sink.replies.pop(0) if sink.replies else (200, b"")
         if status == 200:
             zipped = self.headers["content-encoding"] == "gzip"
             sink.spans.extend(decode(gzip.decompress(body) if zipped else body))
         self.send_response(status)
         self.send_header("content-length", str(len(answer)))
+        if sink.is_tailgate:
+            self.send_header("tailgate-collector", "1")
         self.end_headers()
         self.wfile.write(answer)
         self.close_connection = sink.drops_connections
@@ -71,7 +74,8 @@ class Handler(BaseHTTPRequestHandler):
 class Sink:
     def __init__(self, port=0, tls=None):
         self.spans, self.requests, self.replies = [], [], []
-        self.drops_connections = False
+        self.drops_connections = self.is_tailgate = False
+        self.delay_s = 0
         self.answering = threading.Event()
         self.answering.set()
         self.server = ThreadingHTTPServer(("127.0.0.1", port), Handler)

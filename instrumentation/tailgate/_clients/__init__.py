@@ -6,21 +6,29 @@ from tailgate._settings.log import warn_once
 
 Client = TypeVar("Client")
 
-_LIBRARIES = ("openai", "anthropic", "groq", "ollama")
+# By package, how the name of a client's class ends.
+_LIBRARIES = {
+    **dict.fromkeys(("openai", "anthropic", "groq", "ollama", "cohere"), "Client"),
+    "botocore": "BedrockRuntime",
+    "google.genai": "Client",
+    "mistralai": "Mistral",
+}
 _WRAPPING = "_tailgate_wrapping"
 
 
 def wrap(client: Client, *, propagate: bool | None = None) -> Client:
-    """Time the model calls of an OpenAI, Anthropic, Groq or Ollama client, and return it.
+    """Time the model calls of a client, and return it.
 
+    It may be of OpenAI, Anthropic, Groq, Ollama, Bedrock, Gemini, Cohere or Mistral.
     `traceparent` is sent to private hosts only, unless `propagate` says always or never.
     """
     kind = type(client)
     library = _library(kind)
     if library is None:
         warn_once(
-            f"cannot wrap a {kind.__module__}.{kind.__qualname__}: it is not an OpenAI, Anthropic, "
-            "Groq or Ollama client; time its calls with `tailgate.llm`"
+            f"cannot wrap a {kind.__module__}.{kind.__qualname__}: it is no client of OpenAI, "
+            "Anthropic, Groq, Ollama, Bedrock, Gemini, Cohere or Mistral; "
+            "time its calls with `tailgate.llm`"
         )
         return client
     try:
@@ -35,15 +43,15 @@ def wrap(client: Client, *, propagate: bool | None = None) -> Client:
 
 def _library(kind: type) -> str | None:
     for base in kind.__mro__:
-        package = str(base.__module__).partition(".")[0]
-        if package in _LIBRARIES and base.__name__.endswith("Client"):
-            return package
+        for package, ending in _LIBRARIES.items():
+            if f"{base.__module__}.".startswith(f"{package}.") and base.__name__.endswith(ending):
+                return package
     return None
 
 
 def _install(client: Any, library: str, propagate: bool | None) -> None:
     # Imported here, to keep `import tailgate` quick.
-    from tailgate._clients import ollama, stainless
+    from tailgate._clients import methods, ollama, stainless
     from tailgate._clients.target import Wrapping
 
     if wrapping := vars(client).get(_WRAPPING):
@@ -51,5 +59,6 @@ def _install(client: Any, library: str, propagate: bool | None) -> None:
             wrapping.propagate = propagate
         return
     wrapping = Wrapping(library, propagate, wrap)
-    (ollama if library == "ollama" else stainless).install(client, wrapping)
+    hooks = {"ollama": ollama} | dict.fromkeys(("openai", "anthropic", "groq"), stainless)
+    hooks.get(library, methods).install(client, wrapping)
     setattr(client, _WRAPPING, wrapping)

@@ -31,9 +31,7 @@ class Attempts:
         if not self._propagate:
             return {}
         trace = self._span.trace
-        headers = {
-            "traceparent": f"00-{trace.id:032x}-{self._span.span_id:016x}-0{trace.sampled:d}"
-        }
+        headers = {"traceparent": f"00-{trace.id:032x}-{self._span.span_id:016x}-{trace.flags:02x}"}
         if trace.state:
             headers["tracestate"] = trace.state.to_header()
         return headers

@@ -12,7 +12,7 @@ from tailgate._llm.tokens import TokenClock
 from tailgate._llm.usage import reported_or_nothing
 
 _HOOKED = ("close", "aclose", "iter_bytes", "aiter_bytes")
-_MAX_KEPT_BYTES = 16 << 20  # of one event, or one answer that is read in pieces
+_MAX_KEPT_BYTES = 16 << 20  # of an answer that is read in pieces
 
 
 def follow(watch: Watch, result: Any, streamed: bool) -> None:
@@ -22,16 +22,16 @@ def follow(watch: Watch, result: Any, streamed: bool) -> None:
     elif raw is not None and not streamed and raw.is_closed:
         watch.respond(_json(raw.content))
     elif raw is None and hasattr(result, "_iterator"):
-        _follow_chunks(watch, result)
+        follow_chunks(watch, result, "_iterator")
     else:
         _follow_bytes(watch, result.response if raw is None else raw, streamed)
 
 
-def _follow_chunks(watch: Watch, stream: Any) -> None:
+def follow_chunks(watch: Watch, stream: Any, attribute: str) -> None:
     _notice_close(watch, stream.response)
-    source = stream._iterator
+    source = getattr(stream, attribute)
     read = watch.read_async if hasattr(source, "__anext__") else watch.read
-    stream._iterator = read(source, watch.clock.observe)
+    setattr(stream, attribute, read(source, watch.clock.observe))
     watch.expect_stream()
 
 
@@ -87,28 +87,15 @@ class _Body:
 
     def feed(self, piece: bytes) -> None:
         self._clock.last_chunk_ns = perf_counter_ns()
-        if len(self._kept) > _MAX_KEPT_BYTES:
-            self._kept.clear()
-        self._kept += piece
-        if self._streamed and b"\n" in piece:
-            *lines, self._kept = self._kept.split(b"\n")
-            for line in lines:
-                self._read_line(line)
+        if self._streamed:
+            self._clock.observe_body(piece)
+        elif len(self._kept) <= _MAX_KEPT_BYTES:
+            self._kept += piece
 
     def finish(self) -> None:
-        if self._streamed:
-            self._read_line(self._kept)
-        else:
+        if not self._streamed:
             self._clock.facts.update(reported_or_nothing(_json(self._kept)))
         self._kept.clear()
-
-    def _read_line(self, line: bytearray) -> None:
-        if not line.startswith(b"data:"):
-            return
-        if isinstance(event := _json(line[5:]), dict):
-            self._clock.observe(event)
-        elif line[5:].strip() == b"[DONE]":
-            self._clock.complete = True
 
 
 def _json(text: bytes | bytearray) -> Any:

@@ -6,7 +6,7 @@ Every resource and helper of theirs ends in `client.request`, which holds the re
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from tailgate._clients.attempts import ATTEMPTS
@@ -47,27 +47,21 @@ def _timed(client: Any, request: Method, wrapping: Wrapping) -> Method:
             return None
         return Watch(target, current()) if target else None
 
-    def hand_over(watch: Watch, result: Any, kwargs: dict[str, Any]) -> Any:
-        try:
-            follow(watch, result, bool(kwargs.get("stream")))
-        except Exception as error:
-            warn_once(f"cannot follow a {type(result).__name__}: {type(error).__name__}")
-            watch.end()
-        return result
-
     def timed(*args: Any, **kwargs: Any) -> Any:
         if not (watch := begin(args, kwargs)):
             return request(*args, **kwargs)
         with watch:
             result = request(*args, **kwargs)
-        return hand_over(watch, result, kwargs)
+        watch.hand_over(partial(follow, streamed=bool(kwargs.get("stream"))), result)
+        return result
 
     async def timed_async(*args: Any, **kwargs: Any) -> Any:
         if not (watch := begin(args, kwargs)):
             return await request(*args, **kwargs)
         with watch:
             result = await request(*args, **kwargs)
-        return hand_over(watch, result, kwargs)
+        watch.hand_over(partial(follow, streamed=bool(kwargs.get("stream"))), result)
+        return result
 
     return wraps(request)(timed_async if _is_async(request) else timed)
 

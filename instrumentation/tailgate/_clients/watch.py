@@ -15,6 +15,7 @@ from tailgate._core.streams import Relay
 from tailgate._llm.call import CallSpan, close_async
 from tailgate._llm.tokens import TokenClock
 from tailgate._llm.usage import reported_or_nothing
+from tailgate._settings.log import warn_once
 
 Observer = Callable[[Any], None]
 
@@ -24,7 +25,9 @@ def enclosing_call(target: Target, outer: Values) -> CallSpan | None:
     span = outer.get(OWN_SPAN)
     if not isinstance(span, CallSpan) or span.watched or span.end_ns:
         return None
-    theirs, ours = (s.attributes[names.OPERATION] == EMBEDDINGS for s in (span.spec, target.spec))
+    theirs, ours = (
+        s.attributes[names.OPERATION] in (EMBEDDINGS, "rerank") for s in (span.spec, target.spec)
+    )
     return span if theirs == ours else None
 
 
@@ -64,6 +67,14 @@ class Watch(Relay):
             self.ended, self.span.watched, self.span.clock = True, False, None
         else:
             self.end(error)
+
+    def hand_over(self, follow: Callable[["Watch", Any], None], result: Any) -> None:
+        """The request has been answered, and `follow` takes it from here."""
+        try:
+            follow(self, result)
+        except Exception as error:
+            warn_once(f"cannot follow a {type(result).__name__}: {type(error).__name__}")
+            self.end()
 
     def expect_stream(self) -> None:
         self.span.clock = self.clock
@@ -138,5 +149,5 @@ class Watch(Relay):
     def _exhausted(self) -> None:
         if not self.ended:
             self.before_end()
-            self.clock.complete = True
+            self.clock.exhausted()
             self.end()

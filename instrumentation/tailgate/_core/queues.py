@@ -22,7 +22,7 @@ from tailgate._settings.log import warn_once
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-_TICKET = re.compile(r"([0-9a-f]{32})-([0-9a-f]{16})-([01])-(\d{1,19})-(\d{0,18})-(.{0,512})")
+_TICKET = re.compile(r"([0-9a-f]{32})-([0-9a-f]{16})-([0-3])-(\d{1,19})-(\d{0,18})-(.{0,512})")
 
 # Who waits for each lock, by its id. Sets need no lock of their own, which a fork could strand.
 _waiting: dict[int, set[int]] = {}
@@ -43,7 +43,7 @@ def ticket(depth: int | None = None) -> str:
     """Call as a job is enqueued, and send the result along for the worker's `queued(ticket)`."""
     parent = otel.get_current_span().get_span_context()
     issued = Ticket(
-        f"{parent.trace_id:032x}-{parent.span_id:016x}-{parent.trace_flags.sampled:d}"
+        f"{parent.trace_id:032x}-{parent.span_id:016x}-{parent.trace_flags & 3}"
         f"-{time_ns()}-{'' if depth is None else depth}-{parent.trace_state.to_header()}"
     )
     issued.context, issued.issued_ns, issued.depth = current(), perf_counter_ns(), depth
@@ -162,12 +162,12 @@ def _read_ticket(text: str | bytes) -> Ticket | None:
     if found is None:
         warn_once("queued() was given text that is not from tailgate.ticket(); no wait is recorded")
         return None
-    trace_id, span_id, sampled, issued_at, depth, trace_state = found.groups()
+    trace_id, span_id, flags, issued_at, depth, trace_state = found.groups()
     parent = otel.SpanContext(
         int(trace_id, 16),
         int(span_id, 16),
         True,
-        otel.TraceFlags(int(sampled)),
+        otel.TraceFlags(int(flags)),
         otel.TraceState.from_header([trace_state]),
     )
     issued = Ticket(found.string)

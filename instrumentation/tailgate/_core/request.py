@@ -3,6 +3,7 @@
 from functools import lru_cache
 from time import perf_counter_ns
 from typing import Any
+from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind
@@ -12,10 +13,20 @@ from tailgate._core.ceilings import file_ceilings
 from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, REQUEST, Values
 from tailgate._core.span import Span, Spec
 from tailgate._core.state import state
+from tailgate._frames.output import STREAM_ERROR, Output
+from tailgate._settings.log import warn_once
+
+_MAX_OPEN = 10_000
+_UNSAMPLED = (
+    "a request was not recorded, because its caller's traceparent says that it is not sampled; "
+    "to record such requests, set OTEL_TRACES_SAMPLER=always_on"
+)
 
 
 class Request(Span):
     renamable = False  # true for the middleware's, until an action inside it lends its name
+    output: Output | None = None  # once it streams
+    next_report_ns = 0  # the age at which the exporter next says that it is still running
 
     def __init__(self, spec: Spec, outer: Values) -> None:
         Span.__init__(self, spec, outer)
@@ -24,15 +35,41 @@ class Request(Span):
         if state.cold:
             state.cold = False
             self.mark(names.COLD_START, True)
+        if self.trace.sampled:
+            if len(state.open_requests) < _MAX_OPEN:
+                state.open_requests[self.span_id] = ref(self)
+        elif self.trace.remote_parent and state.follow_parent and not self.enclosing:
+            state.unsampled += 1
+            warn_once(_UNSAMPLED)
 
     def inner(self, outer: Values) -> Values:
         return Context({**outer, CURRENT_SPAN: self, OWN_SPAN: self, REQUEST: self})
 
     def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
         if not self.end_ns:
+            state.open_requests.pop(self.span_id, None)
+            if self.output is not None:
+                end_ns = end_ns or perf_counter_ns()
+                error = self._end_output(self.output, error)
             Span.finish(self, error, end_ns)
             if self.enclosing is None or self.enclosing.end_ns:
                 state.after_request()
+
+    def start_output(self, *, from_wire: bool) -> Output:
+        self.mark(names.STREAMING, True)
+        self.output = Output(from_wire=from_wire)
+        return self.output
+
+    def _end_output(self, output: Output, error: BaseException | None) -> BaseException | None:
+        fault, is_whole = output.ending()
+        self.output = None
+        for key, value in output.facts(self.start_ns).items():
+            self.mark(key, value)
+        has_left = isinstance(error, GeneratorExit)
+        if fault == STREAM_ERROR or (fault and error is None):
+            self.fail(fault)
+        # A client that hangs up at the last frame, as OpenAI's does, has missed nothing.
+        return None if has_left and (is_whole or fault == STREAM_ERROR) else error
 
     def action_spec(self) -> Spec:
         return self.spec

@@ -10,6 +10,7 @@ from opentelemetry.context import Context
 
 from tailgate import attributes as names
 from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, Values, current, switch
+from tailgate._core.outcomes import is_control_flow, is_failing_status, response_status
 from tailgate._core.state import MAX_ITEMS, MAX_TEXT, state
 from tailgate._core.trace import Trace, random_bits
 
@@ -116,14 +117,21 @@ class Span(otel.Span):
     def _note_failure(self, error: BaseException) -> None:
         if isinstance(error, StopIteration | StopAsyncIteration):
             return
-        if isinstance(error, SystemExit) and not error.code:
+        if (isinstance(error, SystemExit) and not error.code) or is_control_flow(error):
             return
+        if status := response_status(error):
+            self.mark(names.HTTP_STATUS, status)
+            if not is_failing_status(status):
+                return
         if isinstance(error, TimeoutError) or not isinstance(error, Exception | SystemExit):
             self.mark(names.CANCELLED, True)
         else:
             # Only the type: a message can quote arguments or a prompt.
-            self.mark(names.ERROR_TYPE, type(error).__qualname__)
-            self.set_status(otel.StatusCode.ERROR, type(error).__qualname__)
+            self.fail(type(error).__qualname__)
+
+    def fail(self, cause: str) -> None:
+        self.mark(names.ERROR_TYPE, cause)
+        self.set_status(otel.StatusCode.ERROR, cause)
 
     # OpenTelemetry's interface
 
@@ -132,7 +140,7 @@ class Span(otel.Span):
 
     def get_span_context(self) -> otel.SpanContext:
         trace = self.trace
-        flags = otel.TraceFlags(trace.sampled)
+        flags = otel.TraceFlags(trace.flags)
         return otel.SpanContext(trace.id, self.span_id, False, flags, trace.state)
 
     def is_recording(self) -> bool:

@@ -23,6 +23,8 @@ class State:
         self.cold = True
         self.sample_rate = 1.0
         self.follow_parent = True
+        self.unsampled = 0  # requests that were dropped because their caller was not sampling
+        self.open_requests: dict[int, Any] = {}  # by span id
         self.max_attributes = self.max_events = self.max_links = MAX_ITEMS
         self.max_text = MAX_TEXT
         self.profiler: SpanObserver | None = None

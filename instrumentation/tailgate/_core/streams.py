@@ -7,12 +7,10 @@ from time import perf_counter_ns
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from tailgate import attributes as names
-from tailgate._core.chunks import carries_content
 from tailgate._core.context import OWN_SPAN, Values, current, switch
 from tailgate._core.request import Request
 from tailgate._core.span import Span
-from tailgate._core.state import ignore
+from tailgate._core.state import ignore, state
 
 # Types of results that are known not to be streams.
 plain_types: set[type] = {type(None), bool, int, float, str, bytes, list, tuple, dict}
@@ -30,9 +28,9 @@ class Relay:
         self.handed_over = False
         self.context = span.inner(outer)
         self.paused_ns = perf_counter_ns()
-        self.awaits_output = streaming and isinstance(span, Request)
-        if self.awaits_output:
-            span.mark(names.STREAMING, True)
+        self.note_output: Callable[[Any], None] | None = None
+        if streaming and isinstance(span, Request):
+            self.note_output = span.start_output(from_wire=False).take
         _unfinished.add(self)
 
     def resume(self) -> Values:
@@ -50,11 +48,6 @@ class Relay:
             self.place.depart()
         switch(consumer)
 
-    def note_output(self, item: object) -> None:
-        if carries_content(item):
-            self.awaits_output = False
-            self.span.mark(names.FIRST_OUTPUT_MS, self.span.elapsed_ms())
-
     def abandon(self) -> None:
         if not self.span.end_ns and not self.handed_over:
             self.span.finish(GeneratorExit(), self.paused_ns)
@@ -71,6 +64,7 @@ def abandon_streams() -> None:
 
 def disown_open_spans() -> None:
     """After a fork, the spans that were open are the parent's to report."""
+    state.open_requests.clear()
     inherited = [relay.context.get(OWN_SPAN) for relay in _unfinished]
     for span in (*inherited, current().get(OWN_SPAN)):
         while span is not None:
@@ -90,7 +84,7 @@ def sync_relay(source: Any, relay: Relay) -> Generator[Any, Any, Any]:
                 return stop.value
             finally:
                 relay.pause(consumer)
-            if relay.awaits_output:
+            if relay.note_output:
                 relay.note_output(item)
             try:
                 advance, value = source.send, (yield item)
@@ -123,7 +117,7 @@ def async_relay(
                 finally:
                     if relay:
                         relay.pause(consumer)
-                if relay and relay.awaits_output:
+                if relay and relay.note_output:
                     relay.note_output(item)
                 try:
                     sent = yield item

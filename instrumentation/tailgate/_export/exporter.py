@@ -5,30 +5,34 @@ takes no lock that it might already hold.
 """
 
 import os
+import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from tailgate import attributes as names
 from tailgate._core.span import Span
+from tailgate._core.state import state
 from tailgate._export.config import Batching, Destination
 from tailgate._export.connecting import connect
 from tailgate._export.encode import encode_span
 from tailgate._export.transport import Batch, SendError, Transport
+from tailgate._export.unfinished import overdue_requests, unfinished_copy
 from tailgate._settings.log import logger, warn_once
 
 _MAX_BATCH_BYTES = 2 << 20  # half of what a gRPC server takes by default
 _FIRST_RETRY_S, _LONGEST_RETRY_S, _LONGEST_ASKED_WAIT_S = 0.1, 2.0, 30.0
+_PATIENCE_S, _LONGEST_CLOSE_S = 5.0, 30.0  # at exit: for each answer, and in all
+_MOST_UNFINISHED = 1000  # in one export
 
 
 class _Flush:
     def __init__(self, timeout_s: float) -> None:
         self.deadline = time.monotonic() + timeout_s
-        self.answer: SimpleQueue[bool] = SimpleQueue()
+        self.answer: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
 
 class Exporter:
@@ -54,7 +58,9 @@ class Exporter:
         self._overflowed = 0  # counted by the application's threads
         self._refused = 0  # counted by ours
         self._dropped_at_last_flush = 0
-        self._signals: SimpleQueue[_Flush | None] = SimpleQueue()
+        self._unsampled_sent = state.unsampled
+        self._answered_at = self._failed_at = 0.0
+        self._signals: queue.SimpleQueue[_Flush | None] = queue.SimpleQueue()
         self._flushes: list[_Flush] = []
         self._started = threading.Lock()
         self._attention_at = 0  # the length of buffer at which `emit` has more to do
@@ -81,19 +87,30 @@ class Exporter:
         """Whether every span since the last flush has been delivered."""
         if not self._started.locked():
             return True
-        request = _Flush(timeout_s)
-        self._signals.put(request)
-        try:
-            delivered = request.answer.get(timeout=min(max(timeout_s, 0), threading.TIMEOUT_MAX))
-        except Empty:
+        if (delivered := self._wait_for_flush(timeout_s)) is None:
             delivered = self.healthy = False
         before, self._dropped_at_last_flush = self._dropped_at_last_flush, self.dropped
         return delivered and before == self._dropped_at_last_flush
 
-    def close(self, timeout_s: float) -> None:
+    def _wait_for_flush(self, timeout_s: float) -> bool | None:
+        """None if the time ran out."""
+        request = _Flush(timeout_s)
+        self._signals.put(request)
+        try:
+            return request.answer.get(timeout=min(max(timeout_s, 0), threading.TIMEOUT_MAX))
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        """Deliver what is left, for as long as the collector keeps answering."""
         if self._closed:
             return
-        self.flush(timeout_s)
+        began = time.monotonic()
+        while self._started.locked():
+            patience = max(began, self._answered_at) + _PATIENCE_S
+            left_s = min(patience, began + _LONGEST_CLOSE_S) - time.monotonic()
+            if left_s <= 0 or self._wait_for_flush(left_s) is not None:
+                break
         self._closed = True
         self._signals.put(None)
         if lost := self.dropped + len(self._batch.spans) + len(self._buffer):
@@ -105,6 +122,8 @@ class Exporter:
         if self._started.locked() or not self._started.acquire(blocking=False):
             return False
         self._attention_at = self._batching.batch_size
+        # Made only now: if gevent has patched threads since, a native queue would block them all.
+        self._signals = queue.SimpleQueue()
         try:
             self._on_start()
             threading.Thread(target=self._run, name="tailgate-export", daemon=True).start()
@@ -124,6 +143,8 @@ class Exporter:
                 self._wait(max(retry_s, asked_s), until_woken=False, firm=bool(asked_s))
                 retry_s = min(retry_s * 2, _LONGEST_RETRY_S)
             retry_s = _FIRST_RETRY_S
+            if not self._closed:
+                self._report_unrecorded()
             self._answer_flushes(not self._closed, everyone=True)
         if self._transport:
             self._transport.close()
@@ -131,7 +152,7 @@ class Exporter:
     def _wait(self, seconds: float, until_woken: bool, firm: bool = False) -> None:
         """Sleep, and take up requests to flush, which cut the sleep short unless it is firm."""
         deadline = time.monotonic() + seconds
-        with suppress(Empty):
+        with suppress(queue.Empty):
             while not self._closed:
                 signal = self._signals.get(timeout=max(0, deadline - time.monotonic()))
                 if signal:
@@ -156,18 +177,39 @@ class Exporter:
             if not self._batch.spans:
                 break
             try:
-                self._send_batch()
+                refused = self._send(self._batch)
+                self._refused += min(refused, len(self._batch.spans))
             except SendError as failure:
-                warn_once(
-                    f"cannot export to {self.destination.address} ({failure}); "
-                    "run `tailgate serve` there, or check the endpoint"
-                )
+                self._warn(failure)
                 if failure.retry:
                     return failure
                 self._refused += len(self._batch.spans)
             due -= len(self._batch.spans)
             self._batch = Batch()
         return None
+
+    def _warn(self, failure: SendError) -> None:
+        warn_once(f"cannot export to {self.destination.address} ({failure}); {failure.advice}")
+
+    def _report_unrecorded(self) -> None:
+        """Tell the collector of unsampled and unfinished requests. A failure loses only that."""
+        if self._transport and self._transport.reaches_tailgate is False:
+            return  # another back end would show each copy of a span
+        overdue = overdue_requests()
+        if not overdue and state.unsampled == self._unsampled_sent:
+            return
+        if not self.healthy and time.monotonic() < self._failed_at + _LONGEST_RETRY_S:
+            return
+        try:
+            if not (self._transport and self._transport.reaches_tailgate):
+                self._send(Batch())  # the reply says who is there
+                return
+            batch = Batch()
+            batch.spans = list(filter(None, map(unfinished_copy, overdue[:_MOST_UNFINISHED])))
+            batch.encoded = {"tailgate": list(map(encode_span, batch.spans))}
+            self._send(batch)
+        except Exception:
+            self.healthy, self._failed_at = False, time.monotonic()
 
     def _fill_batch(self) -> None:
         buffer, keep, size, scope = self._buffer, self._batch.spans.append, 0, None
@@ -188,18 +230,23 @@ class Exporter:
             if size > _MAX_BATCH_BYTES:
                 break
 
-    def _send_batch(self) -> None:
+    def _send(self, batch: Batch) -> int:
+        """Return how many spans were refused."""
+        batch.unsampled = state.unsampled - self._unsampled_sent
         try:
             resource = {names.INSTANCE: self._instance, **self.resource()}
             if self.dropped:
                 resource[names.DROPPED_SPANS] = self.dropped
             self._transport = self._transport or connect(self.destination)
-            refused = self._transport.send(resource, self._batch)
-        except SendError:
+            refused = self._transport.send(resource, batch)
+        except SendError as failure:
+            if failure.wait_s:  # it is there, but busy
+                self._answered_at = time.monotonic() + min(failure.wait_s, _LONGEST_ASKED_WAIT_S)
             raise
         except Exception as error:  # its text may quote a header, so only the type is logged
             self._transport = None
             reason = f"{type(error).__name__} from the headers or certificates"
             raise SendError(reason, retry=False) from None
-        self.healthy = True
-        self._refused += min(refused, len(self._batch.spans))
+        self.healthy, self._answered_at = True, time.monotonic()
+        self._unsampled_sent += batch.unsampled
+        return refused

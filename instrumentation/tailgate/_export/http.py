@@ -4,21 +4,29 @@ import base64
 import gzip
 import http.client
 import ssl
+import time
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from tailgate import attributes as names
 from tailgate._export.config import Destination
 from tailgate._export.encode import encode_request, rejected_spans
 from tailgate._export.transport import Batch, SendError
 
 _RETRY_HTTP = (429, 502, 503, 504)
 _MAX_RESPONSE = 1 << 16
+_NO_TOKEN = (
+    "it wants its token; set OTEL_EXPORTER_OTLP_HEADERS='Authorization=Bearer TOKEN', "
+    "or pass init(headers=...)"
+)
 
 
 class HttpTransport:
     def __init__(self, destination: Destination) -> None:
         url, timeout = urlsplit(destination.url), destination.timeout_s
+        self.reaches_tailgate: bool | None = None
         self._gzip = destination.gzip
         self._path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         self._headers = {**destination.headers, "content-type": "application/x-protobuf"}
@@ -37,6 +45,9 @@ class HttpTransport:
             )
 
     def send(self, resource: Mapping[str, Any], batch: Batch) -> int:
+        self._headers.pop(names.UNSAMPLED_HEADER, None)
+        if batch.unsampled:
+            self._headers[names.UNSAMPLED_HEADER] = str(batch.unsampled)
         return rejected_spans(self._post(encode_request(resource, batch.encoded)))
 
     def _post(self, request: bytes) -> bytes:
@@ -57,13 +68,23 @@ class HttpTransport:
         if not response.isclosed():
             self.close()
         if 200 <= response.status < 300:
+            self.reaches_tailgate = response.getheader(names.COLLECTOR_HEADER) is not None
             return answer
-        wait = response.getheader("retry-after", "")
         raise SendError(
             f"HTTP {response.status}",
             retry=response.status in _RETRY_HTTP,
-            wait_s=float(wait) if wait.isdecimal() else 0,
+            wait_s=_seconds_until(response.getheader("retry-after", "")),
+            advice=_NO_TOKEN if response.status in (401, 403) else None,
         )
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header is a number of seconds or a date."""
+    try:
+        date = parsedate_tz(retry_after)
+        return max(mktime_tz(date) - time.time(), 0) if date else int(retry_after)
+    except (ValueError, OverflowError):
+        return 0

@@ -16,6 +16,8 @@ _MOST_REFUSALS = 3
 
 
 class StockTransport:
+    reaches_tailgate: bool | None = False  # the exporter shows no reply
+
     def __init__(self, destination: Destination) -> None:
         self._exporter = (_grpc_exporter if destination.grpc else _http_exporter)(destination)
         self._refusals = 0

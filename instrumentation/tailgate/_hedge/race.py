@@ -8,10 +8,12 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from tailgate import attributes as names
-from tailgate._core.chunks import FAILED, REASONING, carries_content, classify
 from tailgate._core.context import current, switch
 from tailgate._core.span import Span, Spec
 from tailgate._core.state import state
+from tailgate._frames.chunks import classify
+from tailgate._frames.flags import CONTENT, FAILED, REASONING
+from tailgate._frames.wire import Splitter
 from tailgate._hedge.allowance import Allowance
 from tailgate._hedge.workers import Workers
 
@@ -75,13 +77,17 @@ class Attempt:
     def answers_with(self, item: Any) -> bool:
         """Keep a stream's early item, and say whether it is the first token."""
         self.head.append(item)
+        flags = 0
         try:
-            flags = classify(item)
+            piece = item.encode(errors="replace") if isinstance(item, str) else item
+            is_body = isinstance(piece, bytes)
+            for chunk in Splitter().feed(piece, ends_line=True) if is_body else [item]:
+                flags |= classify(chunk)
         except Exception:
-            flags = 0
+            flags = CONTENT
         self._failed_in_stream |= bool(flags & FAILED)
         # A model that has begun to reason has not stalled, and two of them would bill twice.
-        return bool(flags & REASONING) or carries_content(item) or len(self.head) >= _MAX_HEAD
+        return bool(flags & (REASONING | CONTENT)) or len(self.head) >= _MAX_HEAD
 
 
 class Race:

@@ -41,8 +41,8 @@ class CallSpan(Span):
         end_ns = end_ns or perf_counter_ns()
         if clock := self.clock:
             self.facts.update(clock.timings(self.start_ns))
-            if clock.failed:
-                self.set_status(otel.StatusCode.ERROR, "the stream reported an error")
+            if clock.fault:
+                self.fail(clock.fault)
             elif error is None and not clock.complete:
                 self.mark(names.CANCELLED, True)
         for key, value in self.facts.items():
@@ -103,6 +103,8 @@ class ModelCall:
     def stream(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]: ...
     def stream(self, chunks: Any) -> Any:
         """Pass the model's chunks on unchanged, timing them. Closing this closes `chunks`."""
+        if isinstance(chunks, dict) and "stream" in chunks:  # Bedrock's whole response
+            chunks = chunks["stream"]
         clock = self._clock = TokenClock(self._facts)
         if self._span and not (self._span.watched and self._span.clock):
             self._span.clock = clock  # a wrapped client's clock is nearer to the wire
@@ -163,12 +165,13 @@ class ModelCall:
                 warn_once(f"ignoring a value for {key}: it must be a number, 0 or more")
 
     def _read(self, chunks: Any, clock: TokenClock) -> Generator[Any, None, None]:
-        clock.reading, observe = True, clock.observe
+        clock.reading, observe = True, None
         try:
             for chunk in chunks:
+                observe = observe or clock.observer_for(chunk)
                 observe(chunk)
                 yield chunk
-            clock.complete = True
+            clock.exhausted()
         except GeneratorExit:
             if close := getattr(chunks, "close", None):
                 close()
@@ -180,12 +183,13 @@ class ModelCall:
             self._end_with_stream()
 
     async def _read_async(self, chunks: Any, clock: TokenClock) -> AsyncGenerator[Any, None]:
-        clock.reading, observe = True, clock.observe
+        clock.reading, observe = True, None
         try:
             async for chunk in chunks:
+                observe = observe or clock.observer_for(chunk)
                 observe(chunk)
                 yield chunk
-            clock.complete = True
+            clock.exhausted()
         except GeneratorExit:
             await close_async(chunks)
             raise

@@ -1,36 +1,41 @@
 """Token counts and phase timings, as model servers report them."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from tailgate import attributes as names
-from tailgate._core.chunks import fields
+from tailgate._frames.flags import Fields, either, fields
 from tailgate._settings.log import warn_once
-
-Fields = Mapping[str, Any]
 
 
 def reported(response: Any) -> dict[str, Any]:
     """The attributes that a response, or one chunk of it, supports."""
     body = fields(response)
+    if "data" in body and "usage" not in body:  # a named event, or Mistral's wrapper
+        body = fields(body["data"])
     if body.get("type") == "message_start":
         body = fields(body.get("message"))
-    elif str(body.get("type")).startswith("response."):
+    elif str(body.get("type")).startswith("response.") or body.get("event_type") == "stream-end":
         body = fields(body.get("response"))
-    usage = fields(body.get("usage") or fields(body.get("x_groq")).get("usage"))
+    elif body.get("type") == "message-end":
+        body = fields(body.get("delta"))
+    usage = fields(body.get("usage") or fields(either(body, "x_groq", "metadata")).get("usage"))
+    metadata = fields(either(body, "usage_metadata", "usageMetadata"))  # Gemini's or LangChain's
     found: dict[str, Any] = {}
     for source in (
         _llama_cpp(fields(body.get("timings"))),
         _ollama(body),
         _vllm(fields(body.get("metrics"))),
         _groq(usage),
-        _tokens(usage),
+        _tokens(usage or metadata),
+        _bedrock(usage),
+        _cohere(usage or fields(body.get("meta"))),
+        _gemini(metadata),
     ):
         found.update((key, value) for key, value in source.items() if is_amount(value))
     if body.get("type") == "message" and body.get("stop_reason") is None:
         found.pop(names.OUTPUT_TOKENS, None)  # Anthropic opens a stream with a placeholder
-    if isinstance(model := body.get("model"), str) and model:
+    if isinstance(model := either(body, "model", "model_version", "modelVersion"), str) and model:
         found[names.RESPONSE_MODEL] = model
     return found
 
@@ -55,13 +60,55 @@ def _tokens(usage: Fields) -> Fields:
     whole_input = _sum(
         usage.get("input_tokens"), cache_read, usage.get("cache_creation_input_tokens")
     )
+    prompt = _first(usage.get("prompt_tokens"), whole_input)
+    output = _first(usage.get("completion_tokens"), usage.get("output_tokens"))
+    reasoning = _first(outputs.get("reasoning_tokens"), outputs.get("thinking_tokens"))
+    # xAI counts reasoning beside the output and not within it, which its total shows.
+    total = usage.get("total_tokens")
+    if total and output is not None and reasoning and total == _sum(prompt, output, reasoning):
+        output += reasoning
     return {
-        names.INPUT_TOKENS: _first(usage.get("prompt_tokens"), whole_input),
+        names.INPUT_TOKENS: prompt,
         names.CACHED_TOKENS: _first(inputs.get("cached_tokens"), cache_read),
-        names.OUTPUT_TOKENS: _first(usage.get("completion_tokens"), usage.get("output_tokens")),
-        names.REASONING_TOKENS: _first(
-            outputs.get("reasoning_tokens"), outputs.get("thinking_tokens")
-        ),
+        names.OUTPUT_TOKENS: output,
+        names.REASONING_TOKENS: reasoning,
+    }
+
+
+def _bedrock(usage: Fields) -> Fields:
+    """As Anthropic's, its count of input leaves the cache out."""
+    cached, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
+    return {
+        names.INPUT_TOKENS: _sum(usage.get("inputTokens"), cached, written),
+        names.CACHED_TOKENS: cached,
+        names.OUTPUT_TOKENS: usage.get("outputTokens"),
+    }
+
+
+def _cohere(usage: Fields) -> Fields:
+    """It counts in floats, and bills for fewer tokens than the model reads."""
+    counts = fields(either(usage, "tokens", "billed_units"))
+    given: Fields = {
+        names.INPUT_TOKENS: counts.get("input_tokens"),
+        names.CACHED_TOKENS: usage.get("cached_tokens"),
+        names.OUTPUT_TOKENS: counts.get("output_tokens"),
+    }
+    return {key: round(count) for key, count in given.items() if is_amount(count)}
+
+
+def _gemini(usage: Fields) -> Fields:
+    """Its count of output leaves the thoughts out."""
+    if not usage:
+        return usage
+    prompt = either(usage, "prompt_token_count", "promptTokenCount")
+    of_tools = either(usage, "tool_use_prompt_token_count", "toolUsePromptTokenCount")
+    answer = either(usage, "candidates_token_count", "candidatesTokenCount")
+    thoughts = either(usage, "thoughts_token_count", "thoughtsTokenCount")
+    return {
+        names.INPUT_TOKENS: _sum(prompt, of_tools),
+        names.CACHED_TOKENS: either(usage, "cached_content_token_count", "cachedContentTokenCount"),
+        names.OUTPUT_TOKENS: _first(_sum(answer, thoughts), thoughts),
+        names.REASONING_TOKENS: thoughts,
     }
 
 

@@ -2,10 +2,11 @@
 
 import math
 import os
+import queue
 import threading
+import time
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from time import perf_counter_ns, sleep, thread_time_ns
+from time import perf_counter_ns, thread_time_ns
 
 from tailgate._core.ceilings import file_ceilings
 from tailgate._core.context import OWN_SPAN, REQUEST, Values
@@ -31,7 +32,8 @@ class Profiler:
     def _reset(self) -> None:
         Place.after_fork()
         self._open: dict[Span, Watch] = {}
-        self._alarm: SimpleQueue[None] = SimpleQueue()  # safe in a signal handler, unlike an Event
+        # Safe in a signal handler, unlike an Event.
+        self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._wake_ns = math.inf
         self._unstarted = threading.Lock()
 
@@ -75,6 +77,7 @@ class Profiler:
                 self._start()
 
     def _start(self) -> None:
+        self._alarm = queue.SimpleQueue()  # gevent's, if that has patched threads since
         try:
             threading.Thread(target=self._run, name="tailgate-profiler", daemon=True).start()
         except RuntimeError as error:
@@ -86,7 +89,7 @@ class Profiler:
         while True:
             wait_s = (self._wake_ns - perf_counter_ns()) / 1e9
             if wait_s > 0:
-                with suppress(Empty):
+                with suppress(queue.Empty):
                     self._alarm.get(timeout=min(wait_s, 3600))
                 continue
             began_ns = thread_time_ns()
@@ -95,7 +98,7 @@ class Profiler:
             except Exception as error:
                 self._wake_ns = 0
                 warn_once(f"the profiler missed a sample: {type(error).__name__}")
-            sleep(max(PERIOD_NS, (thread_time_ns() - began_ns) * _REST_PER_WORK) / 1e9)
+            time.sleep(max(PERIOD_NS, (thread_time_ns() - began_ns) * _REST_PER_WORK) / 1e9)
 
     def _sample(self, sampler: Sampler) -> None:
         self._wake_ns = math.inf  # first, so that a span which opens meanwhile sets the alarm

@@ -40,7 +40,12 @@ class ASGIMiddleware(Middleware):
             return await self.app(scope, receive, send)
         scope[SEEN] = True
         if self._excluded(scope["path"].removeprefix(scope.get("root_path", ""))):
-            return await self.app(scope, receive, send)
+            before = current()
+            switch(self._unrecorded())
+            try:
+                return await self.app(scope, receive, send)
+            finally:
+                switch(before)
         before, outer = current(), self._caller(_text(scope.get("headers", ())))
         route = partial(asgi_route, scope)
         request = WebRequest(scope["method"], route, outer, self._server_timing)

@@ -9,12 +9,13 @@ from opentelemetry import trace as otel
 from opentelemetry.context import Context
 
 from tailgate import attributes as names
-from tailgate._core.chunks import carries_content
 from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, Values, current
 from tailgate._core.lifecycle import watch_sigterm
+from tailgate._core.outcomes import CANCELLED_STATUS, is_failing_status
 from tailgate._core.request import Request
 from tailgate._core.span import Spec
 from tailgate._core.state import state
+from tailgate._core.trace import random_bits
 from tailgate._settings.log import warn_once
 from tailgate._web.server_timing import server_timing
 
@@ -23,7 +24,6 @@ SEEN = "tailgate.seen"  # in a scope or environ, so that a second middleware sta
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"}
 _UNMATCHED = "(unmatched)"
 _MAX_NAME = 256
-_MAX_INSPECTED = 65_536
 
 
 class Middleware:
@@ -37,6 +37,13 @@ class Middleware:
         self._excluded = re.compile(either or "(?!)").match
         if not state.off:
             watch_sigterm()
+
+    def _unrecorded(self) -> Values:
+        """The context for an excluded path, in which steps and model calls record nothing."""
+        unsampled = otel.SpanContext(random_bits(128) or 1, 1, False, otel.TraceFlags(0))
+        return Context(
+            {**current(), CURRENT_SPAN: otel.NonRecordingSpan(unsampled), OWN_SPAN: None}
+        )
 
     def _caller(self, headers: Mapping[str, str]) -> Values:
         """The context to start in: an enclosing server span's, or else the one in the headers."""
@@ -65,8 +72,6 @@ class WebRequest(Request):
         self._find_route: Callable[[int], str | None] | None = find_route
         self._status = 0
         self._unsent: int | None = None  # bytes, if the response declares its length
-        self._awaits_output = True
-        self._last_chunk = b""
         self.complete = False
         kind = otel.SpanKind.INTERNAL if _has_local_parent(outer) else otel.SpanKind.SERVER
         Request.__init__(self, _spec(self._method, _UNMATCHED, kind), outer)
@@ -76,7 +81,7 @@ class WebRequest(Request):
 
     @property
     def failed(self) -> bool:
-        return self._status >= 500
+        return is_failing_status(self._status)
 
     @property
     def streaming(self) -> bool:
@@ -114,29 +119,24 @@ class WebRequest(Request):
         if self._unsent is not None:
             self._unsent -= len(chunk)
             self.complete = self._unsent <= 0
-        elif streamed:
-            self._last_chunk = chunk
-            if self._awaits_output:
-                self.mark(names.STREAMING, True)
-                if carries_content(chunk[:_MAX_INSPECTED]):
-                    self._awaits_output = False
-                    self.mark(names.FIRST_OUTPUT_MS, self.elapsed_ms())
+        elif streamed and not self.end_ns:
+            (self.output or self.start_output(from_wire=True)).take(chunk)
 
     def disconnect(self) -> None:
-        """The client has gone. OpenAI's hangs up at `[DONE]`, and has then missed nothing."""
-        served = self.complete or bytes(self._last_chunk[-16:]).rstrip().endswith(b"[DONE]")
-        self.finish(None if served else GeneratorExit())
+        self.finish(None if self.complete else GeneratorExit())
 
     def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
         if self.end_ns:
             return
         self.action_spec()
-        self._find_route, self._last_chunk, self.trace.finished = None, b"", None
+        self._find_route = self.trace.finished = None
         if isinstance(error, Exception) or self.failed:
-            cause = type(error).__qualname__ if isinstance(error, Exception) else str(self._status)
-            self.mark(names.ERROR_TYPE, cause)
-            self.set_status(otel.StatusCode.ERROR, cause)
+            self.fail(
+                type(error).__qualname__ if isinstance(error, Exception) else str(self._status)
+            )
             error = None
+        elif self._status == CANCELLED_STATUS:
+            self.mark(names.CANCELLED, True)
         Request.finish(self, error, end_ns)
 
 

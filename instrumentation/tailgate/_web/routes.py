@@ -3,9 +3,11 @@
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+_MOST_WRAPPERS = 8
 _ANGLED = re.compile(r"(?<!\?P)<(?:[^<>]*:)?(\w+)>")
 _NAMED_GROUP = re.compile(r"\(\?P<(\w+)>(?:[^()]|\([^()]*\))*\)")
 _REGEX_MARKS = re.compile(r"(?<!\[)\^|\\Z|[$\\]")
@@ -22,11 +24,23 @@ def asgi_route(scope: Mapping[str, Any], status: int) -> str | None:
     return None
 
 
-def wsgi_route(environ: Mapping[str, Any], status: int) -> str | None:
+def wsgi_route(app: Any, environ: Mapping[str, Any], status: int) -> str | None:
     if "werkzeug.request" not in environ:
         return _django_route(environ.get("PATH_INFO", "").encode("latin-1").decode())
-    rule = getattr(environ["werkzeug.request"], "url_rule", None)
+    request = environ["werkzeug.request"]
+    rule = _flask_rule(app, environ) if request is None else getattr(request, "url_rule", None)
     return _braced(rule.rule) if rule else None
+
+
+def _flask_rule(app: Any, environ: Mapping[str, Any]) -> Any:
+    """Flask forgets its request as an exception leaves it, so the path is matched again."""
+    for _ in range(_MOST_WRAPPERS):
+        if hasattr(app, "url_map"):
+            with suppress(sys.modules["werkzeug.exceptions"].HTTPException):
+                return app.url_map.bind_to_environ(environ).match(return_rule=True)[0]
+            break
+        app = getattr(app, "__self__", None) or getattr(app, "app", getattr(app, "wsgi", None))
+    return None
 
 
 def _starlette_route(scope: Mapping[str, Any]) -> Any:

@@ -33,11 +33,14 @@ class WSGIMiddleware(Middleware):
         if state.off or SEEN in environ:
             return self.app(environ, start_response)
         environ[SEEN] = True
-        if self._excluded(environ.get("PATH_INFO", "")):
-            return self.app(environ, start_response)
-        outer = self._caller(_headers(environ))
-        method, route = environ.get("REQUEST_METHOD", ""), partial(wsgi_route, environ)
-        request = WebRequest(method, route, outer, self._server_timing)
+        # An excluded request is followed too, because its body may run steps after we return.
+        is_excluded = bool(self._excluded(environ.get("PATH_INFO", "")))
+        outer = self._unrecorded() if is_excluded else self._caller(_headers(environ))
+        method, route = environ.get("REQUEST_METHOD", ""), partial(wsgi_route, self.app, environ)
+        was_cold = state.cold
+        request = WebRequest(method, route, outer, self._server_timing and not is_excluded)
+        if is_excluded:
+            state.cold = was_cold
         relay = Relay(request, outer, streaming=False)
         server = relay.resume()
         try:

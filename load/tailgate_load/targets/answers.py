@@ -4,7 +4,6 @@ from typing import Any
 
 import orjson
 
-from tailgate import attributes as names
 from tailgate.internal import TokenClock, fields, reported_or_nothing
 from tailgate_load.targets.exchange import Exchange
 
@@ -17,62 +16,52 @@ class Answer:
     """Plain text or JSON, whole or in pieces."""
 
     def __init__(self, exchange: Exchange, streams: bool, from_model: bool, keep: bool) -> None:
-        self._exchange, self._streams = exchange, streams
+        self._exchange = exchange
+        self._note_output = exchange.start_stream(from_wire=True) if streams else None
         self._from_model, self._keep = from_model, keep
         self._kept = bytearray()
 
     def take(self, piece: bytes) -> None:
-        if self._streams:
-            self._exchange.note_output(piece[:MAX_KEPT_BYTES])
-        if (self._keep or self._from_model) and len(self._kept) < MAX_KEPT_BYTES:
-            self._kept += piece
+        if self._note_output:
+            self._note_output(piece)
+        if self._keep or self._from_model:
+            self._read(piece)
 
     def finish(self) -> None:
-        parsed = _parsed(self._kept) if self._from_model else None
-        if parsed:
-            self._exchange.facts |= reported_or_nothing(parsed)
+        self._exchange.end_stream()
+        said = self._read_end()
         if self._keep:
-            said = _text_of(parsed) if parsed else ""
             self._exchange.answer = said or self._kept.decode(errors="replace")
+
+    def _read(self, piece: bytes) -> None:
+        if len(self._kept) < MAX_KEPT_BYTES:
+            self._kept += piece
+
+    def _read_end(self) -> str:
+        """Return the model's text, if the body is one response of a model."""
+        if not (parsed := _parsed(self._kept) if self._from_model else None):
+            return ""
+        self._exchange.facts |= reported_or_nothing(parsed)
+        return _text_of(parsed)
 
 
 class Events(Answer):
-    """Server-sent events or JSON Lines, whose lines may be cut anywhere."""
+    """Server-sent events or JSON Lines."""
 
     def __init__(self, exchange: Exchange, from_model: bool, keep: bool) -> None:
         super().__init__(exchange, True, from_model, keep)
         self._clock = TokenClock(exchange.facts if from_model else {})
-        self._partial = b""
-        exchange.facts[names.STREAMING] = True
 
-    def take(self, piece: bytes) -> None:
-        *lines, partial = (self._partial + piece).split(b"\n")
-        self._partial = partial[:MAX_KEPT_BYTES]
-        for line in lines:
-            self._take_line(line.removesuffix(b"\r"))
+    def _read(self, piece: bytes) -> None:
+        for chunk in self._clock.observe_body(piece):
+            if self._keep:
+                super()._read(_text_of(chunk).encode(errors="replace"))
 
-    def finish(self) -> None:
-        self._take_line(self._partial)
-        exchange = self._exchange
+    def _read_end(self) -> str:
+        self._read(b"\n\n")
         if self._from_model:
-            exchange.facts |= self._clock.timings(exchange.due_ns)
-        if self._clock.failed:
-            exchange.error = "stream_error"
-        if self._keep:
-            exchange.answer = self._kept.decode(errors="replace")
-
-    def _take_line(self, line: bytes) -> None:
-        if not line.startswith((b"data:", b"{")):
-            return
-        data = line.removeprefix(b"data:").removeprefix(b" ")
-        if data.strip() == b"[DONE]":
-            return
-        chunk = _parsed(data)
-        if chunk is not None:
-            self._clock.observe(chunk)
-        self._exchange.note_output(data if chunk is None else chunk)
-        if self._keep and len(self._kept) < MAX_KEPT_BYTES:
-            self._kept += data if chunk is None else _text_of(chunk).encode()
+            self._exchange.facts |= self._clock.timings(self._exchange.due_ns)
+        return ""
 
 
 def reader(exchange: Exchange, media_type: str, sized: bool, model: bool, keep: bool) -> Answer:
@@ -99,5 +88,15 @@ def _text_of(chunk: Any) -> str:
     found = fields(chunk) if isinstance(chunk, dict) else {}
     if str(found.get("type")).startswith("response."):  # these repeat the text when it is done
         return _text_of(found.get("delta")) if "output_text" in found["type"] else ""
-    holders = ("choices", "delta", "message", "output", "content", "text", "token", "response")
+    holders = (
+        "choices",
+        "delta",
+        "message",
+        "output",
+        "content",
+        "text",
+        "token",
+        "response",
+        "data",
+    )
     return next((_text_of(found[key]) for key in holders if found.get(key)), "")

@@ -1,14 +1,13 @@
 """One request while it is under way, and what every kind of target must do with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from time import perf_counter_ns
 from typing import Any, Protocol
 
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate.internal import carries_content
+from tailgate.internal import Output
 from tailgate_collector.span_table import Kind
 
 TIMEOUT = "timeout"
@@ -30,6 +29,7 @@ class Exchange:
     refusal: str | None = None  # says why a run would be pointless, should the first one have it
     facts: dict[str, Any] = field(default_factory=dict)  # attributes of its span
     answer: Any = None  # kept only for scoring
+    output: Output | None = None  # while its answer streams
 
     def trace_headers(self) -> dict[str, str]:
         return {
@@ -37,12 +37,18 @@ class Exchange:
             "tracestate": f"{names.LOAD_STATE_KEY}={self.run}",
         }
 
-    def note_output(self, piece: Any) -> None:
-        """A piece of a stream has come."""
-        if names.FIRST_OUTPUT_MS not in self.facts:
-            self.facts[names.STREAMING] = True
-            if carries_content(piece):
-                self.facts[names.FIRST_OUTPUT_MS] = (perf_counter_ns() - self.due_ns) / 1e6
+    def start_stream(self, *, from_wire: bool) -> Callable[[Any], None]:
+        """Return what takes each piece of the answer."""
+        self.facts[names.STREAMING] = True
+        self.output = Output(from_wire=from_wire)
+        return self.output.take
+
+    def end_stream(self) -> None:
+        if self.output:
+            fault, _ = self.output.ending()
+            self.error = self.error or fault
+            self.facts |= self.output.facts(self.due_ns)
+            self.output = None
 
 
 class Target(Protocol):

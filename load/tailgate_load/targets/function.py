@@ -89,9 +89,9 @@ class FunctionTarget:
             if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
                 unfinished = result  # an async function behind a plain wrapper
             elif isinstance(result, Iterator):
-                exchange.facts[names.STREAMING], pieces = True, []
+                take, pieces = exchange.start_stream(from_wire=False), []
                 for piece in result:
-                    exchange.note_output(piece)
+                    take(piece)
                     pieces.append(piece)
                     if done.cancelled():
                         break
@@ -107,10 +107,10 @@ class FunctionTarget:
             if inspect.isawaitable(result):
                 result = await result
             if isinstance(result, AsyncIterable):
-                exchange.facts[names.STREAMING], pieces = True, []
+                take, pieces = exchange.start_stream(from_wire=False), []
                 try:
                     async for piece in result:
-                        exchange.note_output(piece)
+                        take(piece)
                         pieces.append(piece)
                 finally:
                     await close_async(result)
@@ -133,6 +133,7 @@ class FunctionTarget:
         except (Exception, SystemExit) as error:
             exchange.end_ns, exchange.error = perf_counter_ns(), type(error).__qualname__
         finally:
+            exchange.end_stream()
             context.detach(token)
 
     def _arguments_for(self, body: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
