@@ -22,6 +22,7 @@ class Splitter:
 
     def __init__(self) -> None:
         self.is_framed = True  # until text comes that is in no frame
+        self._is_opaque = False  # the rest of a page or a recording may look like text
         self._partial = b""
         self._event = ""
         self._has_data = False
@@ -29,7 +30,7 @@ class Splitter:
 
     def feed(self, piece: bytes, *, ends_line: bool = False) -> list[Any]:
         if not self.is_framed:
-            return [_plain(piece)]
+            return [OPAQUE if self._is_opaque else _plain(piece)]
         *lines, partial = (self._partial + piece).replace(b"\r", b"").split(b"\n")
         self._partial = b""
         if partial and (ends_line or self._cannot_wait(partial)):
@@ -65,6 +66,7 @@ class Splitter:
         elif not _FRAMED.match(line):
             self.is_framed = False
             chunks.append(_plain(line))
+            self._is_opaque = chunks[-1] is OPAQUE
         elif line[1:2] == b":" and line[:1].isalnum():
             chunks.append({"type": _DATA_STREAM.get(line[:1], "data-"), "text": _json(line[2:])})
         elif not line.startswith((b":", b"id:", b"retry:")):
