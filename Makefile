@@ -12,7 +12,7 @@ CREATE := "$(UV)" venv --seed --python $(PYTHON) .venv
 INSTALL := "$(UV)" pip install --python $(BIN)/python
 endif
 
-.PHONY: demo example test lint docs
+.PHONY: demo example test integrations lint docs
 
 demo: .venv/installed
 	$(BIN)/tailgate demo
@@ -25,6 +25,9 @@ example: .venv/installed-example
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+integrations: .venv/installed
+	$(BIN)/python -m integrations.run $(ONLY)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -13,7 +13,10 @@ PAGES = [
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
-FENCE = re.compile(r"^( *)```(?:python|py)\b.*?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
+# A recipe names its file after the language, and `make integrations` runs it instead.
+FENCE = re.compile(
+    r"^( *)```(?:python|py)\b(?! integrations/).*?\n(.*?)^\1```", re.DOTALL | re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

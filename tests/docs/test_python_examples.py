@@ -30,7 +30,8 @@ def wsgi_get(app, path):
 
 
 def test_no_block_is_missed():
-    assert len(BLOCKS) == sum(page.read_text("utf-8").count("```py") for page in PAGES) > 0
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    assert len(BLOCKS) == manual.count("```py") - manual.count("```python integrations/") > 0
 
 
 @pytest.mark.parametrize("block", BLOCKS, ids=str)

@@ -1,0 +1,18 @@
+"""Replays what `make integrations` recorded from the real libraries."""
+
+import polars as pl
+import pytest
+
+from integrations.cases import all_cases, compare, read_requests
+from integrations.record import KEPT_REQUESTS
+from tailgate_analysis import connect
+
+
+@pytest.mark.parametrize("case", list(all_cases()), ids=lambda case: case.name)
+def test_recorded_spans_give_the_expected_figures(case, cli, tmp_path):
+    pl.read_ndjson(case.fixture, infer_schema_length=None).write_parquet(tmp_path / "spans.parquet")
+    imported = cli("import", "spans.parquet")
+    assert imported.code == 0, imported.err
+    requests = read_requests(connect(tmp_path / "tailgate.duckdb"))
+    assert len(requests) == min(KEPT_REQUESTS, case.requests)
+    assert [figure for *figure, right in compare(requests, case.expected) if not right] == []
