@@ -3,6 +3,10 @@
 A chat completion opens with an empty chunk at once, has its first token after 1,000 ms and its
 last after 2,000 ms. Not streamed, it also takes 2,000 ms. An embedding takes 1,000 ms.
 If tools are offered and none has answered yet, the completion calls the first one.
+The Responses API has the same timings.
+
+Under a base URL that ends in /late-opening, the opening chunk waits for the first token. That is
+for instrumentations that can only time the first chunk.
 """
 
 import base64
@@ -13,6 +17,8 @@ import time
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from integrations import responses
 
 FIRST_TOKEN_S = 1.0
 LAST_TOKEN_S = 2.0
@@ -50,6 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.endswith("/embeddings"):
             self.embed(request)
+        elif self.path.endswith("/responses"):
+            self.respond(request)
         elif not self.path.endswith("/chat/completions"):
             self.send_error(404)
         elif request.get("stream"):
@@ -83,21 +91,43 @@ class Handler(BaseHTTPRequestHandler):
             choice = {"index": 0, "delta": delta, "finish_reason": reason}
             self.send_event(json.dumps(chunk | {"choices": [choice]}))
 
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+        self.open_stream()
         send_delta({"role": "assistant", "content": ""})
         call = tool_call(request)
-        parts = deltas(call)
-        gap_s = (LAST_TOKEN_S - FIRST_TOKEN_S) / (len(parts) - 1)
-        for number, delta in enumerate(parts):
-            self.wait_until(FIRST_TOKEN_S + number * gap_s)
+        for delta in self.paced(deltas(call)):
             send_delta(delta)
         send_delta({}, "tool_calls" if call else "stop")
         if (request.get("stream_options") or {}).get("include_usage"):
             self.send_event(json.dumps(chunk | {"choices": [], "usage": USAGE}))
         self.send_event("[DONE]", then=b"0\r\n\r\n")
+
+    def respond(self, request):
+        call = tool_call(responses.as_chat(request))
+        opening, groups = responses.events(request, call, WORDS, USAGE)
+        if not request.get("stream"):
+            self.wait_until(LAST_TOKEN_S)
+            self.send_json(groups[-1][-1]["response"])
+            return
+        self.open_stream()
+        self.send_event(json.dumps(opening))
+        for group in self.paced(groups):
+            for event in group:
+                self.send_event(json.dumps(event))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def open_stream(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        if "/late-opening/" in self.path:
+            self.wait_until(FIRST_TOKEN_S)
+
+    def paced(self, parts):
+        gap_s = (LAST_TOKEN_S - FIRST_TOKEN_S) / (len(parts) - 1)
+        for number, part in enumerate(parts):
+            self.wait_until(FIRST_TOKEN_S + number * gap_s)
+            yield part
 
     def wait_until(self, seconds):
         # Counted from the request's arrival, so that a late wake-up does not add up.
