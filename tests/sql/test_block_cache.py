@@ -13,9 +13,9 @@ def test_cached_blocks_are_shed_but_not_under_a_query_and_the_limit_returns(stor
     store.execute("CHECKPOINT")
     total, full, usual = store.execute("SELECT bit_xor(n) FROM filler").item(), cached(), limit()
     with store.client.cursor():
-        block_cache.shed(store)
+        block_cache.evict(store)
     assert cached() == full
-    block_cache.shed(store)
+    block_cache.evict(store)
     assert cached() < full / 2
     assert limit() == usual
     assert store.execute("SELECT bit_xor(n) FROM filler").item() == total

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from tailgate_budgets import Rule
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.query import Query
 from tailgate_sql.store import Store
 from tests.collector.attribution.random_traces import random_traces
-from tests.support.spans import span, table, traffic
+from tests.support.spans import rows, span, table, traffic
 
 
 def contents(store):
@@ -36,8 +36,8 @@ def test_order_batching_and_repeats_of_delivery_change_nothing(store, tmp_path, 
 
 def test_writing_twice_adds_nothing_and_rewrites_nothing(store):
     spans, writer = table(span("r", 0, 10, span("auth", 0, 5))), Writer(store)
-    assert writer.write(spans) == Landed(new=2)
-    assert writer.write(spans) == Landed(duplicates=2)
+    assert writer.write(spans) == WriteResult(new=2)
+    assert writer.write(spans) == WriteResult(duplicates=2)
     assert store.setting("last_batch") == "1"
 
 
@@ -69,3 +69,28 @@ def test_new_rules_rebuild_stored_facts_while_spans_keep_arriving(store, read):
         pass
     steps = connection.sql("SELECT step, count(*) FROM request_steps GROUP BY ALL ORDER BY ALL")
     assert steps.rows() == [("ann_search", 3), ("other", 3)]
+
+
+def test_a_live_top_without_its_parent_becomes_a_request_when_that_is_overdue(store):
+    def actions():
+        return store.execute("SELECT action FROM requests")["action"].to_list()
+
+    writer = Writer(store)
+    root, *below = rows(span("ask", 0, 9, span("answer", 1, 8, span("embed", 2, 3))))
+    writer.write(table(below), live=True)
+    assert (writer.stop_waiting(), actions()) == (False, [])
+    assert (writer.stop_waiting(0), actions()) == (True, ["answer"])
+    writer.use_rules([], force=True)
+    writer.rebuild_some()
+    assert actions() == ["answer"]
+    writer.write(table([root]), live=True)
+    assert actions() == ["ask"]
+
+
+def test_a_sender_s_count_of_drops_does_not_make_it_another_resource(store):
+    writer = Writer(store)
+    for counts in ([7, 3], [9], [8]):
+        resources = ({"tailgate.dropped_spans": count} for count in counts)
+        writer.write(table(*(rows(span("ask", 0, 1), resource=each) for each in resources)))
+    assert store.execute("SELECT count(*) FROM resources").item() == 1
+    assert store.missing_data()["dropped_by_senders"] == 9

@@ -77,7 +77,7 @@ def _kinds(line: Budget) -> tuple[Condition | None, Condition]:
         return None, equal(escalated=True)
     bad = compare(line.metric, ">", line.target)
     # A request that failed quickly is no evidence of speed.
-    return all_of(known(line.metric), any_of(equal(status="ok"), bad)), bad
+    return all_of(known(line.metric), any_of(equal(succeeded=True), bad)), bad
 
 
 def _window(line: Budget, requests: int, weight: float, bad: int, bad_weight: float) -> Window:

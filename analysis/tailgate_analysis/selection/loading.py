@@ -25,6 +25,7 @@ _COLUMNS = (
 _RENAMED = {
     "span_id": "span",
     "input_tokens": "uncached_tokens",
+    "first_byte": "ttft_is_first_byte",
     "cold": "cold_start",
     "estimated": "prefill_is_estimate",
 }

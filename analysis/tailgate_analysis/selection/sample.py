@@ -64,6 +64,7 @@ class Sample:
     input_tokens: Floats  # those that no cache served
     output_tokens: Floats
     outcome: npt.NDArray[np.int8]
+    first_byte: Flags  # its `ttft` may be too early
     cold: Flags
     estimated: Flags  # only the client timed its prefill
     weight: Floats
@@ -102,6 +103,10 @@ class Sample:
     @property
     def cancelled(self) -> Flags:
         return np.equal(self.outcome, 2)
+
+    @property
+    def unfinished(self) -> Flags:
+        return np.equal(self.outcome, 3)
 
     @property
     def prefill_is_estimate(self) -> bool:

@@ -40,8 +40,13 @@ def store_notes(source: Source) -> list[str]:
         )
     elif rebuilt < 1:
         notes.append(
-            f"Steps are {rebuilt:.0%} rebuilt for new rules; a running server carries on, "
+            f"Steps are {rebuilt:.0%} rebuilt; a running server carries on, "
             "or `tailgate rebuild` finishes it."
+        )
+    elif source.reader.has_old_format():
+        notes.append(
+            "An earlier Tailgate derived these steps; `tailgate rebuild` upgrades the store and "
+            "corrects them."
         )
     if dropped := source.reader.spans_dropped_by_senders():
         notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")

@@ -24,7 +24,7 @@ from tailgate_analysis.stats import (
     percentile_estimate,
     rate_estimate,
 )
-from tailgate_analysis.text import show_interval, show_value
+from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_analysis.verdicts.steadiness import unsteady
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
@@ -92,6 +92,17 @@ def judge(budget: Budget, sample: Sample) -> Status:
         status = replace(status, estimate=sample.prefill_is_estimate)
     if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
         status = _without_credit_for_failures(status, values, ran, sample)
+    if sample.unfinished.any() and not budget.is_floor:
+        count = counted(int(sample.unfinished.sum()), "request")
+        why = f"{count} had not finished, and may be running still or have been killed."
+        status = _at_worst(status, values, sample.unfinished, sample).noting(why)
+    if budget.metric == "ttft" and sample.first_byte.any():
+        count = counted(int(sample.first_byte.sum()), "request")
+        why = (
+            f"For {count} this is the first byte of an unknown format, which may be empty; "
+            "call `tailgate.first_token()` when text leaves."
+        )
+        status = _at_worst(status, values, sample.first_byte, sample).noting(why)
     if status.verdict == "ok" and budget.percentile == MAX and sample.filter.is_sample:
         unsure = replace(status, verdict="unclear", high=None)
         return unsure.noting("This is a sample, which may lack the slowest request.")
@@ -188,3 +199,18 @@ def _without_credit_for_failures(
     unsure = replace(unsure, looks_within=alone.looks_within, more_requests=alone.more_requests)
     outcome = "breach it" if alone.verdict == "breach" else "do not settle it"
     return unsure.noting(f"Successful requests alone {outcome}.")
+
+
+def _at_worst(status: Status, values: Floats, unknown: Flags, sample: Sample) -> Status:
+    """Values that are only lower bounds earn no `ok`: it must hold were they all over budget."""
+    if status.verdict in ("breach", "no_data"):
+        return status
+    over = 2 * status.budget.target + 1 if status.budget.unit == "ms" else 1
+    worst, _ = _judge(status.budget, np.where(unknown, over, values), sample.weights)
+    if worst.verdict == "ok":
+        return status
+    more = worst.more_requests if worst.looks_within else None
+    looks_within = status.looks_within and worst.looks_within
+    return replace(
+        status, verdict="unclear", high=None, more_requests=more, looks_within=looks_within
+    )

@@ -25,6 +25,7 @@ class Nodes:
     cancelled: Flags
     fills_gaps_only: Flags
     never_charged: Flags
+    listens: Flags  # it fills only the gaps that no other child does
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def _share_out(nodes: Nodes, line: _Line) -> tuple[Ints, Ints]:
     host = cuts // line.width
     owner = np.where(cuts < own_ends[host], host, -1)
     chain = _walk_back(nodes, line, child, ends)
-    for layer in (slice(None), chain):  # the chain is painted over the gap fillers
+    listens = nodes.listens[child]
+    fillers = (listens, ~listens) if listens.any() else (slice(None),)
+    for layer in (*fillers, chain):  # each is painted over those before it
         _paint(owner, cuts, child[layer], starts[layer], ends[layer])
     changes = np.ones(len(cuts), np.bool_)
     changes[1:] = owner[1:] != owner[:-1]
@@ -108,7 +111,8 @@ def _walk_back(nodes: Nodes, line: _Line, child: Ints, ends: Ints) -> Ints:
     slack = (nodes.end[parent] - nodes.start[parent]) // SLACK_DIVISOR
     outlives = nodes.end[child] - nodes.end[parent] > slack
     lost = _lost_race(nodes, line, child, ends, slack)
-    candidate = np.flatnonzero(~(outlives | lost | nodes.fills_gaps_only[child]))
+    aside = nodes.fills_gaps_only[child] | nodes.listens[child]
+    candidate = np.flatnonzero(~(outlives | lost | aside))
     parent, ends = parent[candidate], ends[candidate]
     began = line.times[line.first[child[candidate]]]
     reach = parent * line.width + line.rank_at_or_before(began + slack[candidate])

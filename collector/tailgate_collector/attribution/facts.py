@@ -8,20 +8,26 @@ import polars as pl
 from tailgate_budgets import Rule
 from tailgate_collector.attribution import forest, names, steps, trees
 from tailgate_collector.attribution.adoption import adoptive_parents
+from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
+from tailgate_collector.attribution.listeners import likely_listeners
 from tailgate_collector.attribution.model_calls import find_model_calls
+from tailgate_collector.attribution.outcomes import OUTCOMES
 from tailgate_collector.attribution.requests import describe_requests
 from tailgate_collector.attribution.skew import clock_shifts
 from tailgate_collector.attribution.step_times import step_times
 from tailgate_collector.conventions import describe_resources, with_signals
-from tailgate_collector.span_table import SCHEMA, TRACE, Kind, Status
+from tailgate_collector.span_table import SCHEMA, TRACE, Kind
 from tailgate_sql.store import Facts, lists
 
 _NEVER = np.iinfo(np.int64).max
 
 
-def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = ()) -> Facts:
-    """`spans` holds at least one span, each once, and every known span of their traces."""
+def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool = False) -> Facts:
+    """`spans` holds at least one span, each once, and every known span of their traces.
+
+    If they are `complete`, a parent that is absent is taken never to come.
+    """
     resources = describe_resources(spans["resource"])
     spans = with_signals(_in_canonical_order(spans)).join(
         resources, on="resource", how="left", maintain_order="left"
@@ -30,18 +36,21 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = ()) -> Facts:
         steps.stated_steps(spans, rules),
         plain_name=names.without_ids(spans["name"]),
         marked=pl.col("step").is_not_null(),
+        **OUTCOMES,
     )
-    nodes = _nodes(spans)
+    nodes = _nodes(spans, complete)
     parent = nodes["parent"].to_numpy()
     model = find_model_calls(nodes, parent)
     nodes = nodes.with_columns(
-        steps.assign_steps(nodes, parent, nodes["answers_client"].to_numpy(), model.around_engine)
+        steps.assign_steps(
+            nodes, parent, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
+        )
     )
     requests = describe_requests(nodes, model)
     timed = _timed(_with_phases(nodes, model.phases), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
     return Facts(
-        spans=_span_facts(spans, nodes, own, phases),
+        spans=_span_facts(spans, nodes, own, phases, model.identity),
         phases=_phase_facts(spans, phases, model.phases["source"]),
         requests=requests.drop("root"),
         steps=_step_facts(timed, requests),
@@ -55,30 +64,31 @@ def _in_canonical_order(spans: pl.DataFrame) -> pl.DataFrame:
     return spans.sort(pl.col("start_ns").min().over(TRACE), *TRACE, "start_ns", "span_id")
 
 
-def _nodes(spans: pl.DataFrame) -> pl.DataFrame:
+def _nodes(spans: pl.DataFrame, complete: bool) -> pl.DataFrame:
     """The forest as a table, on corrected clocks."""
-    built = forest.build(spans)
+    built = forest.build(spans, complete)
     nodes = spans if len(built.span) == len(spans) else spans[built.span]
     parent, kind = built.parent, nodes["kind"].to_numpy()
     has_parent, follows = parent >= 0, nodes["follows"].to_numpy()
     answers_client = has_parent & ~follows & (kind == Kind.SERVER) & (kind[parent] == Kind.CLIENT)
     consumes = (kind == Kind.CONSUMER) & (kind[parent] == Kind.PRODUCER)
     start, end = nodes["start_ns"].to_numpy(), nodes["end_ns"].to_numpy()
-    shift = clock_shifts(parent, start, end, answers_client)
+    shift = clock_shifts(nodes, parent, answers_client)
     # A race's loser may run on, in a thread or a server, after the wait for it has ended.
     loser = nodes["race_loser"].fill_null(False).to_numpy() & has_parent
     given_up = np.where(loser, end + shift, _NEVER)
     if loser.any():
         given_up = trees.fold_ancestors(parent, given_up, np.minimum)
+    listens = nodes["listener"].fill_null(False).to_numpy() & has_parent
     columns = {
         "node": np.arange(len(parent)),
         "parent": parent,
         "root": trees.nearest(parent, ~has_parent),
         "is_request": built.is_request,
         "answers_client": answers_client,
-        "never_charged": has_parent & (follows | consumes),
+        "never_charged": has_parent & (follows | consumes | listens),
         "lost": given_up < _NEVER,
-        "given_up_ns": given_up,
+        "given_up_ns": np.where(listens, start + shift, given_up),
         "shift_ns": shift,
         "start_ns": start + shift,
         "end_ns": end + shift,
@@ -88,12 +98,13 @@ def _nodes(spans: pl.DataFrame) -> pl.DataFrame:
 
 def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
     """Phases join the forest as children of their calls."""
-    cancelled = pl.col("cancelled").fill_null(False)
+    is_call, is_tool = (pl.col(name).fill_null(False) for name in ("model_call", "tool"))
+    is_work = is_call | is_tool | pl.coalesce("stated_step", "work").is_not_null()
+    holds_work = trees.holding(nodes["parent"].to_numpy(), nodes.select(is_work)[:, 0].to_numpy())
     # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
-    repeats_phases = pl.col("parent").is_in(phases["node"].implode()) & (
-        pl.col("stated_step").is_null()
-    )
-    is_call = pl.col("model_call").fill_null(False)
+    repeats_phases = pl.col("parent").is_in(phases["node"].implode())
+    repeats_phases &= pl.col("stated_step").is_null() & ~is_tool
+    fills_gaps_only = pl.any_horizontal(pl.col("race_loser", "transport").fill_null(False))
     unawaited = pl.col("never_charged") | pl.col("lost")
     adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
     times = (nodes[name].to_numpy() for name in ("parent", "start_ns", "end_ns"))
@@ -103,9 +114,10 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         *("root", "start_ns", "end_ns", "given_up_ns", "step", "remainder", "never_charged"),
         parent=parent,
         adopted=adopted,
-        cancelled=cancelled,
-        succeeded=~cancelled & (pl.col("status") != Status.ERROR.value),
-        fills_gaps_only=pl.col("race_loser").fill_null(False) | repeats_phases | adopted & ~is_call,
+        cancelled="cancelled",
+        succeeded=~pl.col("cancelled") & ~pl.col("failed"),
+        fills_gaps_only=fills_gaps_only | repeats_phases | adopted & ~is_call,
+        listens=likely_listeners(nodes, nodes["parent"].to_numpy(), holds_work),
         counted=True,
     )
     derived = phases.select(
@@ -121,7 +133,7 @@ def _timed(forest_table: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
     def column(name: str) -> np.ndarray:
         return forest_table[name].to_numpy()
 
-    flags = ("succeeded", "cancelled", "fills_gaps_only", "never_charged")
+    flags = ("succeeded", "cancelled", "fills_gaps_only", "never_charged", "listens")
     path = trace_path(Nodes(*map(column, ("parent", "start_ns", "end_ns", *flags))))
     first_token = np.zeros(len(forest_table), np.int64)
     streamed = requests.drop_nulls("ttft_ns")
@@ -148,8 +160,14 @@ def _partial_paths(path: CriticalPath, start: trees.Ints, end: trees.Ints) -> pl
 
 
 def _span_facts(
-    spans: pl.DataFrame, nodes: pl.DataFrame, own: pl.DataFrame, phases: pl.DataFrame
+    spans: pl.DataFrame,
+    nodes: pl.DataFrame,
+    own: pl.DataFrame,
+    phases: pl.DataFrame,
+    calls: Identity,
 ) -> pl.DataFrame:
+    is_call = pl.Series((calls.describes & ~calls.shared)[: len(spans)])
+    call_id = nodes["span_id"].gather(calls.call[: len(spans)])
     critical = np.zeros(len(nodes), np.int64)
     np.add.at(critical, phases["parent"].to_numpy(), phases["critical_ns"].to_numpy())
     in_request = pl.lit(nodes["is_request"].gather(own["root"]))
@@ -160,7 +178,8 @@ def _span_facts(
         own["step"],
         own["path_ns"],
         nodes["shift_ns"].head(len(spans)),
-        cancelled=own["cancelled"],
+        *("cancelled", "failed", "unfinished"),
+        call_id=pl.when(is_call).then(call_id),
         adopter_id=pl.when(own["adopted"]).then(spans["span_id"].gather(own["parent"])),
         request_id=pl.when(in_request).then(spans["span_id"].gather(own["root"])),
         critical_ns=pl.when(in_request).then(own["critical_ns"] + critical[: len(spans)]),

@@ -22,13 +22,21 @@ class Forest:
     is_request: Flags
 
 
-def build(spans: pl.DataFrame) -> Forest:
-    """`spans` holds whole traces, each in adjacent rows, and has the `action` signal."""
+def build(spans: pl.DataFrame, complete: bool) -> Forest:
+    """`spans` holds whole traces, each in adjacent rows. If `complete`, no more are expected."""
     is_work = spans.select(~IS_LATE_SCORE).to_series().to_numpy()  # a late score stands alone
     parent = trees.break_cycles(np.where(is_work, _parent_rows(spans), -1))
+    start_up = spans["start_up"].fill_null(False).to_numpy()
+    if start_up.any():  # an engine's workers may go on naming its start as their parent
+        start_up = trees.fold_ancestors(parent, start_up, np.logical_and)
+        parent = np.where(start_up[parent] & (spans["kind"].to_numpy() == Kind.SERVER), -1, parent)
+        is_work = is_work & ~start_up
     is_action = spans["action"].is_not_null().to_numpy() & is_work
     outer = trees.nearest_above(parent, is_action)
     is_request = _stands_for_request(spans) & is_work & (parent < 0) | is_action & (outer < 0)
+    orphan = is_work & (parent < 0) & ~is_request
+    if complete and orphan.any():
+        is_request |= _orphan_requests(spans, orphan, is_request)
     parent = np.where(is_request, -1, parent)
     forest = Forest(np.arange(len(parent)), parent, is_request)
     depth = trees.fold_ancestors(parent, is_action.astype(np.int64), np.add)
@@ -49,7 +57,20 @@ def _stands_for_request(spans: pl.DataFrame) -> Flags:
     is_root = (pl.col("parent_id") == 0) | (pl.col("parent_id") == pl.col("span_id"))
     is_entry = pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
     has_action = (pl.col("action").is_not_null() & ~IS_LATE_SCORE).any().over(TRACE)
-    return spans.select((is_root | is_entry) & ~has_action).to_series().to_numpy()
+    is_stated = pl.col("stated_root").fill_null(False)
+    return spans.select((is_root | is_entry | is_stated) & ~has_action).to_series().to_numpy()
+
+
+def _orphan_requests(spans: pl.DataFrame, orphan: Flags, is_request: Flags) -> Flags:
+    """In a trace without a request, the tops that are not plainly steps of a lost one."""
+    is_step = pl.col("stated_step").is_not_null() | pl.col("work").is_not_null()
+    is_step |= pl.any_horizontal(pl.col("tool", "transport").fill_null(False))
+    calls_out = pl.col("kind").is_in([Kind.CLIENT.value, Kind.PRODUCER.value])
+    is_step |= calls_out & ~pl.col("model_call").fill_null(False)
+    all_alike = pl.col("plain_name").filter("orphan").n_unique().over(*TRACE, "parent_id") == 1
+    stands_in = pl.col("orphan") & ~is_step & all_alike & ~pl.col("is_request").any().over(TRACE)
+    marked = spans.with_columns(orphan=orphan, is_request=is_request)
+    return marked.select(stands_in).to_series().to_numpy()
 
 
 def _with_copies(forest: Forest, nested: Flags) -> Forest:

@@ -8,6 +8,7 @@ import polars as pl
 from tailgate_collector.attribution import trees
 from tailgate_collector.attribution.call_identity import Identity, identify_calls
 from tailgate_collector.attribution.steps import OUTSIDE_ENGINE
+from tailgate_collector.attribution.tools import without_tool_time
 from tailgate_collector.attribution.trees import Flags, Ints
 
 # Sources of timings, from worst to best.
@@ -40,7 +41,8 @@ def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
     chosen = trees.innermost(identity.parent, best)[sources["node"].to_numpy()]
     timed = sources.filter(pl.lit(pl.Series(chosen)), pl.col("rank") < _PHASE_SPANS)
     phases = _phases(_after_inner_steps(timed, nodes, parent))
-    summaries = _summaries(sources, phases)
+    phases = without_tool_time(phases, nodes, parent, identity.describes)
+    summaries = _summaries(sources.filter(~identity.prefill_only[sources["node"]]), phases)
     if nodes["phase"].count():
         phases = pl.concat([phases, _stages(nodes, parent, identity)])
     phases = phases.with_columns(node=identity.carrier[phases["node"].to_numpy()])
@@ -208,7 +210,7 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
             *map(outermost, ["chunk_ns", "made_ns", "best"]),
             pl.col("end_ns", "longest_gap_ms", "decode_start", "streaming").max(),
             pl.col("decode_ns", "output_tokens").last(ignore_nulls=True),
-            pl.col("is_call", "lost").any(),
+            pl.col("is_call", "lost", "call_first_token_is_byte").any(),
         )
         .filter("is_call")
         .with_columns(

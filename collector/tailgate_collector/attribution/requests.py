@@ -8,7 +8,7 @@ from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.model_calls import ModelCalls
 from tailgate_collector.attribution.scores import request_scores
-from tailgate_collector.span_table import TRACE, Status
+from tailgate_collector.span_table import TRACE
 
 _SPAN_LABELS = ("span_release", "span_environment")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
@@ -24,16 +24,22 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
     status = (
         pl.when("cancelled")
         .then(pl.lit("cancelled"))
-        .when(pl.col("status") == Status.ERROR.value)
+        .when("failed")
         .then(pl.lit("error"))
+        .when("unfinished")
+        .then(pl.lit("unfinished"))
         .otherwise(pl.lit("ok"))
     )
     gave_up_waiting = (status != "ok") & (pl.col("streaming") | pl.col("call_streaming"))
+    sent = (pl.col("first_token_ms") * 1e6).round().cast(pl.Int64)
+    made = pl.col("first_token_ns") - pl.col("start_ns")
+    # A first byte may be an empty opening, but no text can have left before the model made it.
+    sent_is_text = sent.is_not_null() & ~pl.col("first_token_is_byte").fill_null(False)
     ttft = pl.coalesce(
-        (pl.col("first_token_ms") * 1e6).round().cast(pl.Int64),
-        pl.col("first_token_ns") - pl.col("start_ns"),
+        pl.when(sent_is_text).then(sent).otherwise(pl.max_horizontal(sent, made)),
         pl.when(gave_up_waiting).then(duration),
     )
+    is_byte = pl.when(made.is_null()).then(sent.is_not_null()).otherwise("made_is_byte")
     totals = _totals(nodes, calls.identity, roots["node"])
     labels = {name: _first_label(nodes, name, roots["node"]) for name in _SPAN_LABELS}
     if roots["load_run"].count():  # a load generator takes the release of whoever answered
@@ -58,6 +64,7 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             "start_ns",
             duration.alias("duration_ns"),
             ttft.clip(0, duration).alias("ttft_ns"),
+            (~sent_is_text & is_byte.fill_null(False)).alias("ttft_is_first_byte"),
             "time_per_token_ms",
             "longest_gap_ms",
             *TOKEN_COUNTS,
@@ -68,6 +75,7 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             "cache_hit",
             "queue_depth",
             status.alias("status"),
+            "rejected",
             _sampling_weight().alias("weight"),
             "simulated",
             "load_run",
@@ -111,7 +119,7 @@ def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[s
         return nodes[column].is_not_null().to_numpy()
 
     # Wrappers and agents repeat the counts of the calls inside them.
-    generates = nodes["work"].is_null().to_numpy() & ~identity.repeated
+    generates = nodes["work"].is_null().to_numpy() & ~identity.repeated & ~identity.prefill_only
     totals = {
         column: gather(column, trees.innermost(identity.parent, known(column) & generates), np.add)
         for column in TOKEN_COUNTS
@@ -135,6 +143,7 @@ def _last_calls(calls: pl.DataFrame) -> pl.LazyFrame:
             pl.col("first_token_ns").last(),
             pl.col("model", "time_per_token_ms", "phase_source").last(ignore_nulls=True),
             pl.col("longest_gap_ms").filter(~pl.col("lost")).max(),
+            made_is_byte=pl.col("call_first_token_is_byte").last(),
             call_streaming=pl.col("streaming").last(),
             model_calls=pl.len(),
         )

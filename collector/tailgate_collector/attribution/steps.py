@@ -7,6 +7,7 @@ import polars as pl
 
 from tailgate_budgets import Rule
 from tailgate_collector.attribution import load_runs, names, trees
+from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.trees import Flags, Ints
 
 STANDARD_STEPS = (
@@ -22,6 +23,7 @@ STANDARD_STEPS = (
     "post_processing",
 )
 OTHER = "other"
+LLM = "llm"
 OUTSIDE_ENGINE = "outside_engine"
 
 
@@ -52,7 +54,7 @@ def _glob_as_regex(glob: str) -> str:
 
 
 def assign_steps(
-    nodes: pl.DataFrame, parent: Ints, answers_client: Flags, around_engine: Flags
+    nodes: pl.DataFrame, parent: Ints, answers_client: Flags, around_engine: Flags, calls: Identity
 ) -> pl.DataFrame:
     """Return each node's `step`, and `remainder`: whether the step is only the node's own time."""
     served = load_runs.serves_generator(nodes, parent, answers_client)
@@ -61,6 +63,11 @@ def assign_steps(
     calls_server[parent[answers_client]] = True
     is_own_time = is_request & ~(calls_server & load_runs.sent_by_generator(nodes))
 
+    # A request that is itself one call, or one search, has no time of its own.
+    is_call = pl.lit(pl.Series(calls.describes & ~calls.shared & ~around_engine))
+    is_client = pl.col("engine").is_null() & pl.col("load_run").is_null()
+    own_step = pl.coalesce("work", pl.when(is_call & is_client).then(pl.lit(LLM)), pl.lit(OTHER))
+
     def inherited(column: str, allowed: Flags) -> pl.Series:
         source = trees.nearest(parent, nodes[column].is_not_null().to_numpy() & allowed)
         return nodes[column].gather(pl.Series(source).set(pl.Series(source < 0), None))
@@ -68,7 +75,7 @@ def assign_steps(
     named = inherited("stated_step", ~is_request).fill_null(inherited("work", ~is_request))
     remainder = (
         pl.when(pl.lit(pl.Series(is_own_time)))
-        .then(pl.lit(OTHER))
+        .then(own_step)
         .when(pl.lit(named).is_not_null())
         .then(None)
         .when(pl.lit(pl.Series(calls_server)))

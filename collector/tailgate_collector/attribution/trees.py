@@ -62,3 +62,14 @@ def break_cycles(parent: Ints) -> Ints:
     parent = parent.copy()
     parent[first[up[live]]] = -1
     return parent
+
+
+def holding(parent: Ints, marked: Flags) -> Flags:
+    """The marked nodes and all their ancestors."""
+    result, up = marked.copy(), parent.copy()
+    live = np.flatnonzero(up >= 0)
+    while live.size:
+        result[up[live[result[live]]]] = True
+        up[live] = up[up[live]]
+        live = live[up[live] >= 0]
+    return result

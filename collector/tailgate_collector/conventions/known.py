@@ -1,15 +1,20 @@
 """The conventions that are understood. To support another, add its module here."""
 
 from tailgate_collector.conventions import (
+    asgi,
     langfuse,
+    langsmith,
+    litellm,
     mlflow,
     openinference,
     openllmetry,
     opentelemetry,
     sglang,
+    statuses,
     tailgate_sdk,
     tensorrt_llm,
     usage,
+    vercel_ai,
     vllm,
 )
 
@@ -17,12 +22,20 @@ from tailgate_collector.conventions import (
 CONVENTIONS = (
     tailgate_sdk.CONVENTION,
     usage.CONVENTION,
+    statuses.EXCEPTIONS,
+    statuses.CONVENTION,
+    asgi.CONVENTION,
+    asgi.BY_NAME,
+    langsmith.CONVENTION,
+    vercel_ai.CONVENTION,
     opentelemetry.CONVENTION,
+    litellm.CONVENTION,
     openinference.CONVENTION,
     openllmetry.CONVENTION,
     langfuse.CONVENTION,
     mlflow.CONVENTION,
     sglang.CONVENTION,
     vllm.CONVENTION,
+    vllm.START_UP,
     tensorrt_llm.CONVENTION,
 )

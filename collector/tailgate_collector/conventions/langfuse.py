@@ -5,6 +5,7 @@ import polars as pl
 from tailgate_collector.conventions.signals import (
     Convention,
     count_in,
+    flag,
     lookup,
     since_start_ms,
     text,
@@ -43,6 +44,8 @@ CONVENTION: Convention = {
     "span_release": text("langfuse.release"),
     "span_environment": text("langfuse.environment"),
     "model_call": true_when(_type == "generation"),
+    "tool": true_when(_type == "tool"),
+    "stated_root": flag("langfuse.internal.as_root"),
     "input_tokens": pl.coalesce(
         _whole("input", _CACHE_READS, _CACHE_WRITES),
         count_in(_usage, "prompt_tokens", "input_tokens"),

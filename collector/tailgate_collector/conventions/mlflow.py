@@ -18,6 +18,7 @@ _usage = text("mlflow.chat.tokenUsage")
 CONVENTION: Convention = {
     "work": lookup(_type, {"embedding": "embed", "retriever": "ann_search", "reranker": "rerank"}),
     "model_call": true_when(_is_call),
+    "tool": true_when(_type == "tool"),
     "input_tokens": count_in(_usage, "input_tokens"),
     "cached_tokens": count_in(_usage, "cache_read_input_tokens"),
     "output_tokens": count_in(_usage, "output_tokens"),

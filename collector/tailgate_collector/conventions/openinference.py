@@ -18,6 +18,7 @@ _asked_to_stream = text("llm.invocation_parameters").str.contains(r'"stream(ing)
 CONVENTION: Convention = {
     "work": lookup(_kind, {"embedding": "embed", "retriever": "ann_search", "reranker": "rerank"}),
     "model_call": true_when(_is_call),
+    "tool": true_when(_kind == "tool"),
     "streaming": pl.when(_is_call).then(_first_chunk.is_not_null() | _asked_to_stream),
     "first_chunk_ms": _first_chunk,
 }

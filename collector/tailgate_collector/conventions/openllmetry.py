@@ -25,6 +25,7 @@ _may_stream = text("llm.request.type", "gen_ai.operation.name", *_STREAMING).is_
 CONVENTION: Convention = {
     "work": lookup(_type, {"embedding": "embed", "rerank": "rerank"}),
     "model_call": true_when(_type.is_in(["chat", "completion"])),
+    "tool": true_when(text("traceloop.span.kind") == "tool"),
     "streaming": flag(*_STREAMING),
     "first_chunk_ms": pl.when(_may_stream, _dropped == 0, ~_full).then(
         event_ms(r"(?:gen_ai|llm)\.content\.completion\.chunk")

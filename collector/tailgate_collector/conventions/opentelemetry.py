@@ -28,6 +28,7 @@ CONVENTION: Convention = {
         lookup(_operation, {"embeddings": "embed", "retrieval": "ann_search", "rerank": "rerank"}),
         lookup(text("db.system.name", "db.system"), _STORES),
     ),
+    "tool": true_when(_operation == "execute_tool"),
     "route": text("http.route"),
     "cold_start": flag(names.COLD_START),
     "streaming": flag(names.REQUEST_STREAM),

@@ -28,7 +28,10 @@ def describe_resources(resources: pl.Series) -> pl.DataFrame:
 
 def _describe(resource: str) -> list[object]:
     values = orjson.loads(resource)
-    identity = int.from_bytes(blake2b(resource.encode(), digest_size=8).digest())
+    lasting = resource.encode()
+    if values.pop(names.DROPPED_SPANS, None) is not None:  # a running count, in the same process
+        lasting = orjson.dumps(values)
+    identity = int.from_bytes(blake2b(lasting, digest_size=8).digest())
     dimensions = (
         next((str(values[key]) for key in keys if values.get(key) not in (None, "")), None)
         for keys in _DIMENSIONS.values()

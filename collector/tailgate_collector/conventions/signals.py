@@ -25,6 +25,15 @@ SIGNALS = pl.Schema(
         "span_environment": pl.String,
         "load_run": pl.String,
         "budget": pl.String,
+        "tool": pl.Boolean,  # the span runs a tool that a model asked for
+        "listener": pl.Boolean,  # it only waits for a disconnect
+        "transport": pl.Boolean,  # it passes a piece of a request or a response on
+        "start_up": pl.Boolean,  # it is part of an engine's start, which no user waits for
+        "stated_root": pl.Boolean,  # its parent, if it names one, will never come
+        "response_status": pl.Float64,  # HTTP's, or the like of a gRPC code
+        "names_error": pl.Boolean,  # an attribute says that it failed
+        "control_flow": pl.Boolean,  # its exception paused or rescheduled it
+        "unfinished": pl.Boolean,
         "cancelled": pl.Boolean,
         "race_loser": pl.Boolean,
         "cold_start": pl.Boolean,
@@ -33,6 +42,8 @@ SIGNALS = pl.Schema(
         "queue_depth": pl.Int64,
         "streaming": pl.Boolean,
         "first_token_ms": pl.Float64,  # of a request, as its user saw it
+        "first_token_is_byte": pl.Boolean,  # the body's format is unknown
+        "call_first_token_is_byte": pl.Boolean,
         "model_call": pl.Boolean,
         "engine": pl.Boolean,  # the span is the inference server's own
         "call_id": pl.String,  # shared by the engines that serve one call together

@@ -11,6 +11,7 @@ CONVENTION: Convention = {
     "default_step": pl.when(flag(names.MODEL_CALL)).then(pl.lit("llm")),
     "load_run": text(names.LOAD_RUN),
     "budget": text(names.BUDGET),
+    "unfinished": flag(names.UNFINISHED),
     "cancelled": flag(names.CANCELLED),
     "race_loser": flag(names.RACE_LOSER),
     "escalated": flag(names.ESCALATED),
@@ -18,6 +19,10 @@ CONVENTION: Convention = {
     "queue_depth": number(names.QUEUE_DEPTH),
     "streaming": flag(names.STREAMING),
     "first_token_ms": number(names.FIRST_TOKEN_MS, names.FIRST_OUTPUT_MS),
+    "first_token_is_byte": pl.when(number(names.FIRST_TOKEN_MS).is_null()).then(
+        flag(names.FIRST_OUTPUT_IS_BYTE)
+    ),
+    "call_first_token_is_byte": flag(names.CALL_FIRST_TOKEN_IS_BYTE),
     "model_call": flag(names.MODEL_CALL),
     "sent_ms": number(names.CALL_SENT_MS),
     "first_reasoning_ms": number(names.CALL_FIRST_REASONING_MS),

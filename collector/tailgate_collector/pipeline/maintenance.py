@@ -15,6 +15,7 @@ from tailgate_sql.files import reserve
 from tailgate_sql.store import Pruner, block_cache
 
 _RETENTION_EVERY_S = 10
+_ORPHANS_EVERY_S = 10
 _RETRY_AFTER_S = 5
 _FREE_MEMORY_EVERY_S = 2
 _PAUSE_PER_SCAN = 100  # times what the scan took
@@ -53,6 +54,7 @@ class Maintenance:
     def run(self, due: float) -> None:
         """Work until `due`, on the monotonic clock, or a little longer."""
         self._when_due("Rebuilding", lambda: self._rebuild(due))
+        self._when_due("Finding requests without a root", lambda: self._stop_waiting(due))
         self.retain()
         self._when_due("Counting incomplete traces", self._count_missing)
         self._when_due("Freeing memory", self._free_memory)
@@ -83,6 +85,12 @@ class Maintenance:
             self._rebuilt = self._writer.rebuild_some()
         return 0
 
+    def _stop_waiting(self, due: float) -> float:
+        while self._writer.stop_waiting():
+            if time.monotonic() >= due:
+                return 0
+        return _ORPHANS_EVERY_S
+
     def _retain(self) -> float:
         reserve.keep(self._store.path)
         limits = self._budgets().retention
@@ -92,7 +100,7 @@ class Maintenance:
 
     def _free_memory(self) -> float:
         with self._writer.lock:
-            block_cache.shed(self._store)
+            block_cache.evict(self._store)
         return _FREE_MEMORY_EVERY_S
 
     def _count_missing(self) -> float:

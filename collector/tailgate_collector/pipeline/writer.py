@@ -13,7 +13,7 @@ from tailgate_collector.attribution import attribute
 from tailgate_collector.pipeline import merge
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
-from tailgate_sql.store import Store, rebuild
+from tailgate_sql.store import Facts, Store, rebuild
 
 MAX_TRACE_SPANS = 200_000
 EXPIRED = "belongs to a trace whose spans have expired"
@@ -23,14 +23,14 @@ _MAX_FULL_TRACES = 1000
 
 
 @dataclass(frozen=True)
-class Landed:
+class WriteResult:
     new: int = 0
     duplicates: int = 0
     expired: int = 0
     excess: int = 0
 
-    def __add__(self, other: "Landed") -> "Landed":
-        return Landed(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "WriteResult") -> "WriteResult":
+        return WriteResult(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     def refused(self) -> Counter[str]:
         return +Counter({EXPIRED: self.expired, EXCESS: self.excess})
@@ -53,10 +53,10 @@ class Writer:
     def write(
         self,
         spans: pl.DataFrame,
-        then: Callable[[Landed], None] | None = None,
+        then: Callable[[WriteResult], None] | None = None,
         *,
         live: bool = False,
-    ) -> Landed:
+    ) -> WriteResult:
         """Store `spans` and correct the traces they join. `then` runs in the same transaction."""
         if not live:  # live spans lost theirs before the journal
             spans = without_attributes(spans, self.dropped())
@@ -64,7 +64,7 @@ class Writer:
             full = self._full
             try:
                 with self.store.transaction():
-                    result = self._write(spans, live) if len(spans) else Landed()
+                    result = self._write(spans, live) if len(spans) else WriteResult()
                     if then:
                         then(result)
             except BaseException:
@@ -74,7 +74,7 @@ class Writer:
             result.warn()
         return result
 
-    def _write(self, spans: pl.DataFrame, live: bool) -> Landed:
+    def _write(self, spans: pl.DataFrame, live: bool) -> WriteResult:
         offered = len(spans)
         if len(self._full):
             spans = spans.join(self._full, on=TRACE, how="anti")
@@ -94,10 +94,10 @@ class Writer:
             unchanged = merge.unchanged_traces(stored, merged)
             merged, located = (t.join(unchanged, on=TRACE, how="anti") for t in (merged, located))
         if len(merged):
-            facts = attribute(merged, self._rules)
+            facts = self._attribute(merged, complete=not live)
             self.store.remove(located)
             self.store.add(facts, self.store.new_batch(len(merged), imported=not live))
-        return Landed(new, duplicates, expired, offered - new - duplicates - expired)
+        return WriteResult(new, duplicates, expired, offered - new - duplicates - expired)
 
     def _within_limit(self, merged: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
         """Of a trace that is too large, keep what is stored, then its root, then the earliest."""
@@ -128,6 +128,12 @@ class Writer:
     def rebuild_some(self) -> float | None:
         """Return the share of the rebuild that is done, or None if there was nothing to do."""
         with self.lock:
-            return rebuild.step(
-                self.store, lambda spans: attribute(spans.cast(SCHEMA), self._rules)
-            )
+            return rebuild.step(self.store, self._attribute)
+
+    def stop_waiting(self, wait_s: float = rebuild.WAIT_FOR_PARENT_S) -> bool:
+        """Make requests of some traces whose root is overdue. Say whether there may be more."""
+        with self.lock:
+            return rebuild.stop_waiting(self.store, self._attribute, wait_s)
+
+    def _attribute(self, spans: pl.DataFrame, complete: bool) -> Facts:
+        return attribute(spans.cast(SCHEMA), self._rules, complete=complete)

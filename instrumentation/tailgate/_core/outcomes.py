@@ -1,5 +1,6 @@
 """What counts as a failure, for the SDK, the collector and the load generator alike."""
 
+STATUS_KEYS = ("http.response.status_code", "http.status_code")
 FIRST_REJECTING_STATUS = 400  # a request that was turned down is no error, and no success
 FIRST_FAILING_STATUS = 500
 OTHER_FAILING_STATUSES = (408, 429)

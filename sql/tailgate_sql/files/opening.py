@@ -15,6 +15,7 @@ from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.files import presence
 from tailgate_sql.files.presence import Presence
+from tailgate_sql.schema import migration
 
 DEFAULT_STORE = "tailgate.duckdb"
 
@@ -91,12 +92,19 @@ def _open_for_reading(path: Path) -> DuckDBPyConnection:
             "make one, or name another with --db"
         )
     connection = _checked(path)
-    if _meta(connection).get("views") != schema.VIEWS_DIGEST:
-        if "format" not in _meta(connection):
-            connection.close()
-            raise MissingStore(f"{path} holds nothing yet; run `tailgate serve` or `import` first")
-        schema.install_views(connection, temporary=True)
+    if "format" not in _meta(connection):
+        connection.close()
+        raise MissingStore(f"{path} holds nothing yet; run `tailgate serve` or `import` first")
     return connection
+
+
+def prepare_to_read(connection: DuckDBPyConnection, sql: str) -> None:
+    """Show an older store as today's to this query, without touching its file."""
+    meta = _meta(connection)
+    if meta["format"] == "1":
+        migration.show_as_migrated(connection)
+    if meta.get("views") != schema.VIEWS_DIGEST:
+        schema.lend_views(connection, sql)
 
 
 def _open_for_writing(path: Path) -> DuckDBPyConnection:
@@ -116,6 +124,9 @@ def _open_for_writing(path: Path) -> DuckDBPyConnection:
         connection.begin()
         if not meta:
             schema.create_tables(connection)
+        elif meta["format"] == "1":
+            log.warning("Upgrading %s to store format %s", path, schema.FORMAT)
+            migration.migrate(connection)
         schema.install_views(connection)
         connection.execute(
             "INSERT OR REPLACE INTO _meta VALUES ('views', ?)", [schema.VIEWS_DIGEST]

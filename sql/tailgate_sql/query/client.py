@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from tailgate_sql.files import Presence, journal_segments, open_or_find, store_path
+from tailgate_sql.files import Presence, journal_segments, open_or_find, prepare_to_read, store_path
 from tailgate_sql.query import sandbox
 from tailgate_sql.query.remote import RemoteClient, Unreachable
 from tailgate_sql.query.sandbox import Query, QueryError
@@ -93,6 +93,7 @@ class FileClient:
             if not isinstance(found, Presence):
                 self._warn_of_journal()
                 with found:
+                    prepare_to_read(found, query.sql)
                     return sandbox.run(found, query)
             if self._server is None or self._server.presence != found:
                 self._server = RemoteClient(found)

@@ -9,6 +9,7 @@ import polars as pl
 
 from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
+from tailgate_sql.schema import FORMAT
 from tailgate_sql.schema import rules as stored_rules
 from tailgate_sql.text import literal, literals
 
@@ -69,6 +70,10 @@ class CatalogReader:
         after, through = stored_rules.stale_batches(settings.get(stored_rules.STALE))
         rebuilt = after / through if after < through else 1
         return stored_rules.decode(settings.get(stored_rules.RULES)), rebuilt
+
+    def has_old_format(self) -> bool:
+        found = self._frame("SELECT value FROM _meta WHERE key = 'format'").item()
+        return int(found) < FORMAT
 
     def declared_budgets(self, environment: str | None) -> pl.DataFrame:
         """What each release declared in code for each action and step, oldest release first."""

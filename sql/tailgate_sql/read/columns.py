@@ -32,7 +32,11 @@ _DERIVED = METRIC_SQL | {
     "random": "hash(_trace_hi, _trace_lo, _span_id)",
     "started_us": "epoch_us(started_at)",
     "uncached_tokens": "(input_tokens - coalesce(cached_tokens, 0))",
-    "outcome": "(CASE status WHEN 'ok' THEN 0 WHEN 'error' THEN 1 ELSE 2 END)::TINYINT",
+    "outcome": """(
+        CASE status WHEN 'ok' THEN 4 * rejected::INT WHEN 'error' THEN 1 WHEN 'cancelled' THEN 2
+        ELSE 3 END
+    )::TINYINT""",
+    "succeeded": "(status = 'ok' AND NOT rejected)",
     "prefill_is_estimate": "coalesce(phase_source = 'client', false)",
     "load_sweep": "split_part(load_run, '@', 1)",
     # Lists with an entry for each step, in the order in which the steps began.

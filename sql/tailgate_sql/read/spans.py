@@ -25,7 +25,6 @@ _SPAN_COLUMNS = {
     "process": "resource_id",
     "start_ns": f"{_START_NS} + shift_ns",
     "critical_ms": _CRITICAL_MS,
-    "failed": "status = 2",
     "lost": f"contains(attributes, '\"{names.RACE_LOSER}\":true')",
     "has_depth": _HAS_DEPTH,
 }

@@ -7,6 +7,7 @@ from tailgate_budgets import Rule
 
 RULES = "rules"
 STALE = "stale_batches"
+COMPLETE = "complete_batches"  # the last batch whose absent parents are no longer waited for
 
 
 def encode(rules: Sequence[Rule]) -> str:

@@ -1,8 +1,10 @@
--- Store format 1. Tables are private; views.sql is the public surface.
+-- Store format 2. Tables are private; views.sql is the public surface.
 --
 -- Every write is a numbered batch. All rows of a trace belong to one batch: a late span moves
 -- its whole trace to the newest. Batches and times both rise with the row order, so DuckDB's
 -- zone maps narrow a look-up or a window without any index.
+--
+-- A new column goes last, where a migration puts it: backups copy columns by their place.
 
 CREATE TABLE _meta (key VARCHAR PRIMARY KEY, value VARCHAR NOT NULL);
 
@@ -55,7 +57,10 @@ CREATE TABLE _spans (
     shift_ns BIGINT NOT NULL,  -- the correction for clock skew
     -- The duration less the critical time. Most spans have 0 here, which costs no space.
     uncharged_ns BIGINT,
-    path_ns BIGINT[]  -- from/to offsets in which the critical path runs through; NULL is "all"
+    path_ns BIGINT[],  -- from/to offsets in which the critical path runs through; NULL is "all"
+    failed BOOLEAN DEFAULT false,  -- by its status, or by its attributes
+    unfinished BOOLEAN DEFAULT false,
+    call_id UBIGINT  -- on a span that describes one model call, the innermost that does
 );
 
 -- Parts of a model call's span that were reported or seen, but are no spans themselves.
@@ -112,7 +117,9 @@ CREATE TABLE _requests (
     step_critical_ns BIGINT[] NOT NULL,
     step_overlap_ns BIGINT[] NOT NULL,  -- wall time less critical time: mostly 0
     step_calls INTEGER[] NOT NULL,
-    step_before_token_ns BIGINT[] NOT NULL
+    step_before_token_ns BIGINT[] NOT NULL,
+    rejected BOOLEAN DEFAULT false,
+    ttft_is_first_byte BOOLEAN DEFAULT false
 );
 
 CREATE TABLE _declared_budgets (

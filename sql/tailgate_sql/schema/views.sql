@@ -20,8 +20,9 @@ SELECT
     duration_ns / 1e6 AS duration_ms,  -- from start to end
     (duration_ns - uncharged_ns) / 1e6 AS critical_ms,  -- its own time on the outermost request's critical path, its phases included; NULL outside any request
     CASE
-        WHEN cancelled THEN 'cancelled' WHEN s.status = 2 THEN 'error' ELSE 'ok'
-    END AS status,  -- `ok`, `error` or `cancelled`
+        WHEN cancelled THEN 'cancelled' WHEN failed THEN 'error'
+        WHEN unfinished THEN 'unfinished' ELSE 'ok'
+    END AS status,  -- `ok`, `error`, `cancelled` or `unfinished`
     s.attributes::JSON AS attributes,  -- read one with `attributes ->> 'key'`
     ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][s.kind + 1]
         AS kind,  -- OpenTelemetry's span kind, in lower case
@@ -56,7 +57,7 @@ SELECT
     output_tokens,  -- summed over its model calls, reasoning included
     model,  -- of its last model call
     cold_start,  -- whether it was the first request of its process
-    status,  -- `ok`, `error` or `cancelled`
+    status,  -- `ok`, `error`, `cancelled`, or `unfinished` if it still runs or was killed
     time_per_token_ms,  -- the mean gap between output tokens in its last streamed call
     longest_gap_ms,  -- the longest gap between two tokens
     cached_tokens,  -- input tokens served from a prompt cache
@@ -71,6 +72,8 @@ SELECT
     r.scores::JSON AS scores,  -- its quality scores, name to number; NULL if it has none
     escalated,  -- whether it or a span inside it has `tailgate.escalated`
     r.attributes::JSON AS attributes,  -- those of the request's own span
+    rejected,  -- whether it was turned down with a 4xx status, which is no error and no success
+    ttft_is_first_byte,  -- whether the body's format is unknown, so that `ttft_ms` may be too early
     batch AS _batch,
     trace_hi AS _trace_hi,
     trace_lo AS _trace_lo,
@@ -162,7 +165,8 @@ SELECT
         WHERE name LIKE 'refused: %') AS refused_because,
     coalesce(sum(value) FILTER (name = 'set_aside'), 0)::BIGINT AS set_aside,
     coalesce(sum(value) FILTER (name LIKE 'removed: spans%'), 0)::BIGINT AS removed_spans,
-    coalesce(sum(value) FILTER (name LIKE 'removed: requests%'), 0)::BIGINT AS removed_requests
+    coalesce(sum(value) FILTER (name LIKE 'removed: requests%'), 0)::BIGINT AS removed_requests,
+    coalesce(sum(value) FILTER (name = 'unsampled'), 0)::BIGINT AS unsampled
 FROM _counters;
 
 CREATE VIEW _recent_spans AS
@@ -199,7 +203,7 @@ CREATE VIEW health AS
 SELECT
     accepted,  -- spans stored
     duplicate,  -- spans that were sent again, and stored once
-    refused,  -- spans that were not stored
+    refused,  -- spans that were not stored; an export that was refused unread counts as one
     refused_because::JSON AS refused_because,  -- their number for each reason
     set_aside,  -- requests to the collector that could not be stored, and are kept as files
     (FROM _incomplete) AS incomplete,  -- traces that lack a parent span or a root, among about the latest 500,000 spans; those under way count too
@@ -212,7 +216,8 @@ SELECT
     (
         SELECT nullif(split_part(value, ' ', 1)::INT / nullif(split_part(value, ' ', 2)::INT, 0), 1)
         FROM _meta WHERE key = 'stale_batches'
-    ) AS rebuilt  -- the share done of a rebuild; NULL when none is under way
+    ) AS rebuilt,  -- the share done of a rebuild; NULL when none is under way
+    unsampled  -- requests that Tailgate's SDK left out because their caller had not sampled them
 FROM _counts;
 
 -- Views that analysis fills for the query that names them.

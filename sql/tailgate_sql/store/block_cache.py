@@ -21,7 +21,7 @@ _USAGE = """
 """
 
 
-def shed(store: Store) -> None:
+def evict(store: Store) -> None:
     """Only a lower limit evicts blocks, so it is lowered for a moment when no query runs."""
     used, cached, limit = store.execute(_USAGE).row(0)
     if cached <= (most := limit * _MOST_OF_LIMIT):

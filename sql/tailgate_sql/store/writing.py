@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from tailgate.attributes import DROPPED_SPANS
 from tailgate_budgets import TailgateError
 from tailgate_sql.files import Presence, open_or_find, presence, reserve
 from tailgate_sql.query import OpenClient
@@ -33,6 +34,15 @@ _RECEIVED_SPANS = """
     FROM _spans JOIN _resources USING (resource_id)
 """
 
+_DROPPED = f"coalesce(try_cast({{}}.resource ->> '{DROPPED_SPANS}' AS UINTEGER), 0)"
+_MERGE_RESOURCES = f"""
+    MERGE INTO _resources AS known USING (
+        SELECT DISTINCT ON (resource_id) * FROM incoming ORDER BY {_DROPPED.format("incoming")} DESC
+    ) AS newest USING (resource_id)
+    WHEN MATCHED AND {_DROPPED.format("newest")} > {_DROPPED.format("known")} THEN
+        UPDATE SET resource = newest.resource
+    WHEN NOT MATCHED THEN INSERT BY NAME
+"""
 _MERGE_DECLARED = """
     MERGE INTO _declared_budgets AS known USING incoming
     ON (known.action, known.step, known.budget, known.release, known.environment)
@@ -199,7 +209,7 @@ class Store:
             if len(rows):
                 insert = f"INSERT INTO {table} BY NAME SELECT *, {batch} AS batch FROM incoming"
                 self.execute(insert, incoming=rows)
-        self.execute("INSERT OR IGNORE INTO _resources FROM incoming", incoming=facts.resources)
+        self.execute(_MERGE_RESOURCES, incoming=facts.resources)
         if len(facts.declared_budgets):
             self.execute(_MERGE_DECLARED, incoming=facts.declared_budgets)
 

@@ -31,7 +31,7 @@ def test_a_stream_gives_phases_tokens_model_and_first_token(client):
 def test_a_call_that_is_the_request_has_phases_only_if_it_streams(client):
     assert attributed(client(0, 900, 300))[0] == {"prefill": 300, "decode": 600}
     steps, request = attributed(client(0, 900, None))
-    assert (steps, request["ttft_ns"], request["model_calls"]) == ({"other": 900}, None, 1)
+    assert (steps, request["ttft_ns"], request["model_calls"]) == ({"llm": 900}, None, 1)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_first_chunk_that_may_have_been_dropped_gives_no_first_token():
         numbered,
     ):
         steps, request = attributed(call)
-        assert (steps, request["ttft_ns"], request["output_tokens"]) == ({"other": 900}, None, 11)
+        assert (steps, request["ttft_ns"], request["output_tokens"]) == ({"llm": 900}, None, 11)
 
 
 @pytest.mark.parametrize(

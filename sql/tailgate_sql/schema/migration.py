@@ -1,0 +1,59 @@
+"""Brings a store of format 1 to format 2, or shows it as that to a reader.
+
+Facts that have their spans are then rebuilt. A request whose spans have expired cannot be, so
+what its own attributes say of its success is read here.
+"""
+
+from duckdb import DuckDBPyConnection
+
+from tailgate.internal import outcomes
+from tailgate_sql.schema.rules import COMPLETE, STALE
+from tailgate_sql.text import identifier, json_pointer, literals
+
+_WRITTEN = ", ".join(f"attributes ->> {json_pointer(key)}" for key in outcomes.STATUS_KEYS)
+_HTTP = f"""
+    CASE WHEN status = 'ok' AND contains(attributes, 'status_code"')
+    THEN try_cast(coalesce({_WRITTEN}) AS DOUBLE) END
+"""
+_FAILING = f"""(
+    {_HTTP} >= {outcomes.FIRST_FAILING_STATUS}
+    OR {_HTTP} IN ({literals(outcomes.OTHER_FAILING_STATUSES)})
+)"""
+_HUNG_UP = f"{_HTTP} = {outcomes.CANCELLED_STATUS}"
+_TURNED_AWAY = f"{_HTTP} >= {outcomes.FIRST_REJECTING_STATUS}"
+_STATUS = f"CASE WHEN {_FAILING} THEN 'error' WHEN {_HUNG_UP} THEN 'cancelled' ELSE status END"
+_REJECTED = f"coalesce({_TURNED_AWAY} AND NOT ({_FAILING} OR {_HUNG_UP}), false)"
+
+_MIGRATE = f"""
+    ALTER TABLE _spans ADD COLUMN failed BOOLEAN DEFAULT false;
+    ALTER TABLE _spans ADD COLUMN unfinished BOOLEAN DEFAULT false;
+    ALTER TABLE _spans ADD COLUMN call_id UBIGINT;
+    UPDATE _spans SET failed = true WHERE status = 2;
+    ALTER TABLE _requests ADD COLUMN rejected BOOLEAN DEFAULT false;
+    ALTER TABLE _requests ADD COLUMN ttft_is_first_byte BOOLEAN DEFAULT false;
+    UPDATE _requests SET status = {_STATUS}, rejected = {_REJECTED} WHERE {_TURNED_AWAY};
+    INSERT OR REPLACE INTO _meta
+        SELECT '{STALE}', '0 ' || value FROM _meta WHERE key = 'last_batch';
+    INSERT INTO _meta SELECT '{COMPLETE}', value FROM _meta WHERE key = 'last_batch';
+    UPDATE _meta SET value = '2' WHERE key = 'format';
+"""
+# A temporary view hides the table of the same name.
+_SHOW = f"""
+    CREATE TEMP VIEW _spans AS
+    SELECT *, status = 2 AS failed, false AS unfinished, NULL::UBIGINT AS call_id
+    FROM <store>.main._spans;
+    CREATE TEMP VIEW _requests AS
+    SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte
+    FROM <store>.main._requests;
+"""
+
+
+def migrate(connection: DuckDBPyConnection) -> None:
+    """Within the caller's transaction, so that a kill leaves format 1 whole."""
+    connection.execute(_MIGRATE)
+
+
+def show_as_migrated(connection: DuckDBPyConnection) -> None:
+    """For this connection alone. The file stays as it is."""
+    (name,) = connection.execute("SELECT current_database()").fetchall()[0]
+    connection.execute(_SHOW.replace("<store>", identifier(name)))
