@@ -58,6 +58,9 @@ class Access:
                 return right
         return Right.NONE
 
+    def is_token(self, offered: bytes) -> bool:
+        return self.right_of(b"Bearer " + offered) is not Right.NONE
+
     def check_fit_for(self, host: str) -> None:
         if is_loopback(host):
             return

@@ -85,8 +85,8 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
 def _settle(ingest: Ingest) -> None:
     """An answer without the spans that were acknowledged could pass a gate that should fail."""
     # A store that cannot be written, as on a full disk, can still be read.
-    timeout_s = _SETTLE_IN_TROUBLE_S if ingest.inbox.closed_because else MAX_SETTLE_S
-    if not ingest.settle(timeout_s) and not ingest.inbox.closed_because:
+    timeout_s = _SETTLE_IN_TROUBLE_S if ingest.queue.closed_because else MAX_SETTLE_S
+    if not ingest.settle(timeout_s) and not ingest.queue.closed_because:
         raise TailgateError("the server is still storing spans that it took; try again shortly")
 
 

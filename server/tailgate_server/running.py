@@ -136,7 +136,7 @@ def _start_grpc(ingest: Ingest, access: Access, claimed: list[socket], stack: Ex
 def _otlp_app(server: Server, settings: Settings) -> ASGIApp:
     app = otlp_http.create_app(server.ingest)
     app.router.routes.append(metrics.route(server.monitor))
-    return OtlpGuard(app, settings.access, settings.host)
+    return OtlpGuard(app, settings.access, settings.host, server.ingest.queue)
 
 
 def _web_app(server: Server, settings: Settings) -> ASGIApp:

@@ -10,7 +10,7 @@ import polars as pl
 from tailgate_budgets import Budgets, Rule, TailgateError, load
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.files import Presence
 from tailgate_sql.query import RemoteClient
 from tailgate_sql.store import Store
@@ -23,9 +23,9 @@ class ServerWriter:
         self._dropped = dropped
         self.client = RemoteClient(server)
 
-    def write(self, spans: pl.DataFrame) -> Landed:
+    def write(self, spans: pl.DataFrame) -> WriteResult:
         body = without_attributes(spans, self._dropped).write_ipc_stream(None).getvalue()
-        landed = Landed(**self.client.post("/api/import", content=body).json())
+        landed = WriteResult(**self.client.post("/api/import", content=body).json())
         landed.warn()
         return landed
 

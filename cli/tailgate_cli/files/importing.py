@@ -17,7 +17,7 @@ from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.files.progress import finish_rebuild, progress_bar
 from tailgate_cli.output.terminal import printable
 from tailgate_collector import files as readers
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_collector.span_table import Decoded, Kind
 from tailgate_server.writing import ServerWriter, in_batches, open_writer
 
@@ -56,7 +56,7 @@ class Import:
     def __init__(self, store: Path, budgets: Budgets, release: str | None) -> None:
         self._store, self._budgets, self._release = store, budgets, release
         self.files_read = 0
-        self.landed = Landed()
+        self.landed = WriteResult()
         self.refused: Counter[str] = Counter()
         self.problems: list[str] = []
         self.skipped: list[str] = []

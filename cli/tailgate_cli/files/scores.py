@@ -10,7 +10,7 @@ from tailgate_budgets import TailgateError
 from tailgate_collector.decode.rows import Rows
 from tailgate_collector.files.late_scores import add_late_score
 from tailgate_collector.files.score_file import MAX_BYTES, ScoreFile, read_scores
-from tailgate_collector.pipeline.writer import Landed
+from tailgate_collector.pipeline.writer import WriteResult
 from tailgate_server.writing import ServerWriter, open_writer
 from tailgate_sql.read import Reader
 
@@ -44,7 +44,7 @@ class ScoreImport:
 
 def import_scores(path: Path, store: Path) -> ScoreImport:
     file, now_ns = _read(path), time.time_ns()
-    scores, landed = sorted(file.scores.items()), Landed()
+    scores, landed = sorted(file.scores.items()), WriteResult()
     traces = sorted({trace for trace, _ in file.scores})
     with open_writer(store) as writer:
         for first in range(0, len(scores), _SCORES_PER_WRITE):

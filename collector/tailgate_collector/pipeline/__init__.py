@@ -2,4 +2,4 @@
 
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult

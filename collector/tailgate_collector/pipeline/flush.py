@@ -14,7 +14,7 @@ import polars as pl
 from tailgate_collector.pipeline import deliveries, journal
 from tailgate_collector.pipeline.deliveries import Delivery
 from tailgate_collector.pipeline.queue import Pending
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.files import journal_folder
 
 FAULTS = (Exception, pl.exceptions.PanicException)
@@ -44,6 +44,9 @@ class Flusher:
     def flush(self, pending: Pending) -> None:
         if pending.deliveries or pending.refused:
             self._flush(pending.deliveries, pending.refused, pending.first_arrival)
+        if pending.unsampled:
+            with self._writer.lock, self._store.transaction():
+                self._store.count({"unsampled": pending.unsampled})
         for segment in pending.segments:
             segment.unlink(missing_ok=True)
 
@@ -75,7 +78,7 @@ class Flusher:
         return None
 
     def _write(self, batch: Sequence[Delivery], refused: Counter[str], since: float | None) -> None:
-        def count(result: Landed) -> None:
+        def count(result: WriteResult) -> None:
             reasons = refused + result.refused()
             self._store.count(
                 {f"refused: {reason}": number for reason, number in reasons.items()}

@@ -31,7 +31,6 @@ class Ingest:
         self._journal = Journal(writer.store.path)
         writer.dropped = lambda: budgets().drop_attributes
         self.queue = IngestQueue(self._journal, self._dropped)
-        self.inbox = self.queue  # its former name, which the server still uses
         self._globs: tuple[float, tuple[str, ...]] = 0.0, ()  # and until when they hold
         self._flusher = Flusher(writer)
         self._recovery = Recovery(self._journal, self._flusher)

@@ -27,6 +27,7 @@ class Pending:
     deliveries: list[Delivery] = field(default_factory=list)
     segments: list[Path] = field(default_factory=list)
     refused: Counter[str] = field(default_factory=Counter)
+    unsampled: int = 0  # requests that senders left out because their callers had
     spans: int = 0
     size: int = 0
     first_arrival: float | None = None  # on the monotonic clock
@@ -80,6 +81,14 @@ class IngestQueue:
             if pending.is_full:
                 self._changed.notify_all()
             return wait_for_disk
+
+    def count(self, *, refused_export: str | None = None, unsampled: int = 0) -> None:
+        """Count what brought no spans. How many a refused export held is not known."""
+        with self._changed:
+            if refused_export:
+                self.waiting.refused[f"exports {refused_export}"] += 1
+            self.waiting.unsampled += unsampled
+            self.waiting.first_arrival = self.waiting.first_arrival or time.monotonic()
 
     def take(self, wait_s: float) -> Pending:
         """Everything that waits after `wait_s`, or sooner when full or hurried."""

@@ -4,10 +4,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline.deliveries import Delivery
 from tailgate_collector.pipeline.queue import IngestQueue, Unavailable
 from tailgate_collector.receive import bodies
+
+# Why a whole export was refused.
+NO_TOKEN = "without a valid token"
+FOREIGN = "to an unknown host name, or from another site's page"
+UNREADABLE = "that could not be read"
 
 LARGE_BYTES = 2**20
 _BUSY = "too many large requests are under way"
@@ -30,6 +36,10 @@ def accept(
     with _turn():
         queue.put(delivery := decode(bodies.decompress(body, coding)))
         return delivery
+
+
+def reason_for(error: DecodeError) -> str:
+    return "over the size limit" if isinstance(error, TooLarge) else UNREADABLE
 
 
 @contextmanager

@@ -16,6 +16,11 @@ from tailgate_collector.receive import intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_DISCARDED = (
+    "opentelemetry.proto.collector.metrics.v1.MetricsService",
+    "opentelemetry.proto.collector.logs.v1.LogsService",
+)
+_NO_TOKEN = "this server needs a token; send `authorization: Bearer TOKEN`"
 _WORKERS = 4
 _BODY_S = 60
 _OPTIONS = {
@@ -34,14 +39,23 @@ _OPTIONS = {
 def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.Server:
     """`may_ingest` judges a call's `authorization`."""
 
+    def has_token(context: grpc.ServicerContext) -> bool:
+        return may_ingest(dict(context.invocation_metadata()).get("authorization", "").encode())
+
+    def discard(_: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        if not has_token(context):
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, _NO_TOKEN)
+        return b""
+
     def export(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        if not may_ingest(dict(context.invocation_metadata()).get("authorization", "").encode()):
-            reason = "this server needs a token; send `authorization: Bearer TOKEN`"
-            context.abort(grpc.StatusCode.UNAUTHENTICATED, reason)
+        if not has_token(context):
+            ingest.queue.count(refused_export=intake.NO_TOKEN)
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, _NO_TOKEN)
         try:
             body = _first(messages, context)
             delivery = intake.accept(ingest.queue, deliveries.from_protobuf, body, "identity")
         except DecodeError as error:
+            ingest.queue.count(refused_export=intake.reason_for(error))
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except Unavailable as error:
             context.set_trailing_metadata(_retry_trailers(str(error)))
@@ -49,10 +63,15 @@ def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.S
         return bytes(acknowledgement(delivery).SerializeToString())
 
     # On the wire this is the same as a unary call, but the token is judged before the body is read.
-    handlers = {"Export": grpc.stream_unary_rpc_method_handler(export)}
+    handlers = [
+        grpc.method_handlers_generic_handler(
+            service, {"Export": grpc.stream_unary_rpc_method_handler(method)}
+        )
+        for service, method in ({_SERVICE: export} | dict.fromkeys(_DISCARDED, discard)).items()
+    ]
     return grpc.server(
         ThreadPoolExecutor(_WORKERS, "tailgate-grpc"),
-        [grpc.method_handlers_generic_handler(_SERVICE, handlers)],
+        handlers,
         options=list(_OPTIONS.items()),
     )
 

@@ -1,5 +1,9 @@
 """OTLP over HTTP, as an ASGI application."""
 
+import re
+from contextlib import suppress
+
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
@@ -9,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from tailgate.attributes import COLLECTOR_HEADER, UNSAMPLED_HEADER
 from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline import deliveries
@@ -17,7 +22,10 @@ from tailgate_collector.pipeline.queue import Unavailable
 from tailgate_collector.receive import bodies, intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
-PATH = "/v1/traces"
+# The SDKs of Langfuse and LangSmith add paths of their own to the address that they are given.
+PATHS = ("/v1/traces", "/api/public/otel/v1/traces", "/otel/v1/traces")
+# Stock SDKs export these too, and would log an error each time.
+DISCARDED_PATHS = ("/v1/metrics", "/v1/logs")
 MAY_READ = "tailgate.may_read"  # in the ASGI scope: whether /healthz may give its details
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
@@ -44,16 +52,27 @@ def create_app(ingest: Ingest) -> Starlette:
         try:
             delivery = intake.accept(ingest.queue, _DECODERS[media_type], body, encoding)
         except (DecodeError, Unavailable) as error:
-            return _refusal_for(error, media_type)
+            return refuse(error, media_type)
         return _reply(acknowledgement(delivery), media_type)
+
+    def refuse(error: Exception, media_type: str) -> Response:
+        if isinstance(error, Unavailable):
+            return refusal(503, str(error), media_type)
+        if isinstance(error, DecodeError):
+            ingest.queue.count(refused_export=intake.reason_for(error))
+        return refusal(413 if isinstance(error, TooLarge) else 400, str(error), media_type)
 
     async def export(request: Request) -> Response:
         media_type = media_type_of(request)
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         if media_type not in _DECODERS:
+            ingest.queue.count(refused_export=intake.UNREADABLE)
             return refusal(415, f"set Content-Type to {_PROTOBUF} or {_JSON}", _JSON)
         if encoding not in bodies.ENCODINGS:
+            ingest.queue.count(refused_export=intake.UNREADABLE)
             return refusal(415, "set Content-Encoding to gzip, deflate or zstd", media_type)
+        if re.fullmatch("[0-9]{1,9}", unsampled := request.headers.get(UNSAMPLED_HEADER, "")):
+            ingest.queue.count(unsampled=int(unsampled))
         chunks, held = [], 0
         try:
             announced = int(request.headers.get("content-length", 0))
@@ -65,7 +84,7 @@ def create_app(ingest: Ingest) -> Starlette:
                 chunks.append(chunk)
             return await run_in_threadpool(accept, chunks, media_type, encoding)
         except (DecodeError, ClientDisconnect, Unavailable) as error:
-            return _refusal_for(error, media_type)
+            return refuse(error, media_type)
         finally:
             arrivals.release(held)
 
@@ -74,9 +93,20 @@ def create_app(ingest: Ingest) -> Starlette:
         told = health if request.scope.get(MAY_READ) else {"status": health["status"]}
         return JSONResponse(told, 200 if health["status"] == "ok" else 503)
 
-    app = Starlette(routes=[Route(PATH, export, methods=["POST"]), Route("/healthz", healthz)])
+    routes = [Route(path, export, methods=["POST"]) for path in PATHS]
+    routes += (Route(path, _discard, methods=["POST"]) for path in DISCARDED_PATHS)
+    app = Starlette(routes=[*routes, Route("/healthz", healthz)])
     app.router.redirect_slashes = False  # stock exporters count a redirect as delivered
     return app
+
+
+async def _discard(request: Request) -> Response:
+    size = 0
+    with suppress(ClientDisconnect):
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                return refusal(413, str(TooLarge()), media_type_of(request))
+    return _reply(Empty(), _JSON if media_type_of(request) == _JSON else _PROTOBUF)
 
 
 def media_type_of(request: Request) -> str:
@@ -87,14 +117,10 @@ def _reply(message: Message, media_type: str, status: int = 200) -> Response:
     body = (
         MessageToJson(message, indent=None) if media_type == _JSON else message.SerializeToString()
     )
-    headers = {"Retry-After": str(RETRY_AFTER_S)} if status == 503 else None
+    headers = {COLLECTOR_HEADER: "1"}
+    if status == 503:
+        headers["Retry-After"] = str(RETRY_AFTER_S)
     return Response(body, status, headers, media_type)
-
-
-def _refusal_for(error: Exception, media_type: str) -> Response:
-    if isinstance(error, Unavailable):
-        return refusal(503, str(error), media_type)
-    return refusal(413 if isinstance(error, TooLarge) else 400, str(error), media_type)
 
 
 def refusal(status: int, reason: str, media_type: str) -> Response:

@@ -25,7 +25,13 @@ from tailgate_dashboard.shell import Url, Visit, controls, draw, draw_title
 
 _ROWS = 50
 _MOST_SCORES = 12
-_STATUSES = {"": "Any status", "ok": "Succeeded", "error": "Failed", "cancelled": "Cancelled"}
+_STATUSES = {
+    "": "Any status",
+    "ok": "Succeeded",
+    "error": "Failed",
+    "cancelled": "Cancelled",
+    "unfinished": "Unfinished",
+}
 _ORDERS = {order: f"{order.capitalize()} first" for order in ORDERS}
 _SPANS = {"all": "All spans", "critical": "Critical path", "errors": "Errors"}
 _KEY = "Solid is the critical path, a vertical line a budget. Open a row for its attributes."

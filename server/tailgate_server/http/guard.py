@@ -1,7 +1,9 @@
 """Stands before an HTTP application, and turns away foreign pages and those without a token."""
 
+import base64
 import ipaddress
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from starlette.middleware.cors import CORSMiddleware
@@ -9,13 +11,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tailgate_collector.receive import otlp_http
+from tailgate_collector.pipeline.queue import IngestQueue
+from tailgate_collector.receive import intake, otlp_http
 from tailgate_server.access import Access, Right, is_loopback
 from tailgate_server.http.sign_in import SignIn
 
 _Headers = Mapping[bytes, bytes]
 _Refusal = tuple[int, str]
 
+_EXPORT_PATHS = (*otlp_http.PATHS, *otlp_http.DISCARDED_PATHS)
 _PROTECTIONS = [
     (b"x-frame-options", b"DENY"),
     (b"content-security-policy", b"frame-ancestors 'none'"),
@@ -50,8 +54,9 @@ class _Guard:
 
 
 class OtlpGuard(_Guard):
-    def __init__(self, app: ASGIApp, access: Access, host: str) -> None:
+    def __init__(self, app: ASGIApp, access: Access, host: str, queue: IngestQueue) -> None:
         super().__init__(app, access, host)
+        self._queue = queue
         self._across_origins = CORSMiddleware(
             self._admit,
             allow_origins=access.cors_origins,
@@ -66,18 +71,28 @@ class OtlpGuard(_Guard):
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         headers = dict(scope["headers"])
-        origins = self._access.cors_origins if scope["path"] == otlp_http.PATH else ()
+        origins = self._access.cors_origins if scope["path"] in _EXPORT_PATHS else ()
         answer: ASGIApp = self._across_origins if origins and b"origin" in headers else self._admit
         if refusal := self._foreign(headers, origins):
-            answer = _refuse(scope, refusal)
+            answer = self._counted(scope, refusal, intake.FOREIGN)
         return await answer(scope, receive, send)
 
+    def _counted(self, scope: Scope, refusal: _Refusal, reason: str) -> ASGIApp:
+        if scope["path"] in otlp_http.PATHS:
+            self._queue.count(refused_export=reason)
+        return _refuse(scope, refusal)
+
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        right = self._access.right_of(dict(scope["headers"]).get(b"authorization", b""))
+        headers, is_export = dict(scope["headers"]), scope["path"] in _EXPORT_PATHS
+        right = self._access.right_of(headers.get(b"authorization", b""))
+        if right is Right.NONE and is_export and self._access.is_token(_vendor_key(headers)):
+            right = Right.INGEST
         scope[otlp_http.MAY_READ] = right is Right.READ
-        needed = Right.INGEST if scope["path"].startswith("/v1/") else Right.READ
-        is_let_in = right >= needed or scope["path"] == "/healthz"
-        await (self._app if is_let_in else _refuse(scope, _lacking(right)))(scope, receive, send)
+        needed = Right.INGEST if is_export or scope["path"].startswith("/v1/") else Right.READ
+        answer = self._app
+        if right < needed and scope["path"] != "/healthz":
+            answer = self._counted(scope, _lacking(right), intake.NO_TOKEN)
+        await answer(scope, receive, send)
 
 
 class WebGuard(_Guard):
@@ -111,6 +126,15 @@ class WebGuard(_Guard):
         return _refuse(scope, _lacking(right))
 
 
+def _vendor_key(headers: _Headers) -> bytes:
+    """Langfuse's SDK sends its secret key as a password, and LangSmith's in a header of its own."""
+    scheme, _, encoded = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return base64.b64decode(encoded).partition(b":")[2]
+    return headers.get(b"x-api-key", b"")
+
+
 def _is_page(path: str) -> bool:
     return not path.startswith(("/api/", "/metrics", "/_stcore/"))
 
@@ -124,7 +148,7 @@ def _refuse(scope: Scope, refusal: _Refusal) -> ASGIApp:
         return _close_websocket
     status, reason = refusal
     response: Response = JSONResponse({"error": reason}, status)
-    if scope["path"] == otlp_http.PATH:
+    if scope["path"] in _EXPORT_PATHS:
         response = otlp_http.refusal(status, reason, otlp_http.media_type_of(Request(scope)))
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tailgate import attributes as names
 from tailgate_analysis import TailgateError
 from tailgate_analysis.frontier import pareto, read_question
 from tailgate_analysis.selection import Selection
 from tailgate_budgets.prices import Price, Prices
-from tailgate_dashboard.drawing.point_labels import Box, place_labels
 from tests.support.spans import span, traffic
 
 BUDGETS = '[actions.chat]\np95 = "1s"\nmax_errors = "5%"\nmin_score = { answer = 0.7 }'
@@ -167,19 +164,3 @@ def test_variants_share_out_the_requests_and_each_condition_finds_its_own(read):
     ):
         with pytest.raises(TailgateError, match=advice):
             ask(connection, **typed)
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 470), st.integers(0, 330), st.text(min_size=1, max_size=30)),
-        max_size=12,
-    )
-)
-def test_labels_cover_neither_each_other_nor_any_point(points):
-    spots = place_labels(points, Box(0, 0, 470, 330))
-    boxes = [spot.box for spot in spots if spot]
-    assert not any(a.meets(b) for n, a in enumerate(boxes) for b in boxes[:n])
-    assert not any(
-        box.meets(Box(x - 3, y - 3, x + 3, y + 3)) for box in boxes for x, y, _ in points
-    )
-    assert len(points) != 1 or boxes

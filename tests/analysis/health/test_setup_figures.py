@@ -12,7 +12,7 @@ from tailgate_analysis.selection import Selection, store_notes
 from tailgate_analysis.text import spreadsheet_csv
 from tailgate_analysis.verdicts import DryRun, proposal_text, propose
 from tailgate_collector.decode.validity import NO_END
-from tailgate_collector.pipeline.landing import SET_ASIDE
+from tailgate_collector.pipeline.flush import SET_ASIDE
 from tailgate_collector.pipeline.writer import EXCESS, EXPIRED
 from tests.support.spans import rows, span, table, traffic
 

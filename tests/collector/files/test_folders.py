@@ -7,7 +7,7 @@ import pytest
 
 from tailgate_budgets import load
 from tailgate_cli.files.importing import Import
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tests.collector.files.samples import llmperf, zipkin, zipkin_call
 
 
@@ -95,7 +95,7 @@ def test_spans_that_make_no_request_are_pointed_out(tmp_path, fields, noted):
 
 
 def test_spans_that_the_store_refuses_are_in_the_summary(tmp_path, monkeypatch):
-    monkeypatch.setattr(Writer, "write", lambda _, spans: Landed(new=len(spans) - 2, excess=2))
+    monkeypatch.setattr(Writer, "write", lambda _, spans: WriteResult(new=len(spans) - 2, excess=2))
     write(tmp_path, {"t.json": zipkin_call()})
     summary = imported(tmp_path)
     assert (summary["read"], summary["new"], summary["refused"]) == (5, 3, 2)

@@ -11,7 +11,7 @@ from tailgate_collector.pipeline import deliveries, queue, recovery, writer
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.journal import Journal
 from tailgate_collector.pipeline.maintenance import Maintenance
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_collector.span_table import Decoded
 from tailgate_sql.files import presence
 from tailgate_sql.query import Query
@@ -160,7 +160,7 @@ def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypat
     assert len(rows(store, "FROM requests")) > 3
     with closing(Store.open(tmp_path / "copy.duckdb")) as copy:
         assert [rows(copy, f"FROM {view} ORDER BY ALL") for view in views] == before
-        assert Writer(copy).write(table(span("restored", 0, 1))) == Landed(new=1)
+        assert Writer(copy).write(table(span("restored", 0, 1))) == WriteResult(new=1)
 
 
 def test_a_store_that_was_given_up_is_reopened_for_its_readers(store):
@@ -185,9 +185,9 @@ def test_a_trace_takes_only_so_many_spans_and_is_then_left_alone(store, monkeypa
     monkeypatch.setattr(writer, "MAX_TRACE_SPANS", 5)
     spans = table(span("r", 0, 20, *(span("step", n, n + 1) for n in range(9))))
     into = Writer(store)
-    assert into.write(spans[5:8]) == Landed(new=3)
-    assert into.write(spans[:6]) == Landed(new=2, duplicates=1, excess=3)
-    assert into.write(spans[8:]) == Landed(excess=2)
+    assert into.write(spans[5:8]) == WriteResult(new=3)
+    assert into.write(spans[:6]) == WriteResult(new=2, duplicates=1, excess=3)
+    assert into.write(spans[8:]) == WriteResult(excess=2)
     assert rows(store, "SELECT action, _batch FROM _request_rows") == [("r", 2)]
 
 

@@ -8,7 +8,7 @@ import pytest
 from tailgate_analysis import connect
 from tailgate_budgets import TailgateError, parse
 from tailgate_budgets.model import Retention
-from tailgate_collector.pipeline.writer import Landed, Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.store import Pruner
 from tests.collector.pipeline.sending import rows
 from tests.support.otlp import as_json, otlp_spans
@@ -49,8 +49,8 @@ def test_late_spans_and_rebuilds_leave_facts_whose_spans_have_expired(store):
     writer.write(spans)
     facts = rows(store, "FROM request_steps ORDER BY ALL")
     prune(writer, 15)
-    assert writer.write(spans[1:]) == Landed(expired=1)
-    assert writer.write(pl.concat([spans, table(span("new", 0, 1))])) == Landed(1, expired=2)
+    assert writer.write(spans[1:]) == WriteResult(expired=1)
+    assert writer.write(pl.concat([spans, table(span("new", 0, 1))])) == WriteResult(1, expired=2)
     writer.use_rules([], force=True)
     while writer.rebuild_some() is not None:
         pass

@@ -19,7 +19,7 @@ def dry_run_report(
     return join(
         tag("h2", _now(lines), " ", _in_periods(dry_run, actions)),
         muted(
-            f"DryRunLine on {dry_run.traffic.scope.describe()}.",
+            f"Tried on {dry_run.traffic.scope.describe()}.",
             part if dry_run.is_sampled else None,
         ),
         _bias_warning(dry_run, origin),
