@@ -13,6 +13,7 @@ from tailgate._core.span import Span
 from tailgate._core.state import ignore, state
 from tailgate._core.streams import abandon_streams, disown_open_spans
 from tailgate._export import config
+from tailgate._export.connecting import import_exporter
 from tailgate._export.exporter import Exporter
 from tailgate._otel.bridge import Bridge, global_provider
 from tailgate._settings.budgets_file import read_budgets
@@ -59,17 +60,27 @@ class Runtime:
         if self.exporter and self.exporter.healthy:
             self.exporter.flush(_BRIEF_FLUSH_S)
 
+    def prepare_exit(self) -> None:
+        threads_go_on = sum(not thread.daemon for thread in threading.enumerate()) > 1
+        if self.exporter:
+            import_exporter(self.exporter.destination)
+        elif threads_go_on and self.enabled and not self.configured:  # they may yet record
+            destination = config.destination_of(None, None, None)
+            if destination:
+                import_exporter(destination)
+
     def shut_down(self) -> None:
         abandon_streams()
         if self.exporter:
-            self.exporter.close()
+            self.exporter.close(exiting=True)
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
         state.cold = True
         disown_open_spans()
         if self.exporter:
-            self.exporter.reset()
+            self.exporter = self.exporter.after_fork()
+            self.connect()
 
 
 runtime = Runtime()
@@ -140,6 +151,7 @@ def flush(timeout: float = 5.0) -> bool:
 
 switch_off(not runtime.enabled)
 state.before_trace = runtime.before_trace
+lifecycle.before_pools_close(runtime.prepare_exit)
 lifecycle.on_exit(runtime.shut_down, lambda: flush(_BRIEF_FLUSH_S))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=runtime.after_fork)

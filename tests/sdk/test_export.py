@@ -239,6 +239,23 @@ def test_a_proxy_is_used_and_gets_no_key_of_another_back_end(sink, monkeypatch):
     assert (auth.proto.parent_span_id, auth.attributes["tenant"]) == (chat.proto.span_id, "a")
 
 
+def test_a_short_program_delivers_through_a_proxy_at_exit(program, sink):
+    settings = {"TAILGATE_ENDPOINT": "http://collector.invalid", "no_proxy": ""}
+    assert program("tailgate.step('work')(int)()", http_proxy=sink.url, **settings).stderr == ""
+    assert sink.names() == ["work"]
+
+
+def test_a_short_program_delivers_over_grpc_at_exit(program, server):
+    settings = {
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "TAILGATE_ENDPOINT": f"http://{server.otlp_grpc_address}",
+    }
+    at_once = "tailgate.action('job')(int)()"
+    after_main = "import threading; threading.Timer(0.3, tailgate.action('job')(int)).start()"
+    assert [program(source, **settings).stderr for source in (at_once, after_main)] == ["", ""]
+    eventually(lambda: server.sql("SELECT action FROM requests") == [("job",)] * 2)
+
+
 def test_loopback_is_not_sent_through_a_proxy(sink, monkeypatch):
     with Sink() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)

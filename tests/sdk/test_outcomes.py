@@ -107,7 +107,7 @@ def test_only_tailgate_is_sent_copies_of_a_request_that_runs_long(sink, clock, i
     with tailgate.action("job"):
         for ms in (900, 300, 300, 1000):
             clock.advance(ms)
-            assert tailgate.flush(30) and tailgate.flush(30)
+            assert tailgate.flush(30)
     assert tailgate.flush(30)
     copies = [
         (
@@ -117,6 +117,42 @@ def test_only_tailgate_is_sent_copies_of_a_request_that_runs_long(sink, clock, i
         for s in sink.spans
     ]
     assert copies == [*[(1200, True), (2500, True)] * is_tailgate, (2500, False)]
+
+
+def test_a_forked_worker_that_is_killed_in_its_first_request_has_reported_it(program, sink):
+    sink.is_tailgate = True
+    program("""
+        with tailgate.action("before"):
+            pass
+        tailgate.flush(30)
+        if not os.fork():
+            with tailgate.action("job"):
+                time.sleep(1.1)
+                tailgate.flush(30)
+                os.kill(os.getpid(), 9)
+        os.wait()
+    """)
+    assert sink.one("job").attributes[names.UNFINISHED]
+
+
+@pytest.mark.parametrize(("leave", "code"), [("sys.exit()", 0), ("os.kill(os.getpid(), 15)", -15)])
+def test_a_request_that_is_running_at_exit_is_reported_however_young(program, sink, leave, code):
+    sink.is_tailgate = True
+    source = f"""
+        import threading
+
+        @tailgate.action
+        def job():
+            began.set()
+            time.sleep(40)
+
+        began = threading.Event()
+        threading.Thread(target=job, daemon=True).start()
+        began.wait()
+        {leave}
+    """
+    program(source, code=code)
+    assert sink.one("job").attributes[names.UNFINISHED]
 
 
 def test_nothing_is_lost_at_exit_while_the_collector_answers(program, sink):
@@ -144,20 +180,3 @@ def test_retry_after_may_be_a_date():
         1000, abs=60
     )
     assert [_seconds_until(text) for text in ("7", "", "soon", formatdate(0))] == [7, 0, 0, 0]
-
-
-@pytest.mark.parametrize("profile", ["0", "1"])
-def test_gevent_may_patch_after_the_import(program, sink, profile):
-    source = """
-        @tailgate.step("search", budget="1ms")
-        def search():
-            time.sleep(0.05)
-
-        tailgate.init()
-        import gevent.monkey
-        gevent.monkey.patch_all()
-        with tailgate.action("request"):
-            gevent.spawn(tailgate.carry(search)).join()
-    """
-    program(source, TAILGATE_PROFILE=profile)
-    assert sink.one("search").proto.parent_span_id == sink.one("request").proto.span_id

@@ -2,6 +2,8 @@
 
 import os
 import threading
+from contextlib import suppress
+from importlib import import_module
 from urllib.parse import urlsplit
 
 from tailgate._export.config import Destination
@@ -35,6 +37,14 @@ def connect(destination: Destination) -> Transport:
         from tailgate._export.http import HttpTransport
 
         return HttpTransport(destination)
+
+
+def import_exporter(destination: Destination) -> None:
+    """The stock exporter's import uses a thread pool, which the flush at exit is too late for."""
+    with _importing, suppress(Exception):  # `connect` reports it
+        if _needs_stock_exporter(destination):
+            protocol = "grpc" if destination.grpc else "http"
+            import_module(f"opentelemetry.exporter.otlp.proto.{protocol}.trace_exporter")
 
 
 def _needs_stock_exporter(destination: Destination) -> str | None:

@@ -20,13 +20,12 @@ from tailgate._export.config import Batching, Destination
 from tailgate._export.connecting import connect
 from tailgate._export.encode import encode_span
 from tailgate._export.transport import Batch, SendError, Transport
-from tailgate._export.unfinished import overdue_requests, unfinished_copy
+from tailgate._export.unfinished import overdue_requests, unfinished_batch
 from tailgate._settings.log import logger, warn_once
 
 _MAX_BATCH_BYTES = 2 << 20  # half of what a gRPC server takes by default
 _FIRST_RETRY_S, _LONGEST_RETRY_S, _LONGEST_ASKED_WAIT_S = 0.1, 2.0, 30.0
 _PATIENCE_S, _LONGEST_CLOSE_S = 5.0, 30.0  # at exit: for each answer, and in all
-_MOST_UNFINISHED = 1000  # in one export
 
 
 class _Flush:
@@ -47,10 +46,6 @@ class Exporter:
         self._batching = batching
         self.resource = resource
         self._on_start = on_start
-        self.reset()
-
-    def reset(self) -> None:
-        """Start afresh. After a fork, the buffer, thread and connection are the parent's."""
         self.healthy = True
         self._instance = os.urandom(16).hex()
         self._buffer: deque[Span] = deque()
@@ -65,7 +60,13 @@ class Exporter:
         self._started = threading.Lock()
         self._attention_at = 0  # the length of buffer at which `emit` has more to do
         self._transport: Transport | None = None
-        self._closed = False
+        self._exiting = self._closed = self._is_parents = False
+
+    def after_fork(self) -> "Exporter":
+        """A new exporter for the child, since the buffer and the connection are the parent's."""
+        # A thread ends at a fork, but gevent's greenlet would go on.
+        self._closed = self._is_parents = True
+        return Exporter(self.destination, self._batching, self.resource, self._on_start)
 
     @property
     def dropped(self) -> int:
@@ -101,10 +102,11 @@ class Exporter:
         except queue.Empty:
             return None
 
-    def close(self) -> None:
+    def close(self, *, exiting: bool = False) -> None:
         """Deliver what is left, for as long as the collector keeps answering."""
         if self._closed:
             return
+        self._exiting = exiting
         began = time.monotonic()
         while self._started.locked():
             patience = max(began, self._answered_at) + _PATIENCE_S
@@ -146,6 +148,8 @@ class Exporter:
             if not self._closed:
                 self._report_unrecorded()
             self._answer_flushes(not self._closed, everyone=True)
+        if self._is_parents:
+            threading.Event().wait()  # `threading` has forgotten it, and would raise at its end
         if self._transport:
             self._transport.close()
 
@@ -195,7 +199,7 @@ class Exporter:
         """Tell the collector of unsampled and unfinished requests. A failure loses only that."""
         if self._transport and self._transport.reaches_tailgate is False:
             return  # another back end would show each copy of a span
-        overdue = overdue_requests()
+        overdue = overdue_requests(exiting=self._exiting)
         if not overdue and state.unsampled == self._unsampled_sent:
             return
         if not self.healthy and time.monotonic() < self._failed_at + _LONGEST_RETRY_S:
@@ -203,11 +207,8 @@ class Exporter:
         try:
             if not (self._transport and self._transport.reaches_tailgate):
                 self._send(Batch())  # the reply says who is there
-                return
-            batch = Batch()
-            batch.spans = list(filter(None, map(unfinished_copy, overdue[:_MOST_UNFINISHED])))
-            batch.encoded = {"tailgate": list(map(encode_span, batch.spans))}
-            self._send(batch)
+            if self._transport and self._transport.reaches_tailgate:
+                self._send(unfinished_batch(overdue))
         except Exception:
             self.healthy, self._failed_at = False, time.monotonic()
 
