@@ -12,7 +12,18 @@ import typer
 from typer.core import TyperGroup
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.commands import budgets, changes, gate, load, pareto, serving, sql, store, whatif
+from tailgate_cli.commands import (
+    budgets,
+    changes,
+    doctor,
+    gate,
+    load,
+    pareto,
+    serving,
+    sql,
+    store,
+    whatif,
+)
 from tailgate_cli.options import with_groups
 from tailgate_cli.output.terminal import LogToTerminal, say_error
 
@@ -22,6 +33,7 @@ COMMANDS: dict[str, Any] = {
     "demo": serving.demo,
     "serve": serving.serve,
     "import": store.import_,
+    "doctor": doctor.doctor,
     "init": budgets.init,
     "report": budgets.report,
     "check": gate.check,

@@ -30,6 +30,8 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         assert page.evaluate("navigator.clipboard.readText()").strip() == application
         run_snippet()
         tab.shows("Spans are arriving from 1 service")
+        tab.follow("Check instrumentation")
+        tab.shows("There is no release label", "service.version")
         tab.follow("Propose budgets")
         tab.shows("seems better than it is", "be unclear")
 

@@ -1,4 +1,5 @@
-"""Who is sending spans, and what is wrong with the collector."""
+"""Who is sending spans, and what is wrong with the collector or the instrumentation."""
 
-from tailgate_analysis.health.checks import Problem, problems, show_bytes
+from tailgate_analysis.health.collector import Problem, problems, show_bytes
+from tailgate_analysis.health.doctor import Diagnosis, diagnose
 from tailgate_analysis.health.senders import Sender, Senders, senders_of

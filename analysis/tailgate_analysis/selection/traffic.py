@@ -17,6 +17,7 @@ from tailgate_budgets import ActionBudget, TailgateError
 from tailgate_sql.read import ChartQueries, Filter
 
 MOST_IN_DETAIL = 40_000
+_MOST_SHARED_NAMES = 3
 
 _T = TypeVar("_T")
 
@@ -57,6 +58,17 @@ class Traffic:
 
     def options(self, action: str) -> ActionBudget:
         return self.declarations.actions.get(action) or ActionBudget()
+
+    @cached_property
+    def shared_names(self) -> dict[str, list[str]]:
+        """The actions that several services answer, unless their budget picks one."""
+        several = self.scope.counts.filter(pl.col("service").n_unique().over("action") > 1)
+        services = dict(several.group_by("action").agg(pl.col("service").unique().sort()).rows())
+        return {
+            action: services[action]
+            for action in self.action_names
+            if action in services and not self.options(action).service
+        }
 
     def leaves_out_cold(self, action: str) -> bool:
         return (self.options(action).cold_starts or self.declarations.cold_starts) == "exclude"
@@ -129,4 +141,10 @@ class Traffic:
     @property
     def notes(self) -> list[str]:
         """What a reader should know before trusting any figure here."""
-        return [*self.scope.notes, *store_notes(self.source)]
+        notes = [*self.scope.notes, *store_notes(self.source)]
+        for action, services in list(self.shared_names.items())[:_MOST_SHARED_NAMES]:
+            notes.append(
+                f"The services {listed(services)} share the action name {action!r} and are judged "
+                "together; `service` in its budget picks one."
+            )
+        return notes

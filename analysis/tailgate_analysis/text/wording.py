@@ -52,10 +52,10 @@ def would_settle(more: int, budget: Budget) -> str:
     return f"About {counted(more, 'more ' + judged_noun(budget))} would settle it."
 
 
-def listed(names: Iterable[str | None]) -> str:
+def listed(names: Iterable[str | None], most: int = _MOST_LISTED) -> str:
     shown = ["(none)" if name is None else name for name in names]
-    more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
-    return ", ".join(shown[:_MOST_LISTED]) + more
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str | None:

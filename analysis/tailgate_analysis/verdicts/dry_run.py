@@ -20,28 +20,28 @@ _TICK = timedelta(microseconds=1)
 
 @dataclass(frozen=True)
 class DryRunLine:
-    """One budget's verdict over the window, and in each stretch."""
+    """One budget's verdict over the window, and in each period."""
 
     now: Status
-    stretches: list[Status]
+    periods: list[Status]
 
     @property
     def breaches(self) -> int:
-        return sum(status.verdict == "breach" for status in self.stretches)
+        return sum(status.verdict == "breach" for status in self.periods)
 
     @property
     def judged(self) -> int:
-        return sum(status.verdict != "no_data" for status in self.stretches)
+        return sum(status.verdict != "no_data" for status in self.periods)
 
 
 class DryRun:
-    """The stretches are the windows before this one, or its own parts if nothing is older."""
+    """The periods are the windows before this one, or its own parts if nothing is older."""
 
     def __init__(self, source: Source, selection: Selection, text: str) -> None:
         budgets = parse(text.removeprefix("\ufeff"))
         source = Source(source.client, lambda: budgets)
         self.traffic = Traffic(source, replace(selection, at_most=MOST_IN_DETAIL))
-        self._past, self.stretches = _earlier_windows(self.traffic) or _own_parts(self.traffic)
+        self._past, self.periods = _earlier_windows(self.traffic) or _own_parts(self.traffic)
         self.uses_earlier_windows = self._past is not self.traffic
         self.actions = list(dict.fromkeys(line.action for line in self.traffic.budgets.lines))
         self._tried: dict[str, list[DryRunLine]] = {}
@@ -49,12 +49,12 @@ class DryRun:
     def of(self, action: str) -> list[DryRunLine]:
         if action not in self._tried:
             sample = self._past.sample(action)
-            edges = np.array([[end.timestamp() * 1e6 for end in each] for each in self.stretches])
+            edges = np.array([[end.timestamp() * 1e6 for end in each] for each in self.periods])
             rows = np.searchsorted(sample.started_us, edges.round())
             reader, whole = self._past.reader, self._past.filter(action)
             parts = [
-                (sample[first:last], reader, whole.between(*stretch))
-                for (first, last), stretch in zip(rows, self.stretches, strict=True)
+                (sample[first:last], reader, whole.between(*period))
+                for (first, last), period in zip(rows, self.periods, strict=True)
             ]
             self._tried[action] = [
                 DryRunLine(now, [judge_exactly(now.budget, *part) for part in parts])
@@ -64,9 +64,9 @@ class DryRun:
             self._past.forget_samples()
         return self._tried[action]
 
-    def breached_stretches(self, actions: list[str]) -> tuple[int, int]:
-        """In how many stretches any of their budgets is breached, and how many have traffic."""
-        columns = zip(*(line.stretches for name in actions for line in self.of(name)), strict=True)
+    def breached_periods(self, actions: list[str]) -> tuple[int, int]:
+        """In how many periods any of their budgets is breached, and how many have traffic."""
+        columns = zip(*(line.periods for name in actions for line in self.of(name)), strict=True)
         verdicts = [{status.verdict for status in column} for column in columns]
         return sum("breach" in v for v in verdicts), sum(v != {"no_data"} for v in verdicts)
 
@@ -77,7 +77,7 @@ class DryRun:
         return any(traffic.sampled(action).is_sample for traffic in both for action in self._tried)
 
     def overlaps(self, origin: Period | None) -> tuple[bool, bool]:
-        """Whether the window, and the stretches, overlap the traffic that a proposal came from."""
+        """Whether the window, and the periods, overlap the traffic that a proposal came from."""
 
         def overlap(traffic: Traffic) -> bool:
             extent = traffic.scope.extent

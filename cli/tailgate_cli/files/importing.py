@@ -139,8 +139,8 @@ class Import:
         notes = list(self._notes)
         if self.landed.new and not self._has_request:
             notes.append(
-                "These spans make no request on their own, as none is a root, a server or a "
-                "consumer. If their parents are not in the store, import those too."
+                "None of these spans is a root, a server or a consumer, so their requests may be "
+                "missing or cut short. If their parents are not in the store, import those too."
             )
         if self._runs:
             notes.append(

@@ -178,7 +178,7 @@ def _span_facts(
         own["step"],
         own["path_ns"],
         nodes["shift_ns"].head(len(spans)),
-        *("cancelled", "failed", "unfinished"),
+        *("cancelled", "failed", "unfinished", "streaming"),
         call_id=pl.when(is_call).then(call_id),
         adopter_id=pl.when(own["adopted"]).then(spans["span_id"].gather(own["parent"])),
         request_id=pl.when(in_request).then(spans["span_id"].gather(own["root"])),

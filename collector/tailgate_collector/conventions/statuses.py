@@ -28,6 +28,10 @@ _GRPC_AS_HTTP = {
 _grpc_code = text("rpc.grpc.status_code", "rpc.response.status_code", "grpc.status_code")
 _grpc_status = _grpc_code.str.to_lowercase().replace_strict(_GRPC_AS_HTTP, default=None)
 
+_http_status = number(*outcomes.STATUS_KEYS)
+# Envoy's way to say that the caller left before any response.
+_hung_up = (_http_status == 0) & text("response_flags").str.contains(r"\bDC\b")
+
 _CONTROL_FLOW = "|".join(
     rf"(?:{package}\.[\w.]*)?{name}" for name, package in outcomes.CONTROL_FLOW.items()
 )
@@ -41,7 +45,9 @@ _described_as_control_flow = pl.col("status_message").str.contains(_NAMED_FIRST)
 
 CONVENTION: Convention = {
     # gRPC answers with HTTP's 200 whatever its own code.
-    "response_status": pl.max_horizontal(_grpc_status, number(*outcomes.STATUS_KEYS)),
+    "response_status": pl.max_horizontal(
+        _grpc_status, _http_status, pl.when(_hung_up).then(outcomes.CANCELLED_STATUS)
+    ),
     "names_error": true_when((text(names.ERROR_TYPE) != "") | flag("error")),
     "control_flow": true_when(text(names.ERROR_TYPE).str.contains(_NAMED_FIRST)),
 }

@@ -46,7 +46,9 @@ class Flusher:
             self._flush(pending.deliveries, pending.refused, pending.first_arrival)
         if pending.unsampled:
             with self._writer.lock, self._store.transaction():
-                self._store.count({"unsampled": pending.unsampled})
+                self._store.count(
+                    {"unsampled": pending.unsampled, "last unsampled": int(time.time())}
+                )
         for segment in pending.segments:
             segment.unlink(missing_ok=True)
 
@@ -82,6 +84,7 @@ class Flusher:
             reasons = refused + result.refused()
             self._store.count(
                 {f"refused: {reason}": number for reason, number in reasons.items()}
+                | {f"last refused: {reason}": int(time.time()) for reason in reasons}
                 | {"accepted": result.new, "duplicate": result.duplicates}
                 | {"last lag_ms": round((time.monotonic() - since) * 1000) if since else 0}
                 | {"last disk_free": shutil.disk_usage(self._store.path).free}

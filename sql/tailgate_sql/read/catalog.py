@@ -7,6 +7,7 @@ from typing import Literal
 
 import polars as pl
 
+from tailgate.attributes import ACTION
 from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
 from tailgate_sql.schema import FORMAT
@@ -102,6 +103,36 @@ class CatalogReader:
 
     def spans_dropped_by_senders(self) -> int:
         return int(self._frame("FROM _sender_drops").item())
+
+    def recent_counts(self, hours: int) -> dict[str, int]:
+        """The totals of `unsampled` and each `refused: REASON` that rose in the last hours."""
+        return dict(
+            self._frame(f"""
+            SELECT total.name, total.value FROM _counters AS total
+            JOIN _counters AS latest ON latest.name = 'last ' || total.name
+            WHERE to_timestamp(latest.value) > now() - INTERVAL {hours:d} HOUR
+        """).rows()
+        )
+
+    def recent_tops(self) -> pl.DataFrame:
+        """Among the latest spans, those that begin a request or are in none, by trace.
+
+        A trace is `rootless` if none is a true root or an entry, and `overdue` if none is awaited.
+        """
+        return self._frame(f"""
+            SELECT rootless, overdue, count(*) AS traces, mode(name) AS name FROM (
+                SELECT arg_max(name, duration_ns) AS name,
+                    NOT bool_or(
+                        parent_id IN (0, span_id) OR kind IN (2, 5)
+                        OR request_id IS NOT NULL AND contains(attributes, '"{ACTION}"')
+                    ) AS rootless,
+                    bool_or(imported OR batch <= coalesce((
+                        SELECT value::INT FROM _meta WHERE key = '{stored_rules.COMPLETE}'
+                    ), 0)) AS overdue
+                FROM _recent_spans JOIN (SELECT batch, imported FROM _batches) USING (batch)
+                WHERE coalesce(request_id, span_id) = span_id GROUP BY trace_hi, trace_lo
+            ) GROUP BY ALL
+        """)
 
     def services(self) -> list[str]:
         return self._frame("SELECT DISTINCT service FROM _resources ORDER BY 1")[:, 0].to_list()

@@ -28,6 +28,7 @@ _MIGRATE = f"""
     ALTER TABLE _spans ADD COLUMN failed BOOLEAN DEFAULT false;
     ALTER TABLE _spans ADD COLUMN unfinished BOOLEAN DEFAULT false;
     ALTER TABLE _spans ADD COLUMN call_id UBIGINT;
+    ALTER TABLE _spans ADD COLUMN streaming BOOLEAN;
     UPDATE _spans SET failed = true WHERE status = 2;
     ALTER TABLE _requests ADD COLUMN rejected BOOLEAN DEFAULT false;
     ALTER TABLE _requests ADD COLUMN ttft_is_first_byte BOOLEAN DEFAULT false;
@@ -40,7 +41,8 @@ _MIGRATE = f"""
 # A temporary view hides the table of the same name.
 _SHOW = f"""
     CREATE TEMP VIEW _spans AS
-    SELECT *, status = 2 AS failed, false AS unfinished, NULL::UBIGINT AS call_id
+    SELECT *, status = 2 AS failed, false AS unfinished, NULL::UBIGINT AS call_id,
+        NULL::BOOLEAN AS streaming
     FROM <store>.main._spans;
     CREATE TEMP VIEW _requests AS
     SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte

@@ -60,7 +60,8 @@ CREATE TABLE _spans (
     path_ns BIGINT[],  -- from/to offsets in which the critical path runs through; NULL is "all"
     failed BOOLEAN DEFAULT false,  -- by its status, or by its attributes
     unfinished BOOLEAN DEFAULT false,
-    call_id UBIGINT  -- on a span that describes one model call, the innermost that does
+    call_id UBIGINT,  -- on a span that describes one model call, the innermost that does
+    streaming BOOLEAN  -- NULL if the span does not say
 );
 
 -- Parts of a model call's span that were reported or seen, but are no spans themselves.

@@ -22,31 +22,31 @@ def chats(ms, count=200, **labels):
 
 
 def verdicts(line):
-    return [status.verdict for status in line.stretches]
+    return [status.verdict for status in line.periods]
 
 
 def test_a_proposal_is_tried_on_the_earlier_windows_that_it_has_not_seen(read):
     connection = read(chats(300, hours_ago=4), chats(90, hours_ago=2), chats(100, hours_ago=0.5))
     selection = Selection(last=timedelta(hours=1))
     origin = connection.traffic(last=selection.last)
-    trial = DryRun(connection.source, selection, proposal_text(origin, propose(origin, 0.5), 0.5))
-    (line,) = trial.of("chat")
+    dry_run = DryRun(connection.source, selection, proposal_text(origin, propose(origin, 0.5), 0.5))
+    (line,) = dry_run.of("chat")
     assert (line.now.verdict, line.now.budget.target) == ("ok", 150)
     assert verdicts(line) == ["breach", "no_data", "ok"]
-    assert (line.breaches, line.judged) == trial.breached_stretches(["chat"]) == (1, 2)
-    assert trial.overlaps(origin.scope.extent) == (True, False)
+    assert (line.breaches, line.judged) == dry_run.breached_periods(["chat"]) == (1, 2)
+    assert dry_run.overlaps(origin.scope.extent) == (True, False)
 
 
 def test_without_older_traffic_every_request_is_in_one_part_of_the_window(read):
     connection = read(chats(100, hours_ago=2), chats(300, hours_ago=1))
-    trial = DryRun(connection.source, Selection(), 'actions.chat.p95 = "200ms"')
-    (line,) = trial.of("chat")
+    dry_run = DryRun(connection.source, Selection(), 'actions.chat.p95 = "200ms"')
+    (line,) = dry_run.of("chat")
     assert (line.now.verdict, verdicts(line)) == ("breach", ["ok", "breach"])
-    assert [status.requests for status in line.stretches] == [200, 200]
-    assert trial.overlaps(connection.traffic().scope.extent) == (True, True)
+    assert [status.requests for status in line.periods] == [200, 200]
+    assert dry_run.overlaps(connection.traffic().scope.extent) == (True, True)
 
 
-def test_a_trial_follows_the_texts_own_window_and_conditions(read):
+def test_a_dry_run_follows_the_texts_own_window_and_conditions(read):
     source = read(chats(300, hours_ago=2), chats(100, release="v2")).source
 
     def now(text):

@@ -37,7 +37,7 @@ def test_a_dry_run_finds_it_in_its_own_stretch(read, monkeypatch):
     source = read(one_slow_among(1800, 200)).source
     (line,) = dry_run.DryRun(source, Selection(), 'actions.chat.max = "500ms"').of("chat")
     assert line.now.verdict == "breach"
-    assert [status.verdict for status in line.stretches] == ["ok", "breach", *["ok"] * 10]
+    assert [status.verdict for status in line.periods] == ["ok", "breach", *["ok"] * 10]
 
 
 def test_a_group_in_a_sample_does_not_pass_a_maximum(read, monkeypatch):

@@ -34,6 +34,8 @@ def raised(*types):
         ({HTTP: 429}, "error"),
         ({HTTP: 408}, "error"),
         ({HTTP: 499}, "cancelled"),
+        ({"http.status_code": "0", "response_flags": "DC", "error": "true"}, "cancelled"),
+        ({"http.status_code": "0", "response_flags": "UF", "error": "true"}, "error"),
         ({HTTP: 401}, "rejected"),
         ({"http.status_code": "404"}, "rejected"),
         ({HTTP: "teapot"}, "ok"),

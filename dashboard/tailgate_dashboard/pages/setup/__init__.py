@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
-from tailgate_analysis.health import Problem, problems, senders_of
+from tailgate_analysis.health import Problem, diagnose, problems, senders_of
 from tailgate_analysis.verdicts import Verdict
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Content, Html, heading, link, tag, with_code
@@ -13,13 +13,19 @@ from tailgate_dashboard.pages.setup.collector import (
     arrivals_headline,
     health_headline,
     health_report,
+    problem_notice,
     senders,
 )
 from tailgate_dashboard.pages.setup.editor import show_editor
 from tailgate_dashboard.pages.setup.snippets import WAYS, caveats, snippets
 from tailgate_dashboard.shell import Visit, controls, draw
 
-_VIEWS = {"send": "Send traces", "health": "Collector health", "budgets": "Propose budgets"}
+_VIEWS = {
+    "send": "Send traces",
+    "doctor": "Check instrumentation",
+    "health": "Collector health",
+    "budgets": "Propose budgets",
+}
 _REFRESH_SECONDS = 5
 
 
@@ -28,6 +34,8 @@ def show(visit: Visit) -> None:
     if view == "budgets":
         draw(_top(visit, "Try budgets before you adopt them", problems(visit.context.health())))
         show_editor(visit)
+    elif view == "doctor":
+        _show_diagnosis(visit)
     elif view == "health":
         _refreshing(_show_health, visit)
     else:
@@ -64,6 +72,15 @@ def _show_sending(visit: Visit) -> None:
             draw(tag("small.after", with_code(words)) for words in caveats(context))
     with right:
         draw(senders(seen, now))
+
+
+def _show_diagnosis(visit: Visit) -> None:
+    found = visit.cached("diagnosis", lambda: diagnose(visit.traffic))
+    draw(
+        _top(visit, found.headline, problems(visit.context.health())),
+        map(problem_notice, found.problems),
+        tag("small.after", with_code("`tailgate doctor` says the same in a terminal.")),
+    )
 
 
 def _show_health(visit: Visit) -> None:

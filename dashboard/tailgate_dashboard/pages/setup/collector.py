@@ -76,7 +76,7 @@ def health_report(health: Mapping[str, Any], found: list[Problem]) -> Html:
         "Incomplete traces": count("incomplete"),
         "Store on disk": show_bytes(health["disk_used_bytes"]),
         "Disk free": show_bytes(health["disk_free_bytes"]),
-        "Rebuilt for new rules": None if rebuilt is None else f"{rebuilt:.0%}",
+        "Steps rebuilt": None if rebuilt is None else f"{rebuilt:.0%}",
     }
     totals = {
         "Spans received live": count("accepted"),
@@ -88,7 +88,7 @@ def health_report(health: Mapping[str, Any], found: list[Problem]) -> Html:
         "Requests expired": count("removed_requests"),
     }
     return join(
-        map(_problem, found),
+        map(problem_notice, found),
         heading("Now"),
         tag("div.panel", ui.figures(present)),
         heading("Since the store was made"),
@@ -96,7 +96,7 @@ def health_report(health: Mapping[str, Any], found: list[Problem]) -> Html:
     )
 
 
-def _problem(problem: Problem) -> Html:
+def problem_notice(problem: Problem) -> Html:
     kind = "error" if problem.is_urgent else "unclear"
     return tag(f"div.notice.{kind}", tag("b", problem.what), tag("div", with_code(problem.remedy)))
 

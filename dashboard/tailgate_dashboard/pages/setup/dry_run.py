@@ -41,7 +41,7 @@ def _now(lines: list[DryRunLine]) -> str:
 
 
 def _in_periods(dry_run: DryRun, actions: list[str]) -> str | None:
-    breached, judged = dry_run.breached_stretches(actions)
+    breached, judged = dry_run.breached_periods(actions)
     if not dry_run.uses_earlier_windows and judged < 2:
         return None
     which = counted(judged, "earlier window" if dry_run.uses_earlier_windows else "part")
@@ -68,9 +68,9 @@ def _bias_warning(dry_run: DryRun, origin: Period | None) -> Content:
 
 
 def _periods(dry_run: DryRun) -> str | None:
-    if not dry_run.stretches:
+    if not dry_run.periods:
         return None
-    (first, end), (_, last) = dry_run.stretches[0], dry_run.stretches[-1]
+    (first, end), (_, last) = dry_run.periods[0], dry_run.periods[-1]
     return f"Each period is {ui.show_width(end - first)}, {show_range(first, last)}."
 
 
@@ -82,7 +82,7 @@ def _row(line: DryRunLine, dry_run: DryRun, palette: ui.Palette) -> ui.Cells:
         muted(" · in code") if budget.source == "code" else None,
         tag("small", now.note) if now.verdict == "no_data" and now.note else None,
     ]
-    marks = map(_period_mark, line.stretches, dry_run.stretches)
+    marks = map(_period_mark, line.periods, dry_run.periods)
     breached = f"{line.breaches} of {line.judged}"
     return {
         "Budget": ui.Cell("name", name),

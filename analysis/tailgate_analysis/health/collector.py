@@ -14,6 +14,12 @@ _REFUSALS = {
     "expired": "They came after their trace's spans had been removed. If senders are this "
     "late, raise `spans` or `max_size` under `[retention]`.",
     "a trace may have": "A trace keeps no more. Start a new trace for each request or job.",
+    "token": "Give each sender the token: `TAILGATE_TOKEN=...` for Tailgate's SDK, or "
+    '`OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20..."` for any other.',
+    "host name": "Start the server with `--allow-host NAME`, or for a page `--cors-origin URL`.",
+    "size limit": "Send smaller exports, with `OTEL_BSP_MAX_EXPORT_BATCH_SIZE=128`.",
+    "could not be read": "The sender was told why, and may have logged it. Check that it speaks "
+    "OTLP: `OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf` to the HTTP port, or `grpc` to the other.",
     "": "The rest of their exports was stored. Mend the ids or times that the sender writes; "
     "its exporter is told of each refusal, and may have logged it.",
 }
@@ -29,6 +35,22 @@ class Problem:
 def problems(health: Mapping[str, Any]) -> list[Problem]:
     """`health` is what `/healthz` gives. The urgent come first."""
     return [*_present(health), *_past(health)]
+
+
+def refusal(reason: str, count: int) -> Problem:
+    remedy = next(remedy for words, remedy in _REFUSALS.items() if words in reason)
+    if reason.startswith("exports "):
+        what = f"Refused {counted(count, 'export')} {reason.removeprefix('exports ')}"
+        return Problem(what, remedy)
+    return Problem(f"{counted(count, 'span')} refused: {reason}", remedy)
+
+
+def dropped_by_senders(spans: int) -> Problem:
+    return Problem(
+        f"Applications dropped {counted(spans, 'span')} before sending them",
+        "The SDK's buffer filled while this server was away or slow. Raise "
+        "`OTEL_BSP_MAX_QUEUE_SIZE`, or lower `sample_rate`.",
+    )
 
 
 def show_bytes(size: float | None) -> str:
@@ -69,14 +91,9 @@ def _past(health: Mapping[str, Any]) -> Iterator[Problem]:
             "log says why. To try one again, rename it to `.log` and restart.",
         )
     for reason, spans in (health.get("refused_because") or {}).items():
-        remedy = next(remedy for words, remedy in _REFUSALS.items() if words in reason)
-        yield Problem(f"{counted(spans, 'span')} refused: {reason}", remedy)
+        yield refusal(reason, spans)
     if dropped := health.get("dropped_by_senders"):
-        yield Problem(
-            f"Applications dropped {counted(dropped, 'span')} before sending them",
-            "The SDK's buffer filled while this server was away or slow. Raise "
-            "`OTEL_BSP_MAX_QUEUE_SIZE`, or lower `sample_rate`.",
-        )
+        yield dropped_by_senders(dropped)
     if incomplete := health.get("incomplete"):
         yield Problem(
             f"{counted(incomplete, 'recent trace')} without a parent span or a root",
