@@ -52,5 +52,12 @@ def check_demo(scripts: Path, folder: Path) -> None:
 with tempfile.TemporaryDirectory() as scratch:
     sdk = install(CHECKOUT / "instrumentation", Path(scratch, "sdk"))
     subprocess.run([sdk / "python", "-c", USE_SDK], cwd=scratch, check=True)
-    check_demo(install(CHECKOUT, Path(scratch, "whole")), Path(scratch))
-print("Both wheels install and run.")
+    whole = install(CHECKOUT, Path(scratch, "whole"))
+    check_demo(whole, Path(scratch))
+    # Removing the SDK's own distribution must leave the full one whole.
+    for change in (["install", *Path(scratch, "sdk").glob("*.whl")], ["uninstall", "tailgate-sdk"]):
+        subprocess.run([*UV, "pip", *change, "--python", whole / "python"], check=True)
+        subprocess.run(
+            [whole / "python", "-c", "import tailgate.internal"], cwd=scratch, check=True
+        )
+print("Both wheels install and run, apart and together.")

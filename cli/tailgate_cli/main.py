@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from tailgate_budgets import TailgateError
+from tailgate_budgets.versions import check_sdk_version
 from tailgate_cli.commands import (
     budgets,
     changes,
@@ -101,6 +102,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
+        check_sdk_version()
         app()
     except TailgateError as error:
         say_error(str(error))
