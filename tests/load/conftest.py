@@ -39,6 +39,9 @@ async def _answer(request, body):
             return await _events(request, [0.05, "one ", 0.2, "two"], "text/plain")
         case "/broken":
             return await _events(request, [_chunk(error={"code": 1})], "text/event-stream")
+        case "/cut":
+            text = _chunk(choices=[{"delta": {"content": "Hel"}}])
+            return await _events(request, [text], "text/event-stream")
         case "/moved":
             raise web.HTTPFound("/echo")
         case "/private":

@@ -60,6 +60,19 @@ def test_streamed_text_has_a_first_token_and_a_stream_may_fail_inside(load, rows
     assert "stream_error × 4" in broken.out and "most requests failed" in broken.out
 
 
+def test_a_stream_that_ends_before_its_last_frame_failed(load, site):
+    assert "stream_cut × 4" in load(f"{site.url}/cut", *FEW[:4]).out
+
+
+def test_a_rejection_is_listed_but_is_no_error_and_no_success(load, rows, site, tmp_path):
+    (tmp_path / "b.jsonl").write_text('{}\n{"status": 404}\n{}\n{}\n')
+    found = json.loads(
+        load(f"{site.url}/echo", *FEW, "--bodies", "b.jsonl", "--format", "json").out
+    )
+    assert (found["errors"], found["error_rate"]) == ({"404": 1}, 0)
+    assert rows(f"SELECT count_if(rejected) {MEASURED}") == [(1,)]
+
+
 def test_a_wrong_target_gets_one_line_after_one_request(load, site):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

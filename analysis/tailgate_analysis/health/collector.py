@@ -14,8 +14,8 @@ _REFUSALS = {
     "expired": "They came after their trace's spans had been removed. If senders are this "
     "late, raise `spans` or `max_size` under `[retention]`.",
     "a trace may have": "A trace keeps no more. Start a new trace for each request or job.",
-    "token": "Give each sender the token: `TAILGATE_TOKEN=...` for Tailgate's SDK, or "
-    '`OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20..."` for any other.',
+    "token": "Give each sender the server's `TAILGATE_INGEST_TOKEN` or `TAILGATE_TOKEN`: "
+    '`OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN"`.',
     "host name": "Start the server with `--allow-host NAME`, or for a page `--cors-origin URL`.",
     "size limit": "Send smaller exports, with `OTEL_BSP_MAX_EXPORT_BATCH_SIZE=128`.",
     "could not be read": "The sender was told why, and may have logged it. Check that it speaks "

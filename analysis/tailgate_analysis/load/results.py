@@ -133,7 +133,7 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
         throughput=int(sample.succeeded.sum()) / answering_s,
         goodput=_good_requests(traffic, sample, action) / answering_s,
         error_rate=float(sample.failed.mean()),
-        errors=_errors(traffic) if sample.failed.any() else {},
+        errors=_errors(traffic) if not sample.succeeded.all() else {},
         backlog_grows=grows,
         joined=joined_requests(source, run.name),
         steps=dict(breakdown(traffic, action, [percent]).select("step", "critical_ms").rows()),
@@ -187,4 +187,6 @@ def _good_requests(traffic: Traffic, sample: Sample, action: str) -> int:
 def _errors(traffic: Traffic) -> dict[str, int]:
     failed = traffic.scope.filter.where(status="error")
     kinds = traffic.reader.commonest(failed, attribute(names.ERROR_TYPE), 10)
+    rejected = traffic.scope.filter.where(rejected=True)
+    kinds |= traffic.reader.commonest(rejected, attribute(names.HTTP_STATUS), 10)
     return {kind or "unknown": count for kind, count in kinds.items()}
