@@ -51,7 +51,12 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             action=_action_names(roots), scores=request_scores(nodes, roots), **totals, **labels
         )
         .lazy()
-        .join(_last_calls(calls.summaries), on="root", how="left", maintain_order="left")
+        .join(
+            _passed_on(_last_calls(calls.summaries), nodes),
+            on="root",
+            how="left",
+            maintain_order="left",
+        )
         .select(
             "root",
             *TRACE,
@@ -147,6 +152,21 @@ def _last_calls(calls: pl.DataFrame) -> pl.LazyFrame:
             call_streaming=pl.col("streaming").last(),
             model_calls=pl.len(),
         )
+    )
+
+
+def _passed_on(last_calls: pl.LazyFrame, nodes: pl.DataFrame) -> pl.LazyFrame:
+    """A call's first chunk may be empty, and the user saw nothing until the server next sent."""
+    sends = nodes.lazy().filter("sends_body", pl.col("parent") == pl.col("root"))
+    next_sends = (
+        sends.select("root", sent_ns="start_ns")
+        .join(last_calls, on="root")
+        .filter(pl.col("sent_ns") >= pl.col("first_token_ns"))
+        .group_by("root")
+        .agg(pl.col("sent_ns").min())
+    )
+    return last_calls.join(next_sends, on="root", how="left").with_columns(
+        first_token_ns=pl.coalesce("sent_ns", "first_token_ns")
     )
 
 

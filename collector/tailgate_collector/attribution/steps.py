@@ -9,6 +9,7 @@ from tailgate_budgets import Rule
 from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.trees import Flags, Ints
+from tailgate_collector.span_table import Kind
 
 STANDARD_STEPS = (
     "auth",
@@ -83,7 +84,17 @@ def assign_steps(
         .when(pl.lit(pl.Series(around_engine)))
         .then(pl.lit(OUTSIDE_ENGINE))
     )
+    step = pl.coalesce(remainder, pl.lit(named), "default_step", "plain_name")
+    # The HTTP request that carries a model call is that call, and no step beside it.
+    above = pl.Series(np.maximum(parent, 0))
+    carries_call = (
+        (pl.col("kind") == Kind.CLIENT)
+        & pl.col("name").str.contains(r"^(HTTP )?POST\b")
+        & pl.col("model_call").gather(above)
+    )
     return nodes.select(
-        step=pl.coalesce(remainder, pl.lit(named), "default_step", "plain_name"),
+        step=pl.when(carries_call, pl.coalesce(remainder, pl.lit(named)).is_null())
+        .then(step.gather(above))
+        .otherwise(step),
         remainder=remainder.is_not_null(),
     )

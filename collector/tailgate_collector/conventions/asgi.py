@@ -10,6 +10,7 @@ _receives = _name.str.ends_with("http receive")
 
 CONVENTION: Convention = {
     "listener": pl.when(_receives).then(_event.str.ends_with(".disconnect")),
+    "sends_body": true_when(_event == "http.response.body"),
 }
 BY_NAME: Convention = {
     # A wait for a disconnect that never came is cancelled, and so names no event.

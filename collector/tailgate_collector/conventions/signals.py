@@ -28,6 +28,7 @@ SIGNALS = pl.Schema(
         "tool": pl.Boolean,  # the span runs a tool that a model asked for
         "listener": pl.Boolean,  # it only waits for a disconnect
         "transport": pl.Boolean,  # it passes a piece of a request or a response on
+        "sends_body": pl.Boolean,  # that piece is of the response's body
         "start_up": pl.Boolean,  # it is part of an engine's start, which no user waits for
         "stated_root": pl.Boolean,  # its parent, if it names one, will never come
         "response_status": pl.Float64,  # HTTP's, or the like of a gRPC code

@@ -2,10 +2,13 @@
 
 import polars as pl
 
+from tailgate.attributes import UNFINISHED
 from tailgate_collector.span_table import SCHEMA, TRACE
 
 _SPAN = [*TRACE, "span_id"]
 _CONTENT = ["end_ns", *(name for name in SCHEMA if name not in (*_SPAN, "end_ns", "release_label"))]
+# An abandoned stream ends at its last item, which may be before its last unfinished copy.
+_is_finished = ~pl.col("attributes").str.contains(f'"{UNFINISHED}"', literal=True)
 
 
 def one_of_each(spans: pl.DataFrame) -> pl.DataFrame:
@@ -16,7 +19,7 @@ def one_of_each(spans: pl.DataFrame) -> pl.DataFrame:
     chosen = (
         spans.filter(repeated)
         .with_columns(pl.col("release_label").last(ignore_nulls=True).over(_SPAN))
-        .sort(_CONTENT)
+        .sort(_is_finished, *_CONTENT)
         .unique(_SPAN, keep="last")
     )
     return pl.concat([spans.filter(~repeated), chosen])

@@ -1,6 +1,6 @@
 """Copies of requests that run long, so that one whose process is killed does not vanish.
 
-The collector keeps whichever copy of a span ends last, so the real one replaces these.
+The collector keeps the latest of these until the real span replaces it.
 """
 
 from copy import copy

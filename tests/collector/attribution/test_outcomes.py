@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tailgate_collector.attribution import attribute
+from tailgate_collector.pipeline.merge import one_of_each
 from tailgate_collector.span_table import Status
-from tests.support.spans import MS, span, table
+from tests.support.spans import MS, rows, span, table
 
 HTTP = "http.response.status_code"
 
@@ -93,3 +94,10 @@ def test_a_first_byte_is_marked_unless_a_model_call_tells_when_there_was_text():
     assert first_token(opaque) == (2, True)
     assert first_token(opaque, span("chat", 10, 800, attributes=timed)) == (310, False)
     assert first_token(opaque | {"tailgate.first_token_ms": 40}) == (40, False)
+
+
+def test_a_finished_span_replaces_an_unfinished_copy_that_ends_later():
+    (real,) = rows(span("ask", 0, 300))
+    copy = real | {"end_ns": 1600 * MS, "attributes": '{"tailgate.unfinished": true}'}
+    for arrivals in ([real, copy], [copy, real]):
+        assert one_of_each(table(arrivals))["end_ns"].to_list() == [300 * MS]

@@ -40,6 +40,26 @@ def test_a_wait_for_a_disconnect_takes_no_time(event):
     assert seen(root, "wall_ns")[0]["POST /ask http receive"] == 20
 
 
+@pytest.mark.parametrize(
+    ("sent_at", "ttft"), [([5, 600, 700], 600), ([301], 301), ([999], 999), ([5], 300), ([], 300)]
+)
+def test_the_first_token_is_no_earlier_than_the_servers_next_send(sent_at, ttft):
+    def send(at, event):
+        return span("GET / http send", at, at + 1, attributes={"asgi.event.type": event})
+
+    sends = [send(at, "http.response.body") for at in sent_at]
+    call = span("chat", 100, 990, attributes=STREAMED)
+    root = span("GET /", 0, 1000, call, send(300, "http.response.start"), *sends)
+    assert seen(root)[1]["ttft_ns"] == ttft * MS
+
+
+def test_the_http_request_that_carries_a_model_call_is_that_call():
+    call = span("chat", 300, 1000, span("POST", 310, 990, kind=CLIENT), attributes=CHAT)
+    root = span("ask", 0, 1000, span("POST", 0, 300, kind=CLIENT), call)
+    assert seen(root)[0] == {"POST": 300, "chat": 700}
+    assert seen(call)[0] == {"llm": 700}
+
+
 def test_a_span_that_covers_the_work_beside_it_fills_only_what_no_work_does():
     work = span("embed", 10, 300), span("auth", 200, 400), span("chat", 400, 990, attributes=CHAT)
     steps, _ = seen(span("ask", 0, 1000, span("watch for cancel", 0, 1000), *work))
