@@ -1,6 +1,7 @@
 """Reads each `integration.toml`, and compares a store with the figures that it expects."""
 
 import tomllib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -22,6 +23,7 @@ class Case:
     redis: bool = False
     quiet: bool = False
     env: dict = field(default_factory=dict)
+    clients: int = 1
     warm_up: int = 1
     requests: int = 5
 
@@ -36,16 +38,17 @@ def all_cases():
         for suffix, own in shared.pop("cases", {"": {}}).items():
             name = f"{file.parent.name}-{suffix}" if suffix else file.parent.name
             tables = {key: shared.get(key, {}) | own.get(key, {}) for key in ("env", "expected")}
+            tables["expected"] = {k: v for k, v in tables["expected"].items() if v is not False}
             yield Case(name, file.parent, **(shared | own | tables))
 
 
 def read_requests(store):
     """The store's requests, oldest first. `steps` has each step's time on the critical path."""
     requests = store.sql("SELECT * FROM requests ORDER BY started_at").to_dicts()
-    steps = store.sql("SELECT span_id, step, critical_ms FROM request_steps").rows()
-    for request in requests:
-        request["steps"] = {step: ms for id_, step, ms in steps if id_ == request["span_id"]}
-    return requests
+    steps = defaultdict(dict)
+    for id_, step, ms in store.sql("SELECT span_id, step, critical_ms FROM request_steps").rows():
+        steps[id_][step] = ms
+    return [request | {"steps": steps[request["span_id"]]} for request in requests]
 
 
 def compare(requests, expected):
@@ -57,7 +60,7 @@ def compare(requests, expected):
 
     first_tokens = [request["ttft_ms"] for request in requests]
     if "ttft_ms" in expected and None not in first_tokens:
-        yield _close("ttft_ms", expected["ttft_ms"], median(first_tokens))
+        yield close("ttft_ms", expected["ttft_ms"], median(first_tokens))
     else:
         right = "ttft_ms" not in expected and set(first_tokens) == {None}
         yield "ttft_ms", expected.get("ttft_ms"), first_tokens[0], right
@@ -66,8 +69,9 @@ def compare(requests, expected):
     for names, ms in expected["steps"].items():
         steps = names.split(" + ")
         rest -= set(steps)
-        yield _close(names, ms, _median_ms(requests, steps))
-    allowed, found = TOLERANCE * sum(expected["steps"].values()), _median_ms(requests, rest)
+        yield close(names, ms, _median_ms(requests, steps))
+    allowed = round(TOLERANCE * median(request["duration_ms"] for request in requests))
+    found = _median_ms(requests, rest)
     yield f"the rest ({', '.join(sorted(rest))})", f"<{allowed:g}", round(found), found <= allowed
 
 
@@ -75,5 +79,9 @@ def _median_ms(requests, steps):
     return median(sum(request["steps"].get(step, 0) for step in steps) for request in requests)
 
 
-def _close(figure, expected, found):
-    return figure, expected, round(found), abs(found - expected) <= TOLERANCE * expected
+def close(figure, expected, found):
+    if isinstance(expected, list):
+        low, high = expected
+    else:
+        low, high = expected * (1 - TOLERANCE), expected * (1 + TOLERANCE)
+    return figure, expected, round(found), low <= found <= high

@@ -8,13 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import httpx
 
 from integrations import environments
-from integrations.cases import all_cases, compare, read_requests
+from integrations.cases import all_cases, close, compare, read_requests
 from integrations.model import serving_model
 from integrations.record import record
 from tailgate_analysis import connect
@@ -55,20 +57,39 @@ def running(command, log, **options):
 @contextmanager
 def serving_redis(folder):
     port = free_port()
-    command = f"exec redis-server --bind 127.0.0.1 --port {port} --save ''"
+    # At the usual 10 Hz, a blocking command's timeout is up to 100 ms late.
+    command = f"exec redis-server --bind 127.0.0.1 --port {port} --hz 500 --save ''"
     with running(command, folder / "redis.log", cwd=folder) as process:
         wait_for_port(port, process)
         yield f"redis://127.0.0.1:{port}"
 
 
-def run_application(case, collector_url, folder):
+def call(case, port):
+    """Returns how long each request after the warm-up took, in ms."""
+
+    def get(_):
+        began = time.monotonic()
+        client.get(f"http://127.0.0.1:{port}{case.path}", headers={"Connection": "close"})
+        return (time.monotonic() - began) * 1000
+
+    with (
+        httpx.Client(trust_env=False, timeout=TIMEOUT_S) as client,
+        ThreadPoolExecutor(case.clients) as pool,
+    ):
+        list(pool.map(get, range(case.warm_up)))
+        return list(pool.map(get, range(case.requests)))
+
+
+def run_application(case, collector, folder):
+    """For a server, returns the durations that its client saw."""
     port, count = free_port(), case.warm_up + case.requests
     with ExitStack() as stack:
         env = environments.variables(case.folder) | {
             "OPENAI_BASE_URL": stack.enter_context(serving_model()),
             "OPENAI_API_KEY": "none",
-            "COLLECTOR_URL": collector_url,
-            "OTEL_EXPORTER_OTLP_ENDPOINT": collector_url,
+            "COLLECTOR_URL": collector.otlp_http_url,
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.otlp_http_url,
+            "COLLECTOR_GRPC_URL": f"http://{collector.otlp_grpc_address}",
             "PORT": str(port),
             "REQUESTS": str(count),
             "SCRATCH": str(folder),
@@ -81,26 +102,27 @@ def run_application(case, collector_url, folder):
         )
         if case.path is None:
             assert process.wait(TIMEOUT_S) == 0, "the application failed"
-            return
+            return None
         wait_for_port(port, process)
-        with httpx.Client(trust_env=False, timeout=TIMEOUT_S) as client:
-            for _ in range(count):
-                with suppress(httpx.RemoteProtocolError):  # some cases kill the worker
-                    client.get(f"http://127.0.0.1:{port}{case.path}")
+        durations_ms = call(case, port)
         time.sleep(6)  # OpenTelemetry exports every 5 s, and uvicorn skips the flush on SIGTERM
         process.terminate()
         process.wait(TIMEOUT_S)
+        return durations_ms
 
 
 def check(case, folder, recording):
     environments.install(case.folder)
     with serving(folder, "--no-dashboard") as collector:
-        run_application(case, collector.otlp_http_url, folder)
+        durations_ms = run_application(case, collector, folder)
     requests = read_requests(connect(folder / "tailgate.duckdb"))
     count, measured = case.warm_up + case.requests, requests[case.warm_up :]
     figures = [("requests", count, len(requests), len(requests) == count)]
     if measured:
         figures += compare(measured, case.expected)
+    if measured and durations_ms:
+        found = median(request["duration_ms"] for request in measured)
+        figures.append(close("duration, by the client's clock", round(median(durations_ms)), found))
     if case.quiet:
         lines = len((folder / "app.log").read_text().splitlines())
         figures.append(("lines in the log", 0, lines, lines == 0))
@@ -136,7 +158,7 @@ def main():
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             try:
                 passed = check(case, folder, options.record)
-            except (AssertionError, subprocess.SubprocessError) as error:
+            except (AssertionError, subprocess.SubprocessError, httpx.HTTPError) as error:
                 passed = False
                 print(f"  WRONG {error}")
             if not passed:

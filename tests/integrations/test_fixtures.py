@@ -10,7 +10,9 @@ from tailgate_analysis import connect
 
 @pytest.mark.parametrize("case", list(all_cases()), ids=lambda case: case.name)
 def test_recorded_spans_give_the_expected_figures(case, cli, tmp_path):
-    pl.read_ndjson(case.fixture, infer_schema_length=None).write_parquet(tmp_path / "spans.parquet")
+    recorded = pl.read_ndjson(case.fixture, infer_schema_length=None)
+    required = pl.DataFrame(schema={"parent_span_id": pl.String})  # even if no span has one
+    pl.concat([required, recorded], how="diagonal").write_parquet(tmp_path / "spans.parquet")
     imported = cli("import", "spans.parquet")
     assert imported.code == 0, imported.err
     requests = read_requests(connect(tmp_path / "tailgate.duckdb"))

@@ -1,0 +1,3 @@
+ALLOWED_HOSTS = ["127.0.0.1"]
+MIDDLEWARE = []
+ROOT_URLCONF = "app"
