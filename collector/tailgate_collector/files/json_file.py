@@ -6,17 +6,17 @@ from typing import Any
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.rows import Rows
 from tailgate_collector.files.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
-from tailgate_collector.files.jaeger import Jaeger
+from tailgate_collector.files.formats.jaeger import Jaeger
 from tailgate_collector.files.json_cursor import JsonCursor
 from tailgate_collector.files.json_pieces import merged, pieces
-from tailgate_collector.files.langfuse import Langfuse
-from tailgate_collector.files.llmperf import Llmperf
+from tailgate_collector.files.formats.langfuse import Langfuse
+from tailgate_collector.files.formats.llmperf import Llmperf
 from tailgate_collector.files.origin import Origin
-from tailgate_collector.files.otlp_json import OtlpJson
+from tailgate_collector.files.formats.otlp_json import OtlpJson
 from tailgate_collector.files.source import Damaged, Source
-from tailgate_collector.files.tempo import Tempo
-from tailgate_collector.files.vllm_bench import VllmBench
-from tailgate_collector.files.zipkin import Zipkin
+from tailgate_collector.files.formats.tempo import Tempo
+from tailgate_collector.files.formats.vllm_bench import VllmBench
+from tailgate_collector.files.formats.zipkin import Zipkin
 from tailgate_collector.span_table import Decoded
 
 FORMATS = (OtlpJson, Jaeger, Tempo, Langfuse, Zipkin, Llmperf, VllmBench)

@@ -6,7 +6,7 @@ from typing import Any
 from tailgate import attributes as names
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.rows import Json, Rows, as_count, as_list, as_nanoseconds, as_text
-from tailgate_collector.files.benchmark_run import Result, Run, file_label
+from tailgate_collector.files.formats.benchmark_run import Result, Run, file_label
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.origin import Origin
 

@@ -9,7 +9,7 @@ from tailgate import attributes as names
 from tailgate_collector.decode import validity
 from tailgate_collector.decode.rows import Json, as_count, as_nanoseconds
 from tailgate_collector.decode.validity import BadSpan
-from tailgate_collector.files.benchmark_run import Result, Run, file_label
+from tailgate_collector.files.formats.benchmark_run import Result, Run, file_label
 from tailgate_collector.files.json_format import JsonFormat
 
 _DURATION = "end_to_end_latency_s"
