@@ -20,8 +20,10 @@ from tailgate_collector import files as readers
 from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_collector.span_table import Decoded, Kind
 from tailgate_server.writing import ServerWriter, in_batches, open_writer
+from tailgate_sql.read import Filter, Reader, one_of
 
 _SPANS_PER_WRITE = 50_000
+_TRACES_PER_JOIN = 5_000
 _STDIN = Path("-")
 # Not opened in a folder: they may quote a trace, and would pass for a damaged one.
 _NEVER_TRACES = (".md", ".rst", ".html", ".py", ".js", ".ts", ".sh", ".toml", ".yaml", ".yml")
@@ -62,6 +64,8 @@ class Import:
         self.skipped: list[str] = []
         self._notes: list[str] = []
         self._has_request = False
+        self._lacks_arrivals = False
+        self._pages = readers.Pages()
         self._runs: dict[str, set[str]] = {}  # the benchmark files behind each release
 
     def read_all(self, paths: Sequence[Path]) -> None:
@@ -76,12 +80,23 @@ class Import:
                 self.refused += landed.refused()
                 self._has_request = self._has_request or spans.select(_MAY_BE_REQUEST.any()).item()
             if writer:
+                self._join_pages(writer)
                 finish_rebuild(writer)
         if not self.files_read and not self.problems and any(map(_is_folder, paths)):
             self.problems.append(
                 f"no traces in {', '.join(map(str, paths))}: {counted(len(self.skipped), 'file')} "
                 "skipped; import one by name to see why"
             )
+
+    def _join_pages(self, writer: Writer | ServerWriter) -> None:
+        """Only the store has the whole of a trace that came in pages, perhaps on another day."""
+        reader = Reader(writer.client if isinstance(writer, ServerWriter) else writer.store.client)
+        traces = sorted(trace % 2**64 for trace in self._pages.traces)
+        for first in range(0, len(traces), _TRACES_PER_JOIN):
+            chosen = Filter().where(one_of("trace", traces[first : first + _TRACES_PER_JOIN]))
+            roots = readers.join_pages(pl.concat(reader.exported_spans(chosen)))
+            if not roots.is_empty():
+                writer.write(roots)
 
     def _files(self, path: Path) -> Iterator[_File]:
         if not _is_folder(path):
@@ -110,7 +125,7 @@ class Import:
                 yield decoded.spans.with_columns(release_label=label)
 
     def _read(self, file: _File, advance: Callable[[str, int], None]) -> Iterator[Decoded]:
-        origin = readers.Origin(None if file.path == _STDIN else file.path)
+        origin = readers.Origin(None if file.path == _STDIN else file.path, pages=self._pages)
         try:
             with file.open() as stream:
                 position = 0
@@ -128,6 +143,7 @@ class Import:
             else:
                 self.problems.append(str(error))
         self._notes += (f"{file.name}: {note}" for note in origin.notes)
+        self._lacks_arrivals |= origin.lacks_arrivals
         for release in sorted(origin.releases):
             self._runs.setdefault(self._release or release, set()).add(file.name)
 
@@ -142,10 +158,15 @@ class Import:
                 "None of these spans is a root, a server or a consumer, so their requests may be "
                 "missing or cut short. If their parents are not in the store, import those too."
             )
+        if missing := self._pages.missing():
+            notes.append(missing)
+        if self._lacks_arrivals:
+            notes.append(
+                "Benchmark results without start times are laid end to end from 2020-01-01 UTC."
+            )
         if self._runs:
             notes.append(
-                "Benchmark results have no clock, so their requests are laid end to end from "
-                "2020-01-01 UTC. Choose a run with --release, or its figures are mixed with the "
+                "Choose a benchmark run with --release, or its figures are mixed with the "
                 f"others': {', '.join(self._runs)}."
             )
         notes += (

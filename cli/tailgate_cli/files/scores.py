@@ -22,6 +22,7 @@ class ScoreImport:
     scores: int
     traces: int
     blank: int  # rows without a value
+    skipped_because: dict[str, int]
     refused_because: dict[str, int]
     unmatched: list[str]
 
@@ -33,6 +34,7 @@ class ScoreImport:
         ]
         if self.blank:
             lines.append(f"Skipped {counted(self.blank, 'row')} without a value.")
+        lines += (f"  {why}: {count:,}" for why, count in self.skipped_because.items())
         lines += (f"  {count:,} refused: {why}" for why, count in self.refused_because.items())
         if self.unmatched:
             lines.append(
@@ -54,7 +56,9 @@ def import_scores(path: Path, store: Path) -> ScoreImport:
             landed += writer.write(rows.take().spans)
         client = writer.client if isinstance(writer, ServerWriter) else writer.store.client
         unmatched = Reader(client).traces_without_requests(traces)
-    return ScoreImport(len(scores), len(traces), file.blank, dict(landed.refused()), unmatched)
+    return ScoreImport(
+        len(scores), len(traces), file.blank, dict(file.skipped), dict(landed.refused()), unmatched
+    )
 
 
 def _read(path: Path) -> ScoreFile:

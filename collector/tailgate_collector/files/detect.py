@@ -1,5 +1,7 @@
 """Chooses a file's reader, and words what goes wrong."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,17 +10,29 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tailgate_budgets.errors import TailgateError
-from tailgate_collector.files import frames, json_file, parquet_file, protobuf_file
+from tailgate_collector.files import (
+    console_file,
+    frames,
+    json_file,
+    parquet_file,
+    protobuf_file,
+    table_file,
+)
 from tailgate_collector.files.chunks import CHUNK_SPANS, UnknownFormat
+from tailgate_collector.files.formats import FORMATS
 from tailgate_collector.files.origin import Origin
 from tailgate_collector.files.source import Damaged, Source, from_stream
+from tailgate_collector.files.text import BadTable
 from tailgate_collector.span_table import Decoded
 
 _HEAD_BYTES = 512
+_TEXT_HEAD_BYTES = 4 * 1024 * 1024  # within which a log must have its first span
+_JSON_OPENING = re.compile(r"[\s\ufeff\x1e\[]*\{")
 _BLANKS_AND_BOMS = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
-_FORMAT_NAMES = ", ".join([*(known.name for known in json_file.FORMATS), "OTLP protobuf"])
+_FORMAT_NAMES = ", ".join(dict.fromkeys(known.name for known in FORMATS))
 _WHAT_WE_READ = (
-    f"Tailgate reads {_FORMAT_NAMES}, JSON Lines and its own Parquet, plain, gzip or zstd"
+    f"Tailgate reads {_FORMAT_NAMES}, OTLP protobuf, JSON Lines, "
+    "and CSV or Parquet with ids and times, plain, gzip or zstd"
 )
 
 
@@ -43,6 +57,9 @@ def read(stream: BinaryIO, name: str, origin: Origin | None = None) -> Iterator[
             yield from _chunks(decoded)
     except Damaged as damage:
         fault = str(damage)
+    except BadTable as bad:
+        if not source.fault:
+            raise TailgateError(f"{name}: {bad}. Spans imported from it: {count:,}.") from None
     except UnknownFormat as unknown:
         if not source.fault:
             what = str(unknown) or f"not a trace file. {_WHAT_WE_READ}"
@@ -58,7 +75,7 @@ def read(stream: BinaryIO, name: str, origin: Origin | None = None) -> Iterator[
 def _read_any(source: Source, head: bytes, origin: Origin) -> Iterator[Decoded]:
     read_json = partial(json_file.read, origin=origin)
     if head.startswith(parquet_file.MAGIC):
-        return parquet_file.read(source)
+        return parquet_file.read(source, origin)
     if frames.matches(head):
         payloads = frames.payloads(source)
         first = next(payloads)
@@ -66,6 +83,11 @@ def _read_any(source: Source, head: bytes, origin: Origin) -> Iterator[Decoded]:
         return read_json(sources) if first.peek(1) == b"{" else protobuf_file.read(sources)
     if protobuf_file.matches(head):
         return protobuf_file.read([source])
+    text = source.peek(_TEXT_HEAD_BYTES).decode(json.detect_encoding(head), "replace")
+    if console_file.matches(text):
+        return console_file.read(source, origin)
+    if not _JSON_OPENING.match(text) and table_file.matches(text):
+        return table_file.read_csv(source, origin)
     return read_json([source])
 
 

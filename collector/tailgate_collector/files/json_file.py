@@ -4,26 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tailgate_collector.decode.errors import DecodeError
-from tailgate_collector.decode.rows import Rows
-from tailgate_collector.files.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
-from tailgate_collector.files.formats.jaeger import Jaeger
+from tailgate_collector.files.chunks import UnknownFormat
+from tailgate_collector.files.documents import Documents
+from tailgate_collector.files.formats import FORMATS
 from tailgate_collector.files.json_cursor import JsonCursor
 from tailgate_collector.files.json_pieces import merged, pieces
-from tailgate_collector.files.formats.langfuse import Langfuse
-from tailgate_collector.files.formats.llmperf import Llmperf
 from tailgate_collector.files.origin import Origin
-from tailgate_collector.files.formats.otlp_json import OtlpJson
 from tailgate_collector.files.source import Damaged, Source
-from tailgate_collector.files.formats.tempo import Tempo
-from tailgate_collector.files.formats.vllm_bench import VllmBench
-from tailgate_collector.files.formats.zipkin import Zipkin
 from tailgate_collector.span_table import Decoded
 
-FORMATS = (OtlpJson, Jaeger, Tempo, Langfuse, Zipkin, Llmperf, VllmBench)
-
 _SPLITS = merged(*(known.splits for known in FORMATS))
-# The Collector's file exporter can write these between the traces.
-_OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resource_metrics", "resource_logs"}
 _MAX_FAULTS = 1000  # each costs a scan of the window
 
 
@@ -37,19 +27,16 @@ def read(sources: Iterable[Source], origin: Origin) -> Iterator[Decoded]:
                 break
     except Damaged as damage:
         reader.note(str(damage))
-    yield from reader.finish()
-    if not reader.recognised and not reader.broken:
-        raise UnknownFormat(reader.only_summary)
+    yield from reader.documents.finish()
+    if not reader.documents.recognised and not reader.broken:
+        raise UnknownFormat(reader.documents.only_summary)
     if reader.faults:
         raise Damaged(reader.summary())
 
 
 class _Reader:
     def __init__(self, origin: Origin) -> None:
-        self.rows = Rows()
-        self.formats = [known(self.rows, origin) for known in FORMATS]
-        self.only_summary = ""
-        self.recognised = False
+        self.documents = Documents(origin)
         self.broken = False
         self.faults = 0
         self.first_fault = ""
@@ -61,7 +48,7 @@ class _Reader:
             try:
                 for piece in pieces(cursor, _SPLITS):
                     self._add(piece, cursor)
-                    yield from self._full_chunk()
+                    yield from self.documents.full_chunk()
             except Damaged as damage:
                 self.broken |= is_json
                 self.note(str(damage))
@@ -69,16 +56,6 @@ class _Reader:
             if self.faults >= _MAX_FAULTS:
                 self.stopped_at = cursor.where()
                 return
-
-    def finish(self) -> Iterator[Decoded]:
-        for known in self.formats:
-            for _ in known.finish():
-                yield from self._full_chunk()
-        yield self.rows.take()
-
-    def _full_chunk(self) -> Iterator[Decoded]:
-        if len(self.rows) >= CHUNK_SPANS or self.rows.text_size >= CHUNK_BYTES:
-            yield self.rows.take()
 
     def summary(self) -> str:
         others = f" (the first of {self.faults:,} faults)" if self.faults > 1 else ""
@@ -92,23 +69,9 @@ class _Reader:
     def _add(self, piece: Any, cursor: JsonCursor) -> None:
         for document in _documents(piece):
             try:
-                self._add_document(document)
+                self.documents.add(document)
             except DecodeError as error:
                 self.note(self.first_fault or f"what ends at {cursor.where()} is {error}")
-
-    def _add_document(self, document: Any) -> None:
-        if isinstance(document, dict):
-            for known in self.formats:
-                if known.matches(document):
-                    if summary := known.summary(document):
-                        self.only_summary = summary
-                        raise DecodeError(summary)
-                    self.recognised = True
-                    known.add(document)
-                    return
-            if document.keys() <= _OTHER_SIGNALS:
-                return
-        raise DecodeError("not a trace")
 
 
 def _documents(piece: Any) -> Iterator[Any]:

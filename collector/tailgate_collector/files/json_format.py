@@ -1,4 +1,4 @@
-"""What a JSON trace format provides. `json_file.FORMATS` lists them."""
+"""What a JSON trace format provides. `formats.FORMATS` lists them."""
 
 from collections.abc import Iterator, Mapping
 from typing import ClassVar

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from tailgate_collector.files.json_cursor import TOO_BIG_OR_BROKEN, WINDOW_CHARS, JsonCursor
+from tailgate_collector.files.pages import PAGE_KEYS
 from tailgate_collector.files.source import Damaged
 
 _MAX_ARRAY_DEPTH = 8
@@ -90,6 +91,8 @@ def _object_pieces(cursor: JsonCursor, splits: Mapping[str, Split], depth: int) 
         yield from _take_back(waiting, siblings)
     if not was_split:
         yield siblings
+    elif paging := {key: siblings[key] for key in PAGE_KEYS & siblings.keys()}:
+        yield paging  # it follows the list, so no piece has carried it
 
 
 def _keys(cursor: JsonCursor) -> Iterator[str]:

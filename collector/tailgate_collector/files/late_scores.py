@@ -5,6 +5,11 @@ from tailgate_collector.decode import values
 from tailgate_collector.decode.rows import Rows, derived_id
 from tailgate_collector.span_table import Kind, Status
 
+# Langfuse's scores that no request can take
+WORDED_TYPES = ("CATEGORICAL", "TEXT", "CORRECTION")
+NO_NUMBER = "scores skipped for being a category or text"
+NO_TRACE = "scores skipped for belonging to a session or a dataset run"
+
 
 def add_late_score(rows: Rows, trace_id: int, name: str, value: float, time_ns: int) -> None:
     """Its id follows from its name, so a newer value replaces the span and nothing piles up."""

@@ -1,4 +1,4 @@
-"""Parquet as `tailgate export` writes it: one span to a row. See `parquet_writer`."""
+"""Parquet. What `parquet_writer` wrote is read by the column, and any other as a table's rows."""
 
 import tempfile
 from collections.abc import Iterator
@@ -8,13 +8,17 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_collector.decode import validity
+from tailgate_collector.files import table_file
 from tailgate_collector.files.chunks import CHUNK_BYTES, CHUNK_SPANS, UnknownFormat
+from tailgate_collector.files.formats.plain_columns import is_header
+from tailgate_collector.files.origin import Origin
 from tailgate_collector.files.parquet_limits import within_limits
 from tailgate_collector.files.source import Damaged, Source
 from tailgate_collector.span_table import KINDS, SCHEMA, STATUSES, Decoded
 
 MAGIC = b"PAR1"
 
+_BATCH_ROWS = 1000  # another tool's rows may hold whole prompts
 _REQUIRED = ("trace_id", "span_id", "parent_span_id", "name", "start_ns", "end_ns")
 _COLUMNS = dict.fromkeys(("trace_id", "span_id", "parent_span_id", "kind", "status"), pl.String) | {
     name: dtype for name, dtype in list(SCHEMA.items())[4:] if name not in ("kind", "status")
@@ -22,7 +26,7 @@ _COLUMNS = dict.fromkeys(("trace_id", "span_id", "parent_span_id", "kind", "stat
 _JSON = {"attributes": dict, "resource": dict, "events": list, "links": list}
 
 
-def read(source: Source) -> Iterator[Decoded]:
+def read(source: Source, origin: Origin) -> Iterator[Decoded]:
     from pyarrow import parquet  # slow to import, and most files are no Parquet
 
     try:
@@ -32,16 +36,24 @@ def read(source: Source) -> Iterator[Decoded]:
                 copy.write(block)
             file = parquet.ParquetFile(copy, page_checksum_verification=True, pre_buffer=False)
             names = file.schema_arrow.names
-            if missing := [name for name in _REQUIRED if name not in names]:
-                raise UnknownFormat(
-                    f"Parquet, but not from `tailgate export`: it has no {missing[0]}"
-                )
-            present = [name for name in _COLUMNS if name in names]
-            for batch in file.iter_batches(CHUNK_SPANS, columns=present):
-                yield _decode(pl.DataFrame(batch))
+            if set(names) >= set(_REQUIRED):
+                present = [name for name in _COLUMNS if name in names]
+                for batch in file.iter_batches(CHUNK_SPANS, columns=present):
+                    yield _decode(pl.DataFrame(batch))
+            elif is_header(names):
+                yield from table_file.read(names, _records(file.iter_batches(_BATCH_ROWS)), origin)
+            else:
+                raise UnknownFormat("Parquet, but it has no columns of ids and times")
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise Damaged(f"the Parquet is cut short or damaged ({cause})") from None
+
+
+def _records(batches: Iterator[pa.RecordBatch]) -> Iterator[table_file.Record]:
+    """With the types that JSON has, so times and the like become text."""
+    rows = (row for batch in batches for row in pl.DataFrame(batch).iter_rows(named=True))
+    for number, row in enumerate(rows, start=1):
+        yield f"row {number:,}", orjson.loads(orjson.dumps(row, default=str))
 
 
 def _decode(rows: pl.DataFrame) -> Decoded:

@@ -1,9 +1,12 @@
 """A file's bytes, decompressed as they are read, from a stream that may not seek."""
 
+import io
+import json
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tailgate_collector.decode import compression
+from tailgate_collector.decode.limits import MAX_BODY_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -40,6 +43,28 @@ class Source:
         del self._buffer[:size]
         self.position += len(data)
         return data
+
+
+class _Raw(io.RawIOBase):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._source.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def lines(source: Source) -> Iterator[str]:
+    encoding = json.detect_encoding(source.peek(4))
+    text = io.TextIOWrapper(io.BufferedReader(_Raw(source)), encoding, errors="replace")
+    while line := text.readline(MAX_BODY_BYTES):
+        if len(line) == MAX_BODY_BYTES:
+            raise Damaged(f"a line is over {MAX_BODY_BYTES >> 20} MiB")
+        yield line
 
 
 def from_stream(stream: BinaryIO) -> Source:

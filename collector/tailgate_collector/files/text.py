@@ -3,11 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+
+from tailgate_collector.decode.limits import MAX_BODY_BYTES
+
+csv.field_size_limit(MAX_BODY_BYTES)  # a cell may hold a whole prompt
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
+
+MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 _DELIMITERS = "\t;|,"
 _MOST_TITLE_LINES = 100
@@ -26,25 +32,37 @@ class Table:
     delimiter: str
     rows: Iterator[Row]  # those below the header, or all without one; may raise `BadTable`
 
+    def padded(self, row: Row) -> list[str]:
+        """A cell for each of the header's."""
+        (line, cells), width = row, len(self.header[1] if self.header else row[1])
+        if any(cells[width:]):
+            raise BadTable(
+                f"line {line} has more cells than the header; "
+                f"quote any with {self.delimiter!r} in it"
+            )
+        return (cells + [""] * width)[:width]
 
-def read_table(text: str, is_header: Callable[[list[str]], bool], strict: bool = True) -> Table:
+
+def read_table(
+    text: str | Iterator[str], is_header: Callable[[list[str]], bool], strict: bool = True
+) -> Table:
     """The header is the first line whose cells `is_header` accepts, even if it is a comment.
 
     With `strict`, a misplaced quote is an error.
     """
-    lines = io.StringIO(text, newline=None)
-    first_delimiter = None
-    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), start=1):
-        line = line[:_LONGEST_HEADER].rstrip("\n")
+    lines = io.StringIO(text, newline=None) if isinstance(text, str) else text
+    first_delimiter, passed = None, []
+    for number, whole_line in enumerate(islice(lines, _MOST_TITLE_LINES), start=1):
+        passed.append(whole_line)
+        line = whole_line[:_LONGEST_HEADER].rstrip("\n")
         delimiter = _delimiter(line)
         cells = _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
         if any(cells) and is_header(cells):
             return Table((number, cells), delimiter, _rows(lines, number, delimiter, strict))
         if first_delimiter is None and _holds_data(cells):
             first_delimiter = delimiter
-    lines.seek(0)
     delimiter = first_delimiter or ","
-    return Table(None, delimiter, _rows(lines, 0, delimiter, strict))
+    return Table(None, delimiter, _rows(chain(passed, lines), 0, delimiter, strict))
 
 
 def _delimiter(line: str) -> str:
@@ -56,7 +74,7 @@ def _delimiter(line: str) -> str:
         return "\t"  # one column, in which a comma can only be a decimal one
 
 
-def _rows(lines: Iterator[str], above: int, delimiter: str, strict: bool) -> Iterator[Row]:
+def _rows(lines: Iterable[str], above: int, delimiter: str, strict: bool) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in map(_trimmed, reader):

@@ -3,6 +3,7 @@
 import io
 import json
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -10,6 +11,8 @@ import polars as pl
 from tailgate_budgets.errors import TailgateError
 from tailgate_collector.files import read
 from tailgate_collector.span_table import SCHEMA
+
+EXPORTS = Path(__file__).with_name("exports")
 
 
 class Pipe(io.RawIOBase):

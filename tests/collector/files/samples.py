@@ -1,6 +1,9 @@
 """Made-up records in the shapes of Zipkin, Tempo, Langfuse, llmperf and vLLM."""
 
 import base64
+import json
+
+from tests.collector.files.files import EXPORTS
 
 
 def zipkin(span_id, parent=None, service="front", start=1000, duration=100, **fields):
@@ -89,6 +92,15 @@ def vllm_bench():
         "ttfts": [0.25, 0.0, 0.0],
         "itls": [[0.125, 0.5], [], []],
         "errors": ["", "Bad Gateway", ""],
+    }
+
+
+def exported():
+    """The JSON among the files that other tools wrote."""
+    names = ("phoenix-api.json", "phoenix-otlp.json", "phoenix-records.jsonl", "langsmith.jsonl")
+    return {
+        name: [json.loads(line) for line in (EXPORTS / name).read_text().splitlines()]
+        for name in (*names, "guidellm.json", "aiperf-run/profile_export.jsonl")
     }
 
 

@@ -91,7 +91,7 @@ def test_attributes_are_dropped_as_the_named_budgets_file_says(cli, tmp_path):
 )
 def test_spans_that_make_no_request_are_pointed_out(tmp_path, fields, noted):
     write(tmp_path, {"t.json": [zipkin("1", **fields)]})
-    assert any("no request" in note for note in imported(tmp_path)["notes"]) == noted
+    assert any("is a root" in note for note in imported(tmp_path)["notes"]) == noted
 
 
 def test_spans_that_the_store_refuses_are_in_the_summary(tmp_path, monkeypatch):

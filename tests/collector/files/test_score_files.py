@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from tailgate_collector.files import read_scores
+from tests.collector.files.samples import observation
 from tests.support.spans import rows, span, table
 
 
@@ -78,3 +79,37 @@ def test_a_mistake_names_its_line_and_stores_nothing(cli, tmp_path, row, advice)
     result = cli("import-scores", "s.csv")
     assert (result.code, advice in result.err) == (2, True)
     assert not (tmp_path / "tailgate.duckdb").exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,traceId,sessionId,name,dataType,value\n"
+        "1,run-7,,fit,NUMERIC,0.5\n2,run-7,,mood,CATEGORICAL,glad\n3,,s,fit,NUMERIC,1\n",
+        {
+            "data": [
+                {"name": "fit", "dataType": kind, "value": value, "subject": subject}
+                for kind, value, subject in [
+                    ("NUMERIC", 0.5, {"kind": "observation", "id": "o", "traceId": "run-7"}),
+                    ("CATEGORICAL", "glad", {"kind": "trace", "id": "run-7"}),
+                    ("NUMERIC", 1, {"kind": "session", "id": "s"}),
+                ]
+            ]
+        },
+        {
+            "observations": [],
+            "scores": [
+                {"name": "fit", "dataType": "NUMERIC", "value": 0.5, "traceId": "run-7"},
+                {"name": "note", "dataType": "TEXT", "traceId": "run-7"},
+                {"name": "fit", "dataType": "NUMERIC", "value": 1, "traceId": None},
+            ],
+        },
+    ],
+)
+def test_langfuse_scores_that_no_request_can_take_are_counted(imports, cli, tmp_path, content):
+    imports([observation("1", traceId="run-7")])
+    (tmp_path / "s").write_text(content if isinstance(content, str) else json.dumps(content))
+    said = cli("import-scores", "s").out
+    assert "being a category or text: 1" in said
+    assert "a session or a dataset run: 1" in said
+    assert imports.sql("SELECT name, value FROM scores") == [("fit", 0.5)]

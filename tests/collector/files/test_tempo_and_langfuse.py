@@ -50,7 +50,7 @@ def test_a_generation_is_a_model_call_without_its_prompt():
 
 def test_langfuse_shapes_agree():
     trace = langfuse_trace()
-    listed = trace["observations"]
+    listed = [item | {"traceName": "answer"} for item in trace["observations"]]
     snake = [{re.sub("([A-Z])", r"_\1", k).lower(): v for k, v in item.items()} for item in listed]
     lines = "\n".join(map(json.dumps, snake)).replace("01T", "01 ").replace('Z"', '"').encode()
     for document in ({"trace": trace, "observations": listed}, {"data": listed}, listed, lines):
@@ -67,9 +67,9 @@ def test_a_trace_without_a_span_of_its_own_is_one_request():
     assert spans.filter(parent_id=root["span_id"]).height == 2
 
 
-def test_only_an_event_may_lack_an_end():
+def test_an_event_needs_no_end_to_be_finished():
     outcome = read_all([observation("1", end=None, type="EVENT"), observation("2", "1", end=None)])
-    assert (outcome.ids, outcome.refused) == ([1], {"has no end time": 1})
+    assert ["tailgate.unfinished" in text for text in outcome.spans["attributes"]] == [False, True]
 
 
 @pytest.mark.parametrize("saved", [float, str, lambda count: f"{count}.0"])

@@ -1,20 +1,17 @@
 """llmperf's `*_individual_responses.json`: an array with an object for each request."""
 
-import json
 import re
-from contextlib import suppress
 from functools import cached_property
 
 from tailgate import attributes as names
 from tailgate_collector.decode import validity
 from tailgate_collector.decode.rows import Json, as_count, as_nanoseconds
 from tailgate_collector.decode.validity import BadSpan
-from tailgate_collector.files.formats.benchmark_run import Result, Run, file_label
+from tailgate_collector.files.formats.benchmark_run import Result, Run, file_label, read_summary
 from tailgate_collector.files.json_format import JsonFormat
 
 _DURATION = "end_to_end_latency_s"
 _DEFAULT_NAME = re.compile(r"(.+)_[0-9]+_[0-9]+_individual_responses\.")
-_MAX_SUMMARY_BYTES = 1024 * 1024
 
 
 class Llmperf(JsonFormat):
@@ -47,10 +44,9 @@ class Llmperf(JsonFormat):
         if not (path := self.origin.path):
             return None
         for suffix in ("_summary.json", ".summary.json"):
-            summary = path.with_name(file_label(self.origin) + suffix)
-            with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-                if summary.is_file() and summary.stat().st_size <= _MAX_SUMMARY_BYTES:
-                    return str(json.loads(summary.read_bytes())["model"])
+            summary = read_summary(path.with_name(file_label(self.origin) + suffix))
+            if "model" in summary:
+                return str(summary["model"])
         named = _DEFAULT_NAME.match(path.name)
         return named[1] if named else None
 

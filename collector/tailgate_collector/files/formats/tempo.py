@@ -3,9 +3,9 @@
 from typing import Any, ClassVar
 
 from tailgate_collector.decode.rows import Json
+from tailgate_collector.files.formats.otlp_json import RESOURCES, add_resources
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.json_pieces import Split
-from tailgate_collector.files.formats.otlp_json import RESOURCES, add_resources
 
 _LISTS = {"batches": RESOURCES, "resourceSpans": RESOURCES}
 

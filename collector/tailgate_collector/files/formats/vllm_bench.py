@@ -1,11 +1,14 @@
 """What `vllm bench serve --save-result --save-detailed` writes: a list for each measure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tailgate import attributes as names
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.rows import Json, Rows, as_count, as_list, as_nanoseconds, as_text
+from tailgate_collector.decode.validity import BadSpan
+from tailgate_collector.files.fields import MADE_UP_START_NS, NO_DATES
 from tailgate_collector.files.formats.benchmark_run import Result, Run, file_label
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.origin import Origin
@@ -42,9 +45,28 @@ class VllmBench(JsonFormat):
             shared[names.OPERATION] = "text_completion"
         requests = _requests(document)
         run = Run(self.rows, self.origin, "vllm_bench", label, shared)
-        for measures in requests:
+        for measures, start_ns in zip(requests, self._starts_ns(document), strict=True):
             with self.rows.refusing():
-                run.add(_result(*measures))
+                run.add(replace(_result(*measures), start_ns=start_ns))
+
+    def _starts_ns(self, document: Json) -> Sequence[int | None]:
+        """They are on the client's monotonic clock, so only the gaps between them are known."""
+        written, requests = document.get("start_times"), len(document["ttfts"])
+        if not written:
+            return [None] * requests
+        try:
+            starts = [as_nanoseconds(start) for start in as_list(written)]
+        except BadSpan:
+            starts = []
+        if len(starts) != requests:
+            raise DecodeError("not from vllm bench serve: start_times is not a time per request")
+        # A request that failed before it was sent is left at 0.
+        sent = (
+            start for start, ttft in zip(starts, document["ttfts"], strict=True) if start or ttft
+        )
+        first_ns = min(sent, default=0)
+        self.origin.note(NO_DATES)
+        return [MADE_UP_START_NS + max(start - first_ns, 0) for start in starts]
 
 
 def _requests(document: Json) -> Iterator[tuple[Any, ...]]:

@@ -18,9 +18,9 @@ from tailgate_collector.decode.rows import (
 )
 from tailgate_collector.decode.validity import NO_END, NO_START, BadSpan
 from tailgate_collector.files.by_trace import ByTrace
+from tailgate_collector.files.formats.zipkin_tree import Span, assemble
 from tailgate_collector.files.json_format import JsonFormat
 from tailgate_collector.files.origin import Origin
-from tailgate_collector.files.formats.zipkin_tree import Span, assemble
 from tailgate_collector.span_table import KINDS, Status
 
 _NS_PER_US = 1000
