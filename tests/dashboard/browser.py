@@ -23,7 +23,7 @@ PAGES = (
 )
 VIEWS = (
     *(f"action?tab={tab}" for tab in ("distribution", "model", "load", "split")),
-    *(f"setup?view={view}" for view in ("health", "budgets")),
+    *(f"setup?view={view}" for view in ("doctor", "health", "budgets")),
     "whatif?view=hedging",
 )
 _GO = """async ([href, patience]) => {

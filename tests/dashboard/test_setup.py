@@ -5,6 +5,7 @@ import sys
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import opened
+from tests.server.callers import send
 from tests.support.processes import environment, serving
 
 READ, SEND = "a-token-that-reads", "a-token-that-sends"
@@ -28,6 +29,8 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         page.context.grant_permissions(["clipboard-read"])
         page.get_by_role("button", name="Copy").last.click()
         assert page.evaluate("navigator.clipboard.readText()").strip() == application
+        assert send(server).status_code == 401
+        tab.shows("Refused 1 export without a valid token")
         run_snippet()
         tab.shows("Spans are arriving from 1 service")
         tab.follow("Check instrumentation")

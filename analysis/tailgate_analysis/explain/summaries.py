@@ -14,6 +14,7 @@ _ACTIONS_SCHEMA = pl.Schema(
     {"action": pl.String, "requests": pl.Int64}
     | _PERCENTILE_COLUMNS
     | dict.fromkeys(("error_rate", "cancelled_rate", "cold_rate", "abandon_rate"), pl.Float64)
+    | {"rejected_rate": pl.Float64}
 )
 _STEPS_SCHEMA = pl.Schema(
     {"step": pl.String, "requests": pl.Int64, "mean_critical_ms": pl.Float64}
@@ -38,6 +39,7 @@ def action_summary(traffic: Traffic, actions: Sequence[str] | None = None) -> pl
                 *(durations.quantile(percent / 100) for percent in HEADLINE_PERCENTILES),
                 *(float(np.average(flags, weights=sample.weights)) for flags in shares),
                 patience and durations.share_above(patience),
+                float(np.average(sample.rejected, weights=sample.weights)),
             )
         )
     return pl.DataFrame(rows, _ACTIONS_SCHEMA, orient="row")

@@ -98,7 +98,7 @@ def unexplained_time(requests: pl.DataFrame) -> Problem | None:
     worst = found.row(0, named=True)
     also = f"; likewise {some(found['action'].slice(1))}" if len(found) > 1 else ""
     return Problem(
-        f"{worst['share']:.0%} of the time of {worst['action']!r} is in `other`, "
+        f"{worst['share']:.0%} of the time of {worst['action']!r} is in the step 'other', "
         f"{show_value(worst['ms'])} a request{also}",
         'No span covers it. Mark the work with `@tailgate.step("name")`, or instrument its '
         "libraries: `opentelemetry-bootstrap -a install`.",

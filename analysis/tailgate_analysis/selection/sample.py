@@ -109,6 +109,10 @@ class Sample:
         return np.equal(self.outcome, 3)
 
     @property
+    def rejected(self) -> Flags:
+        return np.equal(self.outcome, 4)
+
+    @property
     def prefill_is_estimate(self) -> bool:
         """A few cancelled streams, which no engine reports on, do not make it one."""
         return bool(self.estimated.sum() > _FEW * np.count_nonzero(~np.isnan(self.ttft)))

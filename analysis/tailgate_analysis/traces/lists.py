@@ -22,7 +22,7 @@ Request = dict[str, Any]
 
 _LISTED = (
     *("trace_id", "span_id", "action", "release", "started_at", "duration_ms", "ttft_ms"),
-    *("status", "cold_start", "phase_source", "step_ids", "step_critical"),
+    *("status", "rejected", "cold_start", "phase_source", "step_ids", "step_critical"),
 )
 
 

@@ -89,6 +89,7 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
     action = summary["action"]
     shares = {
         "failed": summary["error_rate"],
+        "rejected": summary["rejected_rate"],
         "cancelled": summary["cancelled_rate"],
         "cold": summary["cold_rate"],
         "would have left": summary["abandon_rate"],

@@ -27,7 +27,7 @@ _ROWS = 50
 _MOST_SCORES = 12
 _STATUSES = {
     "": "Any status",
-    "ok": "Succeeded",
+    "ok": "No error",
     "error": "Failed",
     "cancelled": "Cancelled",
     "unfinished": "Unfinished",
@@ -115,10 +115,11 @@ def _head(visit: Visit, waterfall: Waterfall) -> Html:
         link(url.to("profile", trace=request["trace_id"], span=request["span_id"]), "Its profile"),
         link(url.but(trace=None, span=None, spans=None, stacks=None, frame=None), "The list"),
     )
+    status = ui.status_chip(request["status"], request["rejected"])
     return join(
         ui.page_title(
             link(url.to("action", action=action), action),
-            ui.status_chip(request["status"]) if request["status"] != "ok" else None,
+            status if request["status"] != "ok" or request["rejected"] else None,
             ui.simulated_chip(request["simulated"]),
             _pager(previous, following, ways),
         ),
@@ -188,7 +189,11 @@ def _request_table(visit: Visit, requests: list[Request]) -> Html:
 
     def row(request: Request) -> ui.Cells:
         stacked, href = ui.request_parts(request, visit.palette), _href(visit.url, request)
-        status = [ui.status_chip(request["status"]), " ", _COLD if request["cold_start"] else None]
+        status = [
+            ui.status_chip(request["status"], request["rejected"]),
+            " ",
+            _COLD if request["cold_start"] else None,
+        ]
         return {
             "Started (UTC)": ui.Cell("plain", link(href, f"{request['started_at']:%F %T}")),
             "Action": ui.name_cell(request["action"]),

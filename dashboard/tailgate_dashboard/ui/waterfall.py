@@ -63,7 +63,9 @@ def duration_budgets(traffic: Traffic, action: str) -> dict[str | None, Budget]:
     return {line.step: line for line in lines if line.metric == "duration"}
 
 
-def status_chip(status: str) -> Html:
+def status_chip(status: str, rejected: bool = False) -> Html:
+    if rejected:
+        return verdict_chip("no_data", "rejected")
     if status == "ok":
         return muted("ok")
     return verdict_chip("breach" if status == "error" else "no_data", status)

@@ -27,7 +27,7 @@ def remote(skew):
 
 
 FAULTS = {
-    "50% of the time of 'ask' is in `other`": lambda n: ask(ms=980),
+    "50% of the time of 'ask' is in the step 'other'": lambda n: ask(ms=980),
     "have no first token": lambda n: ask(call=CHAT | TOKENS),
     "have no token counts": lambda n: ask(call=CHAT | {"gen_ai.request.stream": False}),
     "record the same model call": lambda n: ask(
@@ -64,7 +64,7 @@ def test_lost_traffic_comes_first_and_is_forgotten_after_a_day(read, store):
     connection = read(traffic([ask(ms=5000)]))
     token, now = "refused: exports without a valid token", int(time.time())
     store.count({token: 4, f"last {token}": now, "unsampled": 9, "last unsampled": now})
-    expected = ["4 exports without a valid token", "9 requests went", "`other`", "release label"]
+    expected = ["4 exports without a valid token", "9 requests went", "'other'", "release label"]
     assert all(part in what for part, what in zip(expected, found(connection), strict=True))
     store.count({f"last {token}": now - 90_000, "last unsampled": now - 90_000})
     assert len(found(connection)) == 2

@@ -24,6 +24,7 @@ _VIEWS = {
 }
 _SHARES = {
     "error": "Errors",
+    "rejected": "Rejected",
     "cancelled": "Cancelled",
     "cold": "Cold",
     "abandon": "Would have left",

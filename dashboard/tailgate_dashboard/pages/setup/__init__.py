@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
-from tailgate_analysis.health import Problem, diagnose, problems, senders_of
+from tailgate_analysis.health import Problem, diagnose, problems, refusal, senders_of
 from tailgate_analysis.verdicts import Verdict
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Content, Html, heading, link, tag, with_code
 from tailgate_dashboard.pages.setup.collector import (
+    LATELY,
     arrivals_headline,
     health_headline,
     health_report,
@@ -59,7 +60,10 @@ def _top(visit: Visit, title: str, found: list[Problem]) -> list[Html]:
 def _show_sending(visit: Visit) -> None:
     context, now = visit.context, datetime.now(UTC)
     seen = visit.cached("arrivals", lambda: senders_of(visit.traffic.source))
-    draw(_top(visit, arrivals_headline(seen, now), problems(context.health())))
+    health = context.health()
+    draw(_top(visit, arrivals_headline(seen, now), problems(health)))
+    if not seen.heard_since(now - LATELY):  # a refusal is then the likely reason
+        draw(problem_notice(refusal(*each)) for each in health.get("refused_because", {}).items())
     left, right = st.columns(2, gap="large")
     with left, st.container(gap="xsmall"):
         draw(heading("What to paste"))

@@ -9,7 +9,7 @@ from tailgate_analysis.text import counted, show_age, show_moment, show_value
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Content, Html, heading, join, muted, tag, with_code
 
-_LATELY = timedelta(minutes=1)
+LATELY = timedelta(minutes=1)
 _MOST_SENDERS = 50
 _WHY_STRAYS = (
     "A request is an action, a root span, or a server or consumer span whose parent never "
@@ -20,7 +20,7 @@ _WHY_STRAYS = (
 
 
 def arrivals_headline(seen: Senders, now: datetime) -> str:
-    if active := seen.heard_since(now - _LATELY):
+    if active := seen.heard_since(now - LATELY):
         return f"Spans are arriving from {counted(len(active), 'service')}"
     if not seen.senders:
         return "No spans have arrived yet"
@@ -36,7 +36,7 @@ def senders(seen: Senders, now: datetime) -> Html:
         words = "Each service appears here within seconds of its first span."
         sample = with_code("To try it first, run `tailgate demo`.")
         return join(heading("Services"), tag("div.panel.waiting", words, tag("small", sample)))
-    active = seen.heard_since(now - _LATELY)
+    active = seen.heard_since(now - LATELY)
     rows: Iterable[ui.Cells] = (
         {
             "Service": ui.Cell("name", tag("b", each.service, title=each.service)),
