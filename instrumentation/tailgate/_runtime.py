@@ -1,6 +1,7 @@
 """Wires the parts together: `init`, `flush`, and what happens at a fork or an exit."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -129,6 +130,8 @@ def init(
                 destination, config.batching(), describe, lifecycle.watch_worker_exit
             )
             lifecycle.watch_sigterm()
+            if (3, 12) <= sys.version_info < (3, 12, 3):  # they start no thread after main ends
+                import_exporter(destination)
         runtime.connect()
         runtime.configured = True
     if previous:

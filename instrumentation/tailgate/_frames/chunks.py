@@ -22,6 +22,7 @@ from tailgate._frames.flags import (
 
 _READERS: dict[str, Callable[[Fields], int]] = {
     "content_block_delta": providers.anthropic_delta,
+    "response.output_text.delta": providers.openai_text_delta,
     "content-delta": providers.cohere_delta,
     "message-end": providers.cohere_end,
     "stream-end": providers.cohere_end,
@@ -69,7 +70,10 @@ def classify(chunk: Any) -> int:
             if text and type(text) is str:
                 return CONTENT
         return providers.openai_chat(choices) | (FAILED if found.get("error") else 0)
-    if isinstance(name := found.get("type") or found.get("event_type"), str):
+    name = found.get("type") or found.get("event_type")
+    if type(name) is str and name in _READERS:  # the commonest events, without another call
+        return _READERS[name](found)
+    if isinstance(name, str):
         return _typed(getattr(name, "value", name), found)
     if found.get("error") or found.get("status") == "error":
         return FAILED

@@ -51,8 +51,12 @@ def blocks(content: Any) -> int:
 
 
 def ollama(found: Fields) -> int:
-    flags = CONTENT if found.get("response") else message(fields(found.get("message")))
-    flags = flags or (REASONING if found.get("thinking") else 0)
+    sent = found.get("message")
+    text = sent.get("content") if type(sent) is dict else getattr(sent, "content", None)
+    if (text and type(text) is str) or found.get("response"):
+        flags = CONTENT
+    else:
+        flags = message(fields(sent)) or (REASONING if found.get("thinking") else 0)
     return flags | DETAILS | LAST if found["done"] else flags
 
 
@@ -92,6 +96,10 @@ def anthropic_delta(found: Fields) -> int:
     if delta.get("partial_json"):
         return TOOL_CALL
     return REASONING if delta.get("thinking") else 0
+
+
+def openai_text_delta(found: Fields) -> int:
+    return CONTENT if found.get("delta") else 0
 
 
 def openai_response(event: str, found: Fields) -> int:

@@ -64,6 +64,7 @@ class WebRequest(Request):
     """Ends with the response's last byte, and is named once the framework has routed it."""
 
     renamable = True
+    failed = False  # by its status
 
     def __init__(
         self, method: str, find_route: Callable[[int], str | None], outer: Values, timing: bool
@@ -78,10 +79,6 @@ class WebRequest(Request):
         self.mark(names.HTTP_METHOD, self._method)
         if timing:
             self.trace.finished = []
-
-    @property
-    def failed(self) -> bool:
-        return is_failing_status(self._status)
 
     @property
     def streaming(self) -> bool:
@@ -103,7 +100,7 @@ class WebRequest(Request):
 
     def respond(self, status: int, headers: Mapping[str, str]) -> str | None:
         """Note the response's head, and return its Server-Timing header if one is wanted."""
-        self._status = status
+        self._status, self.failed = status, is_failing_status(status)
         self.mark(names.HTTP_STATUS, status)
         self.action_spec()
         length = headers.get("content-length", "").strip()
