@@ -16,12 +16,12 @@ from tailgate_collector.span_table import Decoded
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PYTHON_SPAN = re.compile(r'"trace_id": ?"0x[0-9a-f]{32}",(?s:.{0,2000}?)"kind": ?"SpanKind\.')
-_NODE_SPAN = re.compile(r"  id: '[0-9a-f]{16}',\s*\n.*  kind: [0-4],")
+_NODE_SPAN = re.compile(r"  id: '[0-9a-f]{16}',\s*[\r\n].{0,500}  kind: [0-4],")
 _JSON_ARRAY = re.compile(r"[\s\ufeff]*\[\s*\{")
 # A span's first member shows what the log puts before each line. Its `{` may have more.
 _FIRST_MEMBER = re.compile(r"""(?: {4}| {2})"name": "|  resource: \{|  traceId: '""")
 _ONE_LINE = re.compile(r'\{"name": ?"')
-_KIND = re.compile(r'"kind": ?"SpanKind\.|  kind: [0-4],$', re.MULTILINE)  # once in every span
+_SPAN_MARK = re.compile(r"""\"kind": ?"SpanKind\.|  id: '[0-9a-f]{16}',""")  # once in every span
 _TIME = re.compile(r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]+:[0-9]{2}:[0-9][0-9.,]*")
 _MOST_OPEN = 100
 
@@ -92,7 +92,7 @@ class _Log:
                 self._abandon(next(iter(self._open)))
             self._abandon(prefix)
             self._open[prefix] = _Block(number, [line[member.start() :]])
-        elif _KIND.search(line):
+        elif _SPAN_MARK.search(line):
             yield from self._one_line(line, number)
 
     def close(self) -> None:
@@ -108,12 +108,12 @@ class _Log:
 
     def _abandon(self, prefix: str) -> None:
         block = self._open.pop(prefix, None)
-        if block and _KIND.search(block.text):
+        if block and _SPAN_MARK.search(block.text):
             self.damaged.append(block.first_line)
 
     def _parsed(self, text: str, number: int) -> Iterator[Any]:
         """Metrics, log records and the application's own objects are passed over."""
-        if _KIND.search(text):
+        if _SPAN_MARK.search(text):
             try:
                 yield parse_literal(text)
             except ValueError:

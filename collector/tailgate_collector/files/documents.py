@@ -42,7 +42,9 @@ class Documents:
             known.add(document)
         elif document.keys() <= _OTHER_SIGNALS:
             return
-        elif not self.recognised or not document.keys() & pages.PAGE_KEYS:
+        elif pages.is_empty_page(document):
+            self.recognised = True
+        else:
             raise DecodeError("not a trace")
         if pages.is_page(document):
             self._origin.is_page = True

@@ -32,7 +32,7 @@ def trace_id(written: Any) -> int | None:
 def moment(written: Any) -> datetime:
     """ISO 8601, in UTC unless it names an offset."""
     try:
-        parsed = datetime.fromisoformat(as_text(written).strip())
+        parsed = datetime.fromisoformat(as_text(written).strip(' "'))
     except ValueError:
         raise BadSpan(validity.WRONG_TYPE) from None
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)

@@ -16,6 +16,12 @@ def is_page(document: Json) -> bool:
     return _total(document) not in (0, 1)
 
 
+def is_empty_page(document: Json) -> bool:
+    is_empty = not any(value for key, value in document.items() if key not in PAGE_KEYS)
+    paging = mapping(document, "meta").keys() & {"cursor", "page"} or document.get("meta") == {}
+    return is_empty and bool(paging or document.keys() & {"cursors", "next_cursor"})
+
+
 def _total(document: Json) -> int | None:
     meta = mapping(document, "meta")
     return count(meta.get("totalPages", meta.get("total_pages")))

@@ -20,7 +20,7 @@ _RESOURCE_SPANS = 0x0A  # the tag of a request's only field
 _HEADER, _CHILD = 0x0A, 0x12
 _LONGEST_HEAD = 20  # a tag and a length
 _PIECE_BYTES = 8 * 1024 * 1024
-_NOT_TEXT = re.compile(b"[\x00-\x08\x0b-\x1d]")
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0b-\x1a\x1c\x1d]|\x1b(?!\[)")  # but for a log's colours
 
 
 def matches(head: bytes) -> bool:

@@ -25,6 +25,7 @@ CAPTURES = {
     "syslog": lambda log: prefixed(log, "Jan 01 00:00:01 host app[12]: "),
     "a logger": lambda log: re.sub(r"(?m)^\{", "2026-01-01 00:00:01,250 INFO root: {", log),
     "colours": lambda log: re.sub(r"\b([0-9]+),", "\x1b[33m\\1\x1b[39m,", log),
+    "npm": lambda log: "\n> \x1b[1mapp@1.0.0 start\x1b[22m\n\n" + log,
     "windows": lambda log: log.replace("\n", "\r\r\n"),
 }
 
@@ -42,8 +43,9 @@ def test_the_exporters_output(imports, language):
 
 @pytest.mark.parametrize("language", LOGS)
 @pytest.mark.parametrize("capture", CAPTURES)
-def test_as_people_capture_it(language, capture):
-    outcome = read_all(CAPTURES[capture](LOGS[language]).encode("utf-16"))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_as_people_capture_it(language, capture, encoding):
+    outcome = read_all(CAPTURES[capture](LOGS[language]).encode(encoding))
     assert outcome.error is None
     assert outcome.spans.equals(read_all(LOGS[language].encode()).spans)
 

@@ -1,7 +1,9 @@
 """Which requests a Langfuse file makes."""
 
+import json
 from itertools import permutations
 
+import polars as pl
 import pytest
 
 from tests.collector.files.samples import langfuse_trace, observation
@@ -103,6 +105,15 @@ def test_each_spelling_of_usage(imports, usage):
     assert imports.requests("input_tokens, output_tokens") == [(10, 5)]
 
 
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_observations_exported_as_a_table(imports, tmp_path, form):
+    usage = json.dumps({"input": 10, "output": 5})
+    rows = [at("1", 1, 3, level="ERROR"), call("2", 1, 2, parent="1", usageDetails=usage)]
+    getattr(pl.DataFrame(rows), f"write_{form}")(tmp_path / "export")
+    imports(tmp_path / "export")
+    assert imports.requests("status, model, output_tokens") == [("error", "small", 5)]
+
+
 SCORES = [
     {"name": "fit", "value": 0.8, "traceId": "ab", "dataType": "NUMERIC"},
     {"name": "mood", "value": 2, "traceId": "ab", "dataType": "CATEGORICAL"},
@@ -140,6 +151,12 @@ def test_pages_that_cut_a_trace_are_joined(imports, order, together):
         "chat": 2000,
         "other": 1000,
     }
+
+
+def test_pages_are_joined_through_a_running_server(server, imports):
+    imports(page(1, 2, at("b", 2, 3, "rank"), call("c", 3, 4)))
+    imports(page(2, 2, at("a", 1, 2, "find")))
+    assert imports.requests() == [("trace", 3000, "ok")]
 
 
 def test_turns_on_different_pages_stay_apart(imports):

@@ -95,6 +95,12 @@ def test_langsmith(imports, tmp_path, shape):
     assert imports.sql("SELECT name, value FROM scores") == [("fit", 0.75)]
 
 
+def test_an_empty_last_page_is_no_mistake(imports):
+    pages = [{"runs": RUNS, "cursors": {"next": "2"}}, {"runs": [], "cursors": {"next": None}}]
+    summary = imports(*pages)
+    assert (summary["notes"], summary["problems"]) == ([], [])
+
+
 def test_run_trees_from_the_langsmith_sdk(imports):
     imports(EXPORTS / "langsmith.jsonl")
     answered, failed = imports.requests("status, release, output_tokens, cached_tokens, ttft_ms")

@@ -45,6 +45,7 @@ def test_requests_with_their_model_calls(imports):
         ("timestamp,Duration [µs]", "1767225600,1.25e6"),
         ("startTime,elapsed", "1767225600000,1.25 s"),
         ("end_us,durationMillis", '1767225601250000,"1,250.0"'),
+        ("start,duration_ms", '1 767 225 600,"1.250,0"'),
         ("begin,duration", "1767225600.0,0 days 00:00:01.250000"),
         ("start,end,duration_ms", "2026-01-01 00:00:00,2026-01-01 00:00:01,1250"),
         ("start,end,duration", "1767225600,1767225601.25,7"),
@@ -76,14 +77,15 @@ def test_spellings_of_failure(imports, heading, good, bad):
 @pytest.mark.parametrize(
     ("table", "advice"),
     [
-        ("id,start,duration\na,1767225600,12", "rename it duration_s, duration_ms"),
+        ("id,start,duration\na,1767225600,12", "rename the column duration_s, duration_ms"),
         ("trace_id,start,Durations\na,1767225600,12", "two of the columns"),
         ("id,start,end\na,10,12", "line 2: '10' in 'start' has no unit; rename the column start_s"),
         ("id,start,latency_ms,elapsed_ms\na,1,2,3", "'latency_ms' and 'elapsed_ms' could both"),
         ("id,start,duration_ms\na,01/02/2026 10:00:00,1", "write it like 2026-01-31"),
         ("id,start,duration_ms\na,1.76723E+12,1", "has lost digits"),
         ("id,start_s,duration_ms\n1.2E+15,1,1", "an id that has lost digits"),
-        ('id,start_s,duration_ms\na,1,"1,250"', "write 1.250 or 1250"),
+        ('id,start_s,duration_ms\na,1,"1,250"', "write 1,2500 or 1250"),
+        ("id;start_s;duration_ms\na;1;1.250\nb;2;0,5", "write 1.2500 or 1250"),
         ("id,start_s,duration_ms\na,1,1,5", "more cells than the header"),
         ("id,start_s,duration_ms,status\na,1,1,1", "could be a success or a failure"),
         ("trace_id,name,start_s,end_s\na,x,1,2\na,y,1,3", "add the columns span_id and parent_id"),
@@ -96,6 +98,18 @@ def test_what_is_ambiguous_is_not_guessed(table, advice):
     outcome = read(table)
     assert outcome.spans.is_empty()
     assert advice in outcome.error
+
+
+def test_a_decimal_comma_settles_later_ones():
+    spans = read("id;start_s;duration_s\na;1;0,125\nb;2;1,250").spans
+    assert (spans["end_ns"] - spans["start_ns"]).to_list() == [125_000_000, 1_250_000_000]
+
+
+def test_a_table_saved_again_has_the_same_requests():
+    first = read("request_id,start,duration_ms,tokens_out\na,2026-01-01 00:00:00,1250,1200")
+    again = read("tokens_out;duration_s;start;request_id\n1.200;1,25;1767225600;a\n;3;;Total")
+    assert again.spans.equals(first.spans)
+    assert again.refused == {"has no start time": 1}
 
 
 def test_a_folders_other_tables_are_skipped(imports, tmp_path):

@@ -25,6 +25,13 @@ _SNAKE = re.compile("_([a-z])")
 _OBSERVATIONS = {"observations": Split(needs="name")}
 _ROOT_MARKS = ("langfuse.internal.as_root", "langfuse.internal.is_app_root")
 _TRUE = (True, "true", "True")
+_FIELDS = {
+    *("id", "traceId", "parentObservationId", "isRootObservation", "isAppRoot", "projectId"),
+    *("type", "name", "traceName", "level", "statusMessage", "release", "environment"),
+    *("startTime", "endTime", "completionStartTime", "latency", "model", "providedModelName"),
+    *("usage", "usageDetails", "providedUsageDetails", "inputUsage", "outputUsage"),
+    *("promptTokens", "completionTokens", *turns.OF_TRACE),
+}
 _USAGE_FIELDS = {
     "input": ("inputUsage", "promptTokens"),
     "output": ("outputUsage", "completionTokens"),
@@ -158,12 +165,9 @@ def _camel_case(key: str) -> str:
 
 
 def _trimmed(record: Json) -> Json:
-    """In camelCase, without prompts and answers."""
-    trimmed = {
-        _camel_case(key) if "_" in key else key: value
-        for key, value in record.items()
-        if key not in ("input", "output", "observations", "scores")
-    }
+    """The fields that are read, in camelCase."""
+    renamed = zip(map(_camel_case, record), record.values(), strict=True)
+    trimmed = {key: value for key, value in renamed if key in _FIELDS}
     metadata = mapping(record.get("metadata"))
     trimmed["metadata"] = mapping(metadata.get("resourceAttributes"))
     marks = [*map(mapping(metadata.get("attributes")).get, _ROOT_MARKS)]

@@ -19,6 +19,7 @@ from tailgate_collector.span_table import STATUSES, Kind
 
 _SPAN_KIND = "openinference.span.kind"
 _PREFIX = "attributes."
+_COUNT = re.compile(r"([0-9]{1,18})[.,]0")  # as pandas saves a column with gaps
 _PRINTED = re.compile(r"\[?\{'")  # an object in a CSV cell
 
 
@@ -86,14 +87,20 @@ def _attributes(span: Json) -> values.Attributes:
     nested = dict(fields.mapping(span, "attributes"))
     for column, value in span.items():
         if column.startswith(_PREFIX):
-            nested[column.removeprefix(_PREFIX)] = value
-            if isinstance(value, str) and _PRINTED.match(value):
-                with suppress(ValueError):
-                    nested[column.removeprefix(_PREFIX)] = parse_literal(value)
+            nested[column.removeprefix(_PREFIX)] = _cell(column, value)
     attributes = fields.present(dict(_flattened(nested)))
     if (kind := as_text(span.get("span_kind"))) not in ("", "UNKNOWN"):
         attributes.setdefault(_SPAN_KIND, values.plain(kind))
     return attributes
+
+
+def _cell(column: str, value: Any) -> Any:
+    if ".token_count." in column and (count := _COUNT.fullmatch(str(value))):
+        return int(count[1])
+    if isinstance(value, str) and _PRINTED.match(value):
+        with suppress(ValueError):
+            return parse_literal(value)
+    return value
 
 
 def _flattened(nested: Json, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -78,7 +78,7 @@ def is_header(headings: list[str]) -> bool:
 
 
 def columns(headings: list[str]) -> Columns:
-    """Raises `BadTable` if one is missing, or if two could be the same one."""
+    """Raises `BadTable` or `UnknownFormat` if one is missing, or if two could be the same one."""
     found: dict[str, list[Column]] = defaultdict(list)
     for column in map(_column, headings):
         found[column.role].append(column)
@@ -92,7 +92,7 @@ def columns(headings: list[str]) -> Columns:
     if "parent_id" in roles and "span_id" not in roles:
         raise BadTable("it has parents, but no column of the rows' own ids; name it span_id")
     if len(roles & {"start", "end", "duration"}) < 2:
-        raise BadTable("it needs two of the columns start, end and duration_ms; rename or add them")
+        raise UnknownFormat("a table without two of the columns start, end and duration_ms")
     used = {column.heading for column in (*by_role.values(), *outcomes)}
     return Columns(by_role, outcomes, [each for each in headings if each and each not in used])
 

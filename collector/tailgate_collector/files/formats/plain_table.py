@@ -42,7 +42,8 @@ class PlainTable:
     def __init__(self, rows: Rows, origin: Origin, headings: list[str]) -> None:
         self._rows, self._origin = rows, origin
         self._columns = columns(headings)
-        self._requests: dict[int, int] = {}  # each one's span, in a table without parents
+        self._requests: dict[int, int] = {}  # a hash of each row, in a table without parents
+        self._numbers = plain_cells.Numbers()
 
     def add(self, record: Json) -> None:
         cells = {
@@ -59,7 +60,9 @@ class PlainTable:
             self._add_span(row, cells)
 
     def _add_span(self, row: dict[str, str], cells: dict[str, str]) -> None:
+        start_ns, end_ns = self._times(row)
         ids = self._ids(row)
+        self._check_is_one_request(ids, (row.get("name"), start_ns, end_ns))
         attributes = mapping(row, "attributes")
         attributes |= {heading: cells.get(heading) for heading in self._columns.others}
         attributes |= self._model_call(row)
@@ -69,7 +72,6 @@ class PlainTable:
                 outcome = plain_cells.outcome(cells[column.heading], column)
                 failed, message = failed or outcome.failed, message or outcome.message
                 attributes |= outcome.attributes
-        start_ns, end_ns = self._times(row)
         if end_ns is None and not failed:
             attributes[names.UNFINISHED] = True
         self._rows.add(
@@ -89,15 +91,19 @@ class PlainTable:
         )
         has = self._columns.by_role
         trace_id = _any_id(trace if "trace_id" in has else own, 16)
-        span_id = _any_id(own, 8) if "span_id" in has else derived_id(*row.values())
+        span_id = _any_id(own, 8) if "span_id" in has else derived_id(trace_id)
         is_root = parent.lower() in _NO_PARENT or not parent.strip("0")
-        ids = checked_ids(trace_id, span_id, 0 if is_root else _any_id(parent, 8))
-        if "parent_id" not in has and self._requests.setdefault(ids[0], ids[1]) != ids[1]:
+        return checked_ids(trace_id, span_id, 0 if is_root else _any_id(parent, 8))
+
+    def _check_is_one_request(self, ids: tuple[int, int, int], content: object) -> None:
+        if "parent_id" in self._columns.by_role:
+            return
+        digest = hash((ids, content))
+        if self._requests.setdefault(ids[0], digest) != digest:
             raise BadTable(
-                f"another row has the id {trace!r}, and nothing says which is part of which; "
+                "another row has the same request's id, and nothing says which is part of which; "
                 "add the columns span_id and parent_id, or give each request its own id"
             )
-        return ids
 
     def _times(self, row: dict[str, str]) -> tuple[int, int | None]:
         start_ns, end_ns = (self._instant_ns(row, role) for role in ("start", "end"))
@@ -118,17 +124,21 @@ class PlainTable:
         if role not in row:
             return None
         column = self._columns.by_role[role]
-        time_ns = plain_cells.instant_ns(row[role], column)
+        time_ns = self._numbers.instant_ns(row[role], column)
         if time_ns < _LONGEST_OFFSET_NS:  # counted from the start of a run
             self._origin.note(NO_DATES)
             return MADE_UP_START_NS + time_ns
         return time_ns
 
     def _length_ns(self, row: dict[str, str], role: str) -> int:
-        return plain_cells.length_ns(row[role], self._columns.by_role[role])
+        return self._numbers.length_ns(row[role], self._columns.by_role[role])
 
     def _model_call(self, row: dict[str, str]) -> Json:
-        attributes: Json = {key: fields.count(row[key]) for key in _TOKEN_COUNTS if key in row}
+        attributes: Json = {
+            key: plain_cells.tokens(row[key], self._columns.by_role[key])
+            for key in _TOKEN_COUNTS
+            if key in row
+        }
         if names.REQUEST_MODEL in row:
             attributes[names.REQUEST_MODEL] = row[names.REQUEST_MODEL]
         if "ttft" in row and (ttft_ns := self._length_ns(row, "ttft")):
