@@ -8,7 +8,8 @@ from statistics import median
 
 HERE = Path(__file__).parent
 TOLERANCE = 0.05
-COUNTS = ("action", "status", "model_calls", "input_tokens", "output_tokens")
+COUNTS = ("action", "status", "model_calls", "input_tokens", "output_tokens", "ttft_is_first_byte")
+DEFAULTS = {"status": "ok", "ttft_is_first_byte": False}
 
 
 @dataclass
@@ -55,7 +56,7 @@ def compare(requests, expected):
     """Yields (figure, expected, found, whether it is right). Times are medians."""
     for key in COUNTS:
         found = {request[key] for request in requests}
-        wanted = expected.get(key, "ok" if key == "status" else None)
+        wanted = expected.get(key, DEFAULTS.get(key))
         yield key, wanted, ", ".join(sorted(map(str, found))), found == {wanted}
 
     first_tokens = [request["ttft_ms"] for request in requests]

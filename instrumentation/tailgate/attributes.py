@@ -124,6 +124,7 @@ USAGE_KEYS = {
         REASONING_TOKENS,
         "llm.token_count.completion_details.reasoning",
         "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
         "llm.usage.reasoning_tokens",
     ),
     "model": (

@@ -1,15 +1,19 @@
-"""Finds a home on the critical path for work that outlives the span it began in.
+"""Finds a home on the critical path for work that its own parent would hide.
 
 A handler that opens a model's stream and returns it ends long before the stream does, while the
 request goes on waiting. Clipped to that handler, the whole decode would be lost.
 """
 
 import numpy as np
+import polars as pl
 
+from tailgate_collector.attribution import trees
+from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.critical_path import SLACK_DIVISOR
 from tailgate_collector.attribution.trees import Flags, Ints
 
 _MOST_LEVELS = 32
+_MOST_PAIRS = 100_000  # of spans to place and spans that may hold them, under one parent
 
 
 def adoptive_parents(adoptable: Flags, parent: Ints, start: Ints, end: Ints) -> Ints:
@@ -29,3 +33,35 @@ def adoptive_parents(adoptable: Flags, parent: Ints, start: Ints, end: Ints) -> 
         if not node.size:
             break
     return result
+
+
+def enclosing_spans(nodes: pl.DataFrame, parent: Ints, calls: Identity) -> Ints:
+    """Move a span from beside a chain into the step of it that was running, if only one was.
+
+    LangChain's tracers never make their spans current, so what a step calls hangs beside the chain.
+    """
+    in_chain = nodes["never_current"].fill_null(False).to_numpy()
+    if not in_chain.any():
+        return parent
+    # A second view of a chain's own model call is already accounted for.
+    movable = (calls.carrier == np.arange(len(parent))) & nodes["transport"].is_null().to_numpy()
+    spans = nodes.select(
+        *("node", "parent", "start_ns", "end_ns"),
+        is_step=pl.Series(in_chain),
+        around=np.where(in_chain, trees.nearest(parent, ~in_chain), parent),
+    ).filter((in_chain | movable) & (parent >= 0))
+    is_step = pl.col("is_step")
+    pairs = (is_step.sum().cast(pl.Int64) * (~is_step).sum()).over("around")
+    spans = spans.filter(pairs <= _MOST_PAIRS)
+    homes = (
+        spans.filter(~is_step)
+        .join(spans.filter(is_step), on="around", suffix="_step")
+        .filter(pl.col("start_ns_step") <= pl.col("start_ns"))
+        .filter(pl.col("end_ns") <= pl.col("end_ns_step"))
+    )
+    outer = homes.select("node", node_step="parent_step")
+    homes = homes.join(outer, on=["node", "node_step"], how="anti")
+    homes = homes.filter(pl.col("node").is_unique())
+    placed = parent.copy()
+    placed[homes["node"].to_numpy()] = homes["node_step"].to_numpy()
+    return placed

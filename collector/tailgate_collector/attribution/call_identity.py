@@ -90,7 +90,8 @@ def _calls_so_far(clients: pl.DataFrame, parent: Ints) -> pl.DataFrame:
         .sort("depth")
         .group_by("inner")
         .agg(
-            pl.col("node", "root", "start_ns", "end_ns", "scope").first(),
+            pl.col("node", "root", "start_ns", "scope").first(),
+            pl.col("end_ns").max(),
             pl.col("model", *_TOKENS).first(ignore_nulls=True),
         )
         .filter(pl.col("scope").n_unique().over("root") > 1)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from tailgate.attributes import TOKEN_COUNTS
 from tailgate_budgets import Rule
 from tailgate_collector.attribution import forest, names, steps, trees
-from tailgate_collector.attribution.adoption import adoptive_parents
+from tailgate_collector.attribution.adoption import adoptive_parents, enclosing_spans
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
 from tailgate_collector.attribution.listeners import likely_listeners
@@ -29,7 +30,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
     If they are `complete`, a parent that is absent is taken never to come.
     """
     resources = describe_resources(spans["resource"])
-    spans = with_signals(_in_canonical_order(spans)).join(
+    spans = _own_signals(with_signals(_in_canonical_order(spans))).join(
         resources, on="resource", how="left", maintain_order="left"
     )
     spans = spans.with_columns(
@@ -41,13 +42,14 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
     nodes = _nodes(spans, complete)
     parent = nodes["parent"].to_numpy()
     model = find_model_calls(nodes, parent)
+    placed = enclosing_spans(nodes, parent, model.identity)
     nodes = nodes.with_columns(
         steps.assign_steps(
-            nodes, parent, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
+            nodes, placed, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
         )
     )
     requests = describe_requests(nodes, model)
-    timed = _timed(_with_phases(nodes, model.phases), requests)
+    timed = _timed(_with_phases(nodes, model.phases, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
     return Facts(
         spans=_span_facts(spans, nodes, own, phases, model.identity),
@@ -62,6 +64,17 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
 def _in_canonical_order(spans: pl.DataFrame) -> pl.DataFrame:
     """Ties are broken by row, so the order of rows must not depend on the order of arrival."""
     return spans.sort(pl.col("start_ns").min().over(TRACE), *TRACE, "start_ns", "span_id")
+
+
+def _own_signals(spans: pl.DataFrame) -> pl.DataFrame:
+    """A span that describes its child is no call itself, though the tokens are its request's."""
+    if not spans["describes_child"].any():
+        return spans
+    is_own = pl.col("describes_child").is_null()
+    return spans.with_columns(
+        pl.when(is_own).then(pl.col("work", "model_call")),
+        pl.when(is_own | pl.col("work").is_null()).then(pl.col("model", *TOKEN_COUNTS)),
+    )
 
 
 def _nodes(spans: pl.DataFrame, complete: bool) -> pl.DataFrame:
@@ -93,31 +106,37 @@ def _nodes(spans: pl.DataFrame, complete: bool) -> pl.DataFrame:
         "start_ns": start + shift,
         "end_ns": end + shift,
     }
-    return nodes.with_columns(pl.DataFrame(columns))
+    # The call of a span that ended as its stream opened lasted at least until its first chunk.
+    late_chunk = pl.col("chunk_after_end_ms")
+    lasted_until = pl.col("start_ns") + (late_chunk * 1e6).cast(pl.Int64)
+    return nodes.with_columns(pl.DataFrame(columns)).with_columns(
+        end_ns=pl.coalesce(lasted_until, "end_ns"),
+        first_chunk_ms=pl.coalesce(late_chunk, "first_chunk_ms"),
+    )
 
 
-def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
+def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame, placed: trees.Ints) -> pl.DataFrame:
     """Phases join the forest as children of their calls."""
     is_call, is_tool = (pl.col(name).fill_null(False) for name in ("model_call", "tool"))
     is_work = is_call | is_tool | pl.coalesce("stated_step", "work").is_not_null()
-    holds_work = trees.holding(nodes["parent"].to_numpy(), nodes.select(is_work)[:, 0].to_numpy())
+    holds_work = trees.holding(placed, nodes.select(is_work)[:, 0].to_numpy())
     # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
-    repeats_phases = pl.col("parent").is_in(phases["node"].implode())
+    repeats_phases = pl.lit(pl.Series(placed)).is_in(phases["node"].implode())
     repeats_phases &= pl.col("stated_step").is_null() & ~is_tool
     fills_gaps_only = pl.any_horizontal(pl.col("race_loser", "transport").fill_null(False))
     unawaited = pl.col("never_charged") | pl.col("lost")
     adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
-    times = (nodes[name].to_numpy() for name in ("parent", "start_ns", "end_ns"))
-    parent = pl.Series(adoptive_parents(adoptable.to_numpy(), *times))
-    adopted = pl.col("parent") != parent
+    times = (nodes[name].to_numpy() for name in ("start_ns", "end_ns"))
+    parent = pl.Series(adoptive_parents(adoptable.to_numpy(), placed, *times))
+    outlives = pl.lit(parent != pl.Series(placed))
     real = nodes.select(
         *("root", "start_ns", "end_ns", "given_up_ns", "step", "remainder", "never_charged"),
         parent=parent,
-        adopted=adopted,
+        adopted=pl.col("parent") != parent,
         cancelled="cancelled",
         succeeded=~pl.col("cancelled") & ~pl.col("failed"),
-        fills_gaps_only=fills_gaps_only | repeats_phases | adopted & ~is_call,
-        listens=likely_listeners(nodes, nodes["parent"].to_numpy(), holds_work),
+        fills_gaps_only=fills_gaps_only | repeats_phases | outlives & ~is_call,
+        listens=likely_listeners(nodes, placed, holds_work),
         counted=True,
     )
     derived = phases.select(

@@ -12,8 +12,9 @@ from tailgate_collector.attribution.tools import without_tool_time
 from tailgate_collector.attribution.trees import Flags, Ints
 
 # Sources of timings, from worst to best.
-_FIRST_CHUNK, _CLIENT, _ENGINE_TOKEN, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 7)
+_NO_END, _FIRST_CHUNK, _CLIENT, _ENGINE_TOKEN, _RESPONSE, _ENGINE, _PHASE_SPANS = range(1, 8)
 _SOURCES = {
+    _NO_END: "client",
     _FIRST_CHUNK: "client",
     _CLIENT: "client",
     _ENGINE_TOKEN: "client",  # no queue is told apart, so prefill is as much an estimate
@@ -21,6 +22,7 @@ _SOURCES = {
     _ENGINE: "engine",
     _PHASE_SPANS: "spans",
 }
+_ENOUGH_TOKENS = 10  # for their mean gap to say how fast the model is
 _REPORTED = ("load_ms", "queue_ms", "prefill_ms", "decode_ms")
 _first_token = pl.coalesce("call_first_token_ms", "first_chunk_ms")
 
@@ -83,6 +85,8 @@ def _rank_sources(nodes: pl.DataFrame, identity: Identity) -> pl.DataFrame:
         .then(_ENGINE_TOKEN)
         .when(pl.coalesce("call_first_token_ms", "first_reasoning_ms").is_not_null())
         .then(_CLIENT)
+        .when(pl.col("chunk_after_end_ms").is_not_null())
+        .then(_NO_END)
         .when(pl.col("first_chunk_ms").is_not_null())
         .then(_FIRST_CHUNK)
         .otherwise(0)
@@ -145,13 +149,14 @@ def _phases(timed: pl.DataFrame) -> pl.DataFrame:
     answering = np.where(np.isnan(reasoning), decoding, np.fmin(visible, finished))
     answering = np.maximum(answering, decoding)
     outside = rank == _RESPONSE
+    decodes = np.where(reported, decode > 0, ~np.isnan(visible) & (rank != _NO_END))
     parts = [
         (OUTSIDE_ENGINE, outside, sent, began),
         ("model_load", load > 0, began, began + load),
         ("queue", ~np.isnan(ms(pl.col("queue_ms"))), began + load, began + load + queue),
         ("prefill", ~reported | (prefill > 0), prefilling, decoding),
         ("reasoning", ~np.isnan(reasoning), decoding, answering),
-        ("decode", np.where(reported, decode > 0, ~np.isnan(visible)), answering, finished),
+        ("decode", decodes, answering, finished),
         (OUTSIDE_ENGINE, outside, finished, length),
     ]  # fmt: skip
     steps, present, first, final = (np.array(column) for column in zip(*parts, strict=True))
@@ -173,6 +178,13 @@ def _phases(timed: pl.DataFrame) -> pl.DataFrame:
             "counted": part < len(parts) - 1,  # the two ends of the remainder are one call
         }
     )
+
+
+def _opens_empty() -> pl.Expr:
+    """A model cannot read its prompt and make a token in half the time that a later token takes."""
+    chunk, tokens = pl.col("first_chunk_ms"), pl.col("output_tokens")
+    too_soon = (tokens >= _ENOUGH_TOKENS) & (chunk < pl.col("decode_ns") / 1e6 / tokens / 2)
+    return (chunk.is_not_null() & (pl.col("opens_empty") | too_soon)).fill_null(False)
 
 
 def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
@@ -199,6 +211,7 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
             seen_ns=pl.when(~pl.col("engine")).then(moment("call_first_token_ms")),
             made_ns=pl.when("engine").then(moment("call_first_token_ms")),
             chunk_ns=moment("first_chunk_ms"),
+            opens_empty=_opens_empty(),
             decode_ns=pl.when(is_decode).then(length).otherwise("decode_ns"),
             decode_start=pl.when(is_decode).then("start_ns"),
             is_call=pl.col("model_call") | (pl.col("stated_step") == "prefill"),
@@ -206,8 +219,9 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         .sort("start_ns", "node")
         .group_by("call")
         .agg(
-            *map(outermost, ["root", "model", "time_per_token_ms", "seen_ns"]),
-            *map(outermost, ["chunk_ns", "made_ns", "best"]),
+            *map(outermost, ["root", "model", "time_per_token_ms", "seen_ns", "made_ns", "best"]),
+            pl.col("chunk_ns").max(),  # some instrumentations skip an empty opening
+            pl.col("opens_empty").sort_by("chunk_ns").last(),
             pl.col("end_ns", "longest_gap_ms", "decode_start", "streaming").max(),
             pl.col("decode_ns", "output_tokens").last(ignore_nulls=True),
             pl.col("is_call", "lost", "call_first_token_is_byte").any(),
@@ -218,6 +232,7 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
                 # A first chunk from before the engine had a token was an empty one.
                 pl.coalesce("seen_ns", pl.max_horizontal("chunk_ns", "made_ns"), "decode_start")
             ),
+            opens_empty=pl.col("opens_empty") & pl.coalesce("seen_ns", "made_ns").is_null(),
             phase_source=pl.col("best").replace_strict(_SOURCES, default=None),
         )
         .collect()

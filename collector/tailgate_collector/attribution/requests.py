@@ -12,6 +12,7 @@ from tailgate_collector.span_table import TRACE
 
 _SPAN_LABELS = ("span_release", "span_environment")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
+_PASSED_ON_NS = 100_000_000  # a server that sends later than this did not send that chunk
 _SAMPLING_RANGE = 2**56
 
 
@@ -145,7 +146,7 @@ def _last_calls(calls: pl.DataFrame) -> pl.LazyFrame:
         .sort(~pl.col("lost"), "end_ns", "call")  # nobody saw the answer of a race's loser
         .group_by("root")
         .agg(
-            pl.col("first_token_ns").last(),
+            pl.col("first_token_ns", "opens_empty").last(),
             pl.col("model", "time_per_token_ms", "phase_source").last(ignore_nulls=True),
             pl.col("longest_gap_ms").filter(~pl.col("lost")).max(),
             made_is_byte=pl.col("call_first_token_is_byte").last(),
@@ -165,8 +166,10 @@ def _passed_on(last_calls: pl.LazyFrame, nodes: pl.DataFrame) -> pl.LazyFrame:
         .group_by("root")
         .agg(pl.col("sent_ns").min())
     )
+    held_back = (pl.col("sent_ns") - pl.col("first_token_ns") > _PASSED_ON_NS).fill_null(False)
     return last_calls.join(next_sends, on="root", how="left").with_columns(
-        first_token_ns=pl.coalesce("sent_ns", "first_token_ns")
+        first_token_ns=pl.coalesce("sent_ns", "first_token_ns"),
+        made_is_byte=pl.col("made_is_byte") | pl.col("opens_empty") & ~held_back,
     )
 
 

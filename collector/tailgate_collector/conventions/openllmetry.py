@@ -23,7 +23,10 @@ _full = pl.col("events").str.count_matches('"time_ns":', literal=True) == _DEFAU
 _may_stream = text("llm.request.type", "gen_ai.operation.name", *_STREAMING).is_not_null()
 
 CONVENTION: Convention = {
-    "work": lookup(_type, {"embedding": "embed", "rerank": "rerank"}),
+    "work": pl.coalesce(
+        lookup(_type, {"embedding": "embed", "rerank": "rerank"}),
+        lookup(text("gen_ai.operation.name"), {"vector_db_retrieve": "ann_search"}),
+    ),
     "model_call": true_when(_type.is_in(["chat", "completion"])),
     "tool": true_when(text("traceloop.span.kind") == "tool"),
     "streaming": flag(*_STREAMING),

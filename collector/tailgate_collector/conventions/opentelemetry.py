@@ -29,6 +29,7 @@ CONVENTION: Convention = {
         lookup(text("db.system.name", "db.system"), _STORES),
     ),
     "tool": true_when(_operation == "execute_tool"),
+    "opens_empty": true_when(text("openai.api.type") == "responses"),
     "route": text("http.route"),
     "cold_start": flag(names.COLD_START),
     "streaming": flag(names.REQUEST_STREAM),

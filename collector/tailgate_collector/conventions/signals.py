@@ -30,6 +30,8 @@ SIGNALS = pl.Schema(
         "transport": pl.Boolean,  # it passes a piece of a request or a response on
         "sends_body": pl.Boolean,  # that piece is of the response's body
         "start_up": pl.Boolean,  # it is part of an engine's start, which no user waits for
+        "never_current": pl.Boolean,  # other instrumentations' spans run in it, but hang beside it
+        "describes_child": pl.Boolean,  # a library wrote a call's attributes on its caller's span
         "stated_root": pl.Boolean,  # its parent, if it names one, will never come
         "response_status": pl.Float64,  # HTTP's, or the like of a gRPC code
         "names_error": pl.Boolean,  # an attribute says that it failed
@@ -45,6 +47,7 @@ SIGNALS = pl.Schema(
         "first_token_ms": pl.Float64,  # of a request, as its user saw it
         "first_token_is_byte": pl.Boolean,  # the body's format is unknown
         "call_first_token_is_byte": pl.Boolean,
+        "opens_empty": pl.Boolean,  # the call's first chunk is known to hold no text
         "model_call": pl.Boolean,
         "engine": pl.Boolean,  # the span is the inference server's own
         "call_id": pl.String,  # shared by the engines that serve one call together
@@ -56,6 +59,7 @@ SIGNALS = pl.Schema(
         # Moments of a model call, from the start of its span
         "sent_ms": pl.Float64,
         "first_chunk_ms": pl.Float64,  # which may be empty
+        "chunk_after_end_ms": pl.Float64,  # the first, where the span ended as its stream opened
         "first_reasoning_ms": pl.Float64,
         "call_first_token_ms": pl.Float64,
         "last_token_ms": pl.Float64,
@@ -104,10 +108,14 @@ def since_start_ms(instant_ns: pl.Expr) -> pl.Expr:
     return pl.when(inside).then(offset.clip(0) / 1e6)
 
 
-def event_ms(name_pattern: str) -> pl.Expr:
+def event_ns(name_pattern: str) -> pl.Expr:
     """When the first event of this name happened."""
     instant = pl.col("events").str.extract(rf'"name":\s*"{name_pattern}",\s*"time_ns":\s*(\d+)')
-    return since_start_ms(instant.cast(pl.Int64, strict=False))
+    return instant.cast(pl.Int64, strict=False)
+
+
+def event_ms(name_pattern: str) -> pl.Expr:
+    return since_start_ms(event_ns(name_pattern))
 
 
 def flag(*keys: str) -> pl.Expr:

@@ -32,15 +32,15 @@ _http_status = number(*outcomes.STATUS_KEYS)
 # Envoy's way to say that the caller left before any response.
 _hung_up = (_http_status == 0) & text("response_flags").str.contains(r"\bDC\b")
 
-_CONTROL_FLOW = "|".join(
+CONTROL_FLOW = "|".join(
     rf"(?:{package}\.[\w.]*)?{name}" for name, package in outcomes.CONTROL_FLOW.items()
 )
 _EXCEPTION = r'"exception\.type":\s*"'
 _exceptions = pl.col("events").str.count_matches(_EXCEPTION).fill_null(0)
 _raised_only_control_flow = (
-    pl.col("events").str.count_matches(f'{_EXCEPTION}(?:{_CONTROL_FLOW})"') == _exceptions
+    pl.col("events").str.count_matches(f'{_EXCEPTION}(?:{CONTROL_FLOW})"') == _exceptions
 )
-_NAMED_FIRST = rf"^(?:{_CONTROL_FLOW})(?:[:(]|$)"
+_NAMED_FIRST = rf"^(?:{CONTROL_FLOW})(?:[:(]|$)"
 _described_as_control_flow = pl.col("status_message").str.contains(_NAMED_FIRST)
 
 CONVENTION: Convention = {

@@ -13,6 +13,7 @@ from tailgate_collector.conventions.signals import (
 
 # Such as `ai.streamText.doStream`. Only its last part tells a call from the function around it.
 _operation = text("ai.operationId").str.extract(r"(\w+)$")
+_first_chunk = number("ai.response.msToFirstChunk", "ai.stream.msToFirstChunk")
 
 CONVENTION: Convention = {
     "work": lookup(_operation, {"doembed": "embed", "dorerank": "rerank"}),
@@ -22,8 +23,13 @@ CONVENTION: Convention = {
     "model": text("ai.response.model", "ai.model.id"),
     "input_tokens": number("ai.usage.inputTokens", "ai.usage.promptTokens"),
     "output_tokens": number("ai.usage.outputTokens", "ai.usage.completionTokens"),
+    "cached_tokens": number("ai.usage.cachedInputTokens"),
+    "reasoning_tokens": number("ai.usage.reasoningTokens"),
+    "opens_empty": true_when(
+        _first_chunk.is_not_null() & text("ai.model.provider").str.ends_with(".responses")
+    ),
     "first_chunk_ms": pl.coalesce(
-        number("ai.response.msToFirstChunk", "ai.stream.msToFirstChunk"),
+        _first_chunk,
         seconds_as_ms("gen_ai.client.operation.time_to_first_chunk"),
     ),
 }
