@@ -42,6 +42,12 @@ def test_a_call_s_http_request_is_that_call():
     assert seen(run("llm", "model", 0, 1000), post(5, 995))[0] == {"model": 1000}
 
 
+def test_a_parser_that_reads_a_stream_does_not_take_the_model_s_time():
+    call = span("chat", 300, 990, attributes=STREAMED)
+    steps, _ = seen(span("ann_search", 0, 300), call, span("parser", 500, 1000))
+    assert steps == {"ann_search": 300, "prefill": 200, "decode": 490, "parser": 10}
+
+
 def llamaindex(name, *times_and_children, chunk_ms=None):
     event = {"name": "First Token Stream Event", "time_ns": (chunk_ms or 0) * MS}
     return span(
