@@ -1,0 +1,4 @@
+export LANGFUSE_BASE_URL="$OTEL_EXPORTER_OTLP_ENDPOINT"
+export LANGFUSE_PUBLIC_KEY=unused LANGFUSE_SECRET_KEY=unused
+
+exec python app.py
