@@ -121,6 +121,7 @@ def as_sample(run, release_starts=()):
         input_tokens=run["input_tokens"],
         output_tokens=run["output_tokens"],
         outcome=np.zeros(count, np.int8),
+        first_byte=never,
         cold=never,
         estimated=never,
         weight=np.ones(count),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tailgate.internal import MAX_TOML_BYTES
 from tailgate_budgets.errors import TailgateError
+from tailgate_budgets.includes import Includes
 from tailgate_budgets.model import Budgets
 from tailgate_budgets.syntax import decode, read_toml
 from tailgate_budgets.tables import read_budgets
@@ -14,8 +15,12 @@ from tailgate_budgets.warnings import find_warnings
 DEFAULT_NAME = "budgets.toml"
 
 
-def parse(text: str, name: str = DEFAULT_NAME) -> Budgets:
-    """Read the text of a budgets file. `name` is what errors and warnings call it."""
+def parse(text: str, name: str = DEFAULT_NAME, path: Path | None = None) -> Budgets:
+    """Read the text of a budgets file. `name` is what messages call it; `path` is its place."""
+    return Includes(_parse_one).read(text, name, path or Path(name).absolute())
+
+
+def _parse_one(text: str, name: str) -> Budgets:
     try:
         budgets = read_budgets(read_toml(text, name))
     except BadEntry as error:
@@ -30,7 +35,7 @@ def load(path: Path | str | None = None) -> Budgets:
 
 
 class BudgetsFile:
-    """Follows a budgets file as it is edited, from any number of threads.
+    """Follows a budgets file and those it includes as they are edited, from any number of threads.
 
     A file that is broken at the start raises. Later, a broken edit, or the loss of a file that
     was asked for by name, keeps the last good budgets and sets `error`.
@@ -42,6 +47,7 @@ class BudgetsFile:
         self._lock = threading.Lock()
         self.path = Path(self._name).expanduser().absolute()
         self.error: str | None = None
+        self._includes = Includes(_parse_one)
         self._content = self._read()
         self._budgets = self._parse(self._content)
 
@@ -51,7 +57,7 @@ class BudgetsFile:
             try:
                 # Timestamps are too coarse to show a quick second edit; the content is not.
                 content = self._read()
-                if content != self._content:
+                if content != self._content or self._includes.have_changed():
                     self._budgets, self._content = self._parse(content), content
                 self.error = None
             except TailgateError as error:
@@ -72,6 +78,9 @@ class BudgetsFile:
 
     def _parse(self, content: bytes | None) -> Budgets:
         if content is None:
+            self._includes = Includes(_parse_one)
             return Budgets()
-        budgets = parse(decode(content, self._name), self._name)
+        includes = Includes(_parse_one)
+        budgets = includes.read(decode(content, self._name), self._name, self.path)
+        self._includes = includes
         return budgets.model_copy(update={"path": self.path})

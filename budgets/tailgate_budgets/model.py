@@ -1,11 +1,13 @@
 """Budgets once they have been read: times in milliseconds, rates as fractions."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+from tailgate_budgets.patterns import is_pattern, stands_for
 
 ColdStarts = Literal["include", "exclude"]
 AlertKind = Literal["breach", "regression", "burn_rate"]
@@ -16,28 +18,47 @@ MAX = 100.0
 TOKEN_METRICS = ("ttft", "time_per_token")
 SCORE_METRIC = "score:"  # and the score's name
 RATE_KEYS = {"error_rate": "max_errors", "escalation_rate": "max_escalations"}
+COUNT_METRICS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
+STEP_METRICS = {"per_call": "ms", "calls": "count"}  # besides a step's duration, with their units
+CACHE_HITS = "cache_hit_rate"
+# The duration, less an allowance for each output token. Users know it as `duration`.
+NET_DURATION = "net_duration"
+
+_COLUMNS = ("action", "step", "metric", "percentile", "target", "unit", "source", "segment")
 
 
 @dataclass(frozen=True)
 class Budget:
-    """One judged line: a ceiling on a metric of an action or its step, or a floor on a score."""
+    """One judged line: a metric, the requests that it is taken over, and a ceiling or a floor."""
 
     action: str
     step: str | None
-    metric: str  # "duration", "ttft", "time_per_token", one of `RATE_KEYS`, or "score:NAME"
+    metric: str  # "duration", "ttft", "longest_gap", "score:NAME", or one of those named above
     percentile: float | None  # 95.0, not 0.95; 100 is the maximum; None on a rate or score
     target: float
-    unit: str  # "ms", "rate" or "score"
+    unit: str  # "ms", "count", "rate" or "score"
     source: str  # "file" or "code"
+    segment: str | None = None  # such as "enterprise" or "region=eu"; None is the whole action
+    per_token_ms: float = 0  # the allowance of a `NET_DURATION`
+    peers: int = 0  # on a value of `per`: how many such lines share the chance of a false breach
 
     @property
     def is_floor(self) -> bool:
-        return self.unit == "score"
+        return self.unit == "score" or self.metric == CACHE_HITS
+
+    @property
+    def public_metric(self) -> str:
+        return "duration" if self.metric == NET_DURATION else self.metric
+
+    def as_row(self) -> dict[str, Any]:
+        """As the view `budgets` has it."""
+        row = {name: getattr(self, name) for name in _COLUMNS}
+        return row | {"metric": self.public_metric}
 
     @property
     def score(self) -> str | None:
         """The name of the score whose mean a floor is on."""
-        return self.metric.removeprefix(SCORE_METRIC) if self.is_floor else None
+        return self.metric.removeprefix(SCORE_METRIC) if self.unit == "score" else None
 
     def room(self, value: float) -> float:
         """How far `value` is on the right side of the target; negative on the wrong side."""
@@ -45,14 +66,18 @@ class Budget:
 
     @property
     def label(self) -> str:
-        """What is judged, such as `p95`, `ttft p95`, `max`, `error rate` or `recall score`."""
-        if self.is_floor:
+        """What is judged, such as `p95`, `ttft p95`, `error rate` or `enterprise p95`."""
+        return f"{self.segment} {self._measure}" if self.segment else self._measure
+
+    @property
+    def _measure(self) -> str:
+        if self.score:
             return f"{self.score} score"
         metric = self.metric.replace("_", " ")
         if self.percentile is None:
             return metric
         rank = percentile_key(self.percentile)
-        return rank if self.metric == "duration" else f"{metric} {rank}"
+        return rank if self.public_metric == "duration" else f"{metric} {rank}"
 
 
 class _Model(BaseModel):
@@ -68,7 +93,7 @@ class Rule(_Model):
 
 
 class ActionBudget(_Model):
-    """An action's lines, its steps' included, and which of its requests they judge."""
+    """The lines of an action or a segment, its steps' included, and which requests they judge."""
 
     lines: tuple[Budget, ...] = ()
     optional: bool = False
@@ -76,6 +101,19 @@ class ActionBudget(_Model):
     where: str | None = None
     abandon_after_ms: PositiveFloat | None = None
     cold_starts: ColdStarts | None = None  # None inherits the file's
+    window_ms: PositiveFloat | None = None  # likewise
+    per: tuple[str, ...] = ()  # columns or attributes, each of whose values is also judged alone
+    segments: dict[str, "ActionBudget"] = Field(default_factory=dict)
+    file: str | None = None  # the included file that it stands in
+
+    def all_lines(self) -> list[Budget]:
+        return [*self.lines, *(line for each in self.segments.values() for line in each.lines)]
+
+    def named(self, action: str) -> "ActionBudget":
+        """A pattern's budget, for one action that it matches."""
+        lines = tuple(replace(line, action=action) for line in self.lines)
+        segments = {name: each.named(action) for name, each in self.segments.items()}
+        return self.model_copy(update={"lines": lines, "segments": segments})
 
 
 class Destination(_Model):
@@ -90,7 +128,8 @@ class Destination(_Model):
     actions: tuple[str, ...] | None = None  # None is all
 
     def wants(self, kind: AlertKind, action: str) -> bool:
-        return kind in self.on and (self.actions is None or action in self.actions)
+        is_wanted = self.actions is None or any(stands_for(each, action) for each in self.actions)
+        return kind in self.on and is_wanted
 
 
 class BurnRule(_Model):
@@ -132,10 +171,31 @@ class Budgets(_Model):
     drop_attributes: tuple[str, ...] = ()
     warnings: list[str] = Field(default_factory=list)
     path: Path | None = None
+    include: tuple[str, ...] = ()
 
     def lines(self) -> list[Budget]:
         """Every judged line, in the file's order."""
-        return [line for action in self.actions.values() for line in action.lines]
+        return [line for action in self.actions.values() for line in action.all_lines()]
+
+    def for_actions(self, seen: Sequence[str]) -> dict[str, ActionBudget]:
+        """`actions`, with each pattern replaced by those of `seen` for which it is the closest.
+
+        One that matches nothing stays, and so has no data.
+        """
+        patterns = [name for name in self.actions if is_pattern(name) and name not in seen]
+        patterns.sort(key=lambda pattern: -len(pattern.replace("*", "")))
+        matched: dict[str, list[str]] = {}
+        for action in sorted(seen) if patterns else ():
+            matching = [pattern for pattern in patterns if stands_for(pattern, action)]
+            for pattern in matching:
+                matched.setdefault(pattern, [])
+            if matching and action not in self.actions:
+                matched[matching[0]].append(action)
+        return {
+            action: budget.named(action) if name in matched else budget
+            for name, budget in self.actions.items()
+            for action in matched.get(name, [name])
+        }
 
 
 def percentile_key(percentile: float) -> str:
@@ -149,7 +209,7 @@ def own_lines(lines: Iterable[Budget], metric: str | None = None) -> list[Budget
 
 def budgeted_percentiles(lines: Iterable[Budget], metric: str = "duration") -> list[float]:
     """Those that an action's own lines name, other than the maximum; or else p95."""
-    ranks = (line.percentile for line in own_lines(lines, metric))
+    ranks = (line.percentile for line in own_lines(lines) if line.public_metric == metric)
     return [rank for rank in ranks if rank and rank != MAX] or [DEFAULT_PERCENTILE]
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tailgate_budgets.errors import TailgateError
+from tailgate_budgets.patterns import matches
 from tailgate_budgets.syntax import read_file
 from tailgate_budgets.values import BadEntry, Entry, shorten, toml_key
 
@@ -80,9 +80,7 @@ class Prices:
     def of_model(self, model: str | None) -> Price | None:
         """By its name in any letter case, or else the longest pattern with `*` that fits."""
         name = (model or "").casefold()
-        fitting = [
-            key for key in self.models if fnmatchcase(name, key.casefold().replace("[", "[[]"))
-        ]
+        fitting = [key for key in self.models if matches(key.casefold(), name)]
         best = max(fitting, key=lambda key: ("*" not in key, len(key)), default=None)
         return None if best is None else self.models[best]
 

@@ -95,6 +95,19 @@ class Entry:
             raise self.error(f"{typed!r} is not a score; write a number like 0.8")
         return float(Decimal(match[1]) / (100 if match[2] else 1))
 
+    def count(self) -> float:
+        typed = shorten(str(self.value).strip())
+        if not re.fullmatch(r"\d{1,12}(\.0*)?|\d{1,3}([,_]\d{3}){1,3}", typed):
+            raise self.error(f"{typed!r} is not a count; write a whole number, like 4")
+        return float(typed.replace(",", ""))
+
+    def texts(self, example: str) -> tuple[str, ...]:
+        """A list, or a single text."""
+        values = [self.value] if isinstance(self.value, str) else self.value
+        if not isinstance(values, list) or not values:
+            raise self.error(f"expected a list; write {example}")
+        return tuple(dict.fromkeys(Entry(each, place=self.place).text().strip() for each in values))
+
     def text(self) -> str:
         if not isinstance(self.value, str):
             raise self.error("expected text; put it in double quotes")

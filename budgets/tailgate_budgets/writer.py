@@ -22,13 +22,14 @@ def render(
 
 
 def _action(table: str, lines: list[Budget]) -> Iterator[str]:
-    own = [line for line in lines if line.step is None and not line.is_floor]
+    own = [line for line in lines if line.step is None and not line.score]
     yield from ("", f"[{table}]")
     for metric, group in _grouped(own, lambda line: line.metric).items():
         if metric == "duration":
             yield from map(_ceiling, group)
-        elif metric in RATE_KEYS:
-            yield f'{RATE_KEYS[metric]} = "{_plain(group[0].target, shift=2)}%"'
+        elif group[0].unit == "rate":
+            key = RATE_KEYS.get(metric, "min_cache_hits")
+            yield f'{key} = "{_plain(group[0].target, shift=2)}%"'
         else:
             yield f"{metric} = {_inline(group)}"
     if floors := [f"{toml_key(f.score)} = {_plain(f.target)}" for f in lines if f.score]:
@@ -54,7 +55,8 @@ def _inline(lines: list[Budget]) -> str:
 
 
 def _ceiling(line: Budget) -> str:
-    return f"{toml_key(percentile_key(line.percentile or MAX))} = {_duration(line.target)}"
+    target = _plain(line.target) if line.unit == "count" else _duration(line.target)
+    return f"{toml_key(percentile_key(line.percentile or MAX))} = {target}"
 
 
 def _duration(ms: float) -> str:

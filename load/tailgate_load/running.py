@@ -19,6 +19,7 @@ from tailgate_analysis.selection import (
 )
 from tailgate_budgets import Budget, Budgets, TailgateError
 from tailgate_budgets.model import budgeted_percentiles, own_lines
+from tailgate_budgets.patterns import stands_for
 from tailgate_load.distortion import find_distortion, lag_p99_ms
 from tailgate_load.generator import Generator
 from tailgate_load.inputs.functions import find_function, is_reference
@@ -63,8 +64,10 @@ def carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: boo
     if not is_turn:
         check_name_is_free(source, plan.name)
     lines = budgets_in_force(source, None).lines
-    budgeted = {line.action for line in lines}
-    usual = next((name for name in target.action_names if name in budgeted), None)
+    budgeted = (
+        name for name in target.action_names if any(stands_for(b.action, name) for b in lines)
+    )
+    usual = next(budgeted, None)
     action = plan.action or usual or target.action_names[0]
 
     interrupts = Interrupts()

@@ -107,7 +107,7 @@ def test_names_are_kept_as_typed(name):
         ('95th = "1s"', "did you mean p95?"),
         ('TTFB = "1s"', "actions.chat.TTFB: unknown key; did you mean ttft?"),
         ('auth = "1s"', "a step goes under [actions.chat.steps]"),
-        ('window = "1h"', "move it above the first [table]"),
+        ('environment = "prod"', "move it above the first [table]"),
         ("max_errors = 1", 'write "1%"'),
         ('max_errors = "0%"', "is zero"),
         ("max_errors = -0.1", "is negative"),

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from tailgate_analysis.selection import Traffic
 from tailgate_budgets import Budget
-from tailgate_budgets.model import BurnRule
-from tailgate_sql.read import Condition, Filter, all_of, any_of, compare, equal, known
+from tailgate_budgets.model import BurnRule, own_lines
+from tailgate_sql.read import Condition, Filter, Reader, all_of, any_of, compare, equal, known
 
 _FEWEST_BAD = 5  # at p99.9, one slow request in fifty would otherwise be a burn rate of 20
 
@@ -50,15 +50,21 @@ def allowance(budget: Budget) -> float:
 
 
 def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
-    """For each rule, and each of the action's own budgets that allows any bad request."""
+    """For each rule, and each own budget of the action or a segment that allows bad requests."""
+    segments = dict.fromkeys(line.segment for line in traffic.budgets.with_segments(action))
+    return [burn for name in segments for burn in _burns(traffic.of_segment(name), action, now)]
+
+
+def _burns(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     rules = traffic.declarations.burn_rates
-    lines = [line for line in traffic.budgets.own(action) if allowance(line)]
+    lines = list(filter(allowance, own_lines(traffic.budgets.of(action, traffic.segment))))
     if not rules or not lines:
         return []
     lengths = {ms for rule in rules for ms in (rule.long_ms, rule.short_ms)}
     recent = {ms: Filter().between(now - timedelta(milliseconds=ms), now) for ms in lengths}
     cells = [(line, ms) for line in lines for ms in lengths]
-    wanted = [recent[ms].where(each).condition for line, ms in cells for each in _kinds(line)]
+    kinds = {line: counted_and_bad(traffic.reader, line) for line in lines}
+    wanted = [recent[ms].where(each).condition for line, ms in cells for each in kinds[line]]
     chosen = traffic.filter(action).between(recent[max(lengths)].since, now)
     tallies = iter(traffic.reader.tallies(chosen, wanted))
     windows = {cell: _window(cell[0], *next(tallies), *next(tallies)) for cell in cells}
@@ -69,15 +75,16 @@ def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     ]
 
 
-def _kinds(line: Budget) -> tuple[Condition | None, Condition]:
+def counted_and_bad(reader: Reader, line: Budget) -> tuple[Condition | None, Condition]:
     """The requests that count, and the bad ones among them."""
     if line.metric == "error_rate":
         return None, equal(status="error")
     if line.metric == "escalation_rate":
         return None, equal(escalated=True)
-    bad = compare(line.metric, ">", line.target)
+    value = reader.column_of(line)
+    bad = compare(value, ">", line.target)
     # A request that failed quickly is no evidence of speed.
-    return all_of(known(line.metric), any_of(equal(succeeded=True), bad)), bad
+    return all_of(known(value), any_of(equal(succeeded=True), bad)), bad
 
 
 def _window(line: Budget, requests: int, weight: float, bad: int, bad_weight: float) -> Window:

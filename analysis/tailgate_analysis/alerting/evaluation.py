@@ -79,9 +79,9 @@ def _judge(evaluation: Evaluation, traffic: Traffic, action: str) -> None:
 def _slow_step(traffic: Traffic, budget: Budget) -> str | None:
     """The step in which requests over the ceiling lose most against the others."""
     value = STEP_VALUE.get(budget.metric)
-    if value is None:
+    if value is None or budget.peers:
         return None
-    sample = traffic.detail(budget.action)
+    sample = traffic.of_segment(budget.segment).detail(budget.action)
     times = sample.metric(budget.metric)
     slow, quick = (
         sample[rows].step_means(value) if rows.any() else {}

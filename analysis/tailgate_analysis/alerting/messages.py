@@ -38,7 +38,7 @@ def of_burn(evaluation: Evaluation, burn: Burn) -> Alert:
     stands = "is burning" if burn.is_firing else "has not surely stopped burning"
     if burn.is_calm:
         stands = "has stopped burning"
-    bad = _RATE_VERBS.get(budget.metric) or f"were over {format_ms(budget.target)}"
+    bad = _RATE_VERBS.get(budget.metric) or f"were over {show_value(budget.target, budget.unit)}"
     long, short = (show_value(window.share, "rate") for window in (burn.long, burn.short))
     summary = (
         f"{_subject(budget)} budget {stands}: {long} of {counted(burn.long.requests, 'request')} "
@@ -89,7 +89,8 @@ def _of_budget(
         **identity,
         action=budget.action,
         budget=budget.label,
-        metric=budget.metric,
+        metric=budget.public_metric,
+        segment=budget.segment,
         step=step,
         step_budget=budget.step is not None,
         summary=summary,
@@ -109,4 +110,5 @@ def _named(action: str, step: str | None, label: str) -> str:
 
 
 def _key(budget: Budget, *more: float) -> str:
-    return digest(budget.action, budget.step, budget.metric, budget.percentile, *more)
+    line = budget.action, budget.step, budget.public_metric, budget.percentile
+    return digest(*line, *more, *filter(None, [budget.segment]))

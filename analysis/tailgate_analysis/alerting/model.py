@@ -21,6 +21,7 @@ class Alert(BaseModel):
     action: str
     budget: str  # what is judged, such as `p95`
     metric: str
+    segment: str | None = None
     step: str | None = None  # the step to look at first
     step_budget: bool = False
     over_budget: bool = True

@@ -37,6 +37,8 @@ def _covers(notified: Alert, alert: Alert, now: datetime) -> bool:
     """Whether `alert` would only repeat `notified`. A regression never does: it names a cause."""
     if alert.kind == "regression" or _topic(notified) != _topic(alert):
         return False
+    if notified.segment not in (None, alert.segment):
+        return False
     if notified.step_budget or not notified.over_budget:
         return alert.step_budget and alert.step == notified.step
     is_recent = now - notified.fired_at < _RECENT

@@ -23,7 +23,7 @@ def overrun(traffic: Traffic, action: str, metric: str, breakdown: pl.DataFrame)
     exceeded = [
         status
         for status in statuses_of(traffic, action)
-        if status.budget.step is None
+        if (status.budget.step, status.budget.segment) == (None, None)
         and status.budget.metric == metric
         and (status.observed or 0) > status.budget.target
     ]
@@ -37,7 +37,9 @@ def overrun(traffic: Traffic, action: str, metric: str, breakdown: pl.DataFrame)
     nearest_last = sorted(
         traffic.budgets.of(action), key=lambda line: -abs((line.percentile or 0) - rank)
     )
-    ceilings = {line.step: line.target for line in nearest_last if line.step}
+    ceilings = {
+        line.step: line.target for line in nearest_last if line.step and line.metric == "duration"
+    }
     sample = traffic.detail(action)
     within = sample[(sample.metric(metric) <= target) & sample.succeeded]
     usual = within.step_means(STEP_VALUE[metric]) if len(within) >= _FEWEST_WITHIN else {}

@@ -57,10 +57,11 @@ def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFr
     elif detail.filter != traffic.sampled(action):
         larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
         means = {step: mean for step, mean in means.items() if step in larger}
-        sample = load_sample(traffic.reader, traffic.sampled(action), walls=list(means))
+        measures = [(step, "duration") for step in means]
+        sample = load_sample(traffic.reader, traffic.sampled(action), measures=measures)
     rows = []
     for step, mean in means.items():
-        having = sample if step in sample.walls else detail
+        having = sample if (step, "duration") in sample.measures else detail
         walls = Distribution(having.step(step, "wall"), having.weights)
         percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
         is_estimate = step == "prefill" and sample.prefill_is_estimate

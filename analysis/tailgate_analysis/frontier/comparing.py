@@ -9,7 +9,7 @@ from tailgate_analysis.frontier.judging import judge_variant
 from tailgate_analysis.frontier.members import LOAD_RUN, MOST_KEYS, Members, Recorded, sort_requests
 from tailgate_analysis.frontier.model import Frontier, Question, Terms
 from tailgate_analysis.frontier.terms import terms_for
-from tailgate_analysis.selection import Selection, Source, Traffic, load_runs, quality_metrics
+from tailgate_analysis.selection import Selection, Source, Traffic, load_runs, measures_for
 from tailgate_analysis.text import counted, listed, show_value
 from tailgate_budgets import TailgateError
 from tailgate_budgets.model import SCORE_METRIC
@@ -66,9 +66,9 @@ def frontier_of(parts: Sequence[Recorded], question: Question, prices: Prices) -
         raise TailgateError(f"variants differ by at most {MOST_KEYS} keys; name fewer")
     scores = tuple(dict.fromkeys(score for part in parts for score in part.scores))
     terms = terms_for(first.action, first.traffic.budgets.of(first.action), scores, question)
-    quality = quality_metrics(terms.others)
-    quality += [SCORE_METRIC + terms.score] if terms.score else []
-    members, left_out = sort_requests(parts, keys, quality)
+    measures = [*measures_for(terms.others)]
+    measures += [(None, SCORE_METRIC + terms.score)] if terms.score else []
+    members, left_out = sort_requests(parts, keys, measures)
     variants = [judge_variant(each, terms, prices) for each in members]
     choice = choose(variants, terms, question.prefer, prices.currency)
     is_matrix = len(parts) == 1 and set(keys) <= set(first.matrix_keys)

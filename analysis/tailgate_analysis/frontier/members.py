@@ -14,15 +14,17 @@ from tailgate_analysis.selection import (
     LABELS,
     LENGTHS,
     Attributes,
+    Measure,
     Sample,
     Traffic,
     load_attributes,
     load_columns,
     load_more,
+    with_measures,
 )
 from tailgate_analysis.text import counted, listed, nearest_name
 from tailgate_budgets import TailgateError
-from tailgate_sql.read import Filter, attribute, quality
+from tailgate_sql.read import Filter, attribute
 from tailgate_sql.text import joined_with_and
 
 LOAD_RUN = "load_run"
@@ -113,9 +115,9 @@ class Members:
 
 
 def sort_requests(
-    parts: Sequence[Recorded], keys: Sequence[str], qualities: Sequence[str]
+    parts: Sequence[Recorded], keys: Sequence[str], measures: Sequence[Measure]
 ) -> tuple[list[Members], list[str]]:
-    """The commonest variants, whose samples hold these `qualities`; and what is left out."""
+    """The commonest variants, whose samples hold these `measures`; and what is left out."""
     own = [key for key in keys if key != LOAD_RUN]
     needs_spans = not set(own) <= {*LABELS, *LENGTHS} or any(part.matrix_keys for part in parts)
     loaded = [part.attributes if needs_spans else part.columns for part in parts]
@@ -125,7 +127,7 @@ def sort_requests(
     for part, attributes in zip(parts, loaded, strict=True):
         groups = _groups(attributes, own)
         distinct += len(groups)
-        found += _members(part, attributes, keys, groups.head(MOST_VARIANTS), qualities)
+        found += _members(part, attributes, keys, groups.head(MOST_VARIANTS), measures)
     found.sort(key=lambda members: -len(members.sample))
     notes = []
     # Cache hits would win on speed and cost, but they are nothing that one can choose.
@@ -172,12 +174,10 @@ def _members(
     attributes: Attributes,
     keys: Sequence[str],
     groups: pl.DataFrame,
-    qualities: Sequence[str],
+    measures: Sequence[Measure],
 ) -> list[Members]:
-    measures = {f"quality_{place}": quality(metric) for place, metric in enumerate(qualities)}
-    table = load_more(part.traffic.reader, attributes.sample, *USAGE, **measures)
-    measured = (table[column].cast(pl.Float64).fill_null(np.nan).to_numpy() for column in measures)
-    sample = replace(attributes.sample, quality=dict(zip(qualities, measured, strict=True)))
+    table = load_more(part.traffic.reader, attributes.sample, *USAGE)
+    sample = with_measures(part.traffic.reader, attributes.sample, measures)
     own = [key for key in keys if key != LOAD_RUN]
     found = []
     for *lists, rows in groups.iter_rows():

@@ -25,7 +25,7 @@ def terms_for(
     limit_ms = math.inf if budget_ms is None else budget_ms * (1 - question.headroom)
 
     score = _score(own, scores, question)
-    stated_floor = next((line for line in own if line.is_floor and line.score == score), None)
+    stated_floor = next((line for line in own if line.score and line.score == score), None)
     floor = stated_floor
     if question.floor is not None:
         floor = Budget(action, None, f"{SCORE_METRIC}{score}", None, question.floor, "score", "")

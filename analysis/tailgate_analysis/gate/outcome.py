@@ -83,12 +83,14 @@ def check_budgets(
     with_own_budget = _with_own_budget(statuses)
 
     def holds_up_gate(status: Status) -> bool:
-        action = status.budget.action
+        action, segment = status.budget.action, status.budget.segment
+        if status.budget.peers:  # a rare value of `per` may never have enough requests
+            return False
         # Where an action has only step budgets, those must not pass on no evidence.
-        if status.budget.step is not None and action in with_own_budget:
+        if status.budget.step is not None and (action, segment) in with_own_budget:
             return False
         if status.verdict == "no_data":
-            return not traffic.options(action).optional
+            return not traffic.of_segment(segment).options(action).optional
         is_excused = status.budget.step is not None or (allow_unclear and status.looks_within)
         return status.verdict == "unclear" and not is_excused
 
@@ -104,7 +106,8 @@ def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
     unsettled = [
         each
         for each in comparisons
-        if each.action not in with_own_budget and _lacks_evidence(each, sides, allow_unclear)
+        if (each.action, None) not in with_own_budget
+        and _lacks_evidence(each, sides, allow_unclear)
     ]
     return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled)
 
@@ -118,8 +121,9 @@ def _overload(traffic: Traffic) -> str | None:
     return "the backlog kept growing" if grows or run.ending == "overload" else None
 
 
-def _with_own_budget(statuses: list[Status]) -> set[str]:
-    return {status.budget.action for status in statuses if status.budget.step is None}
+def _with_own_budget(statuses: list[Status]) -> set[tuple[str, str | None]]:
+    lines = (status.budget for status in statuses)
+    return {(line.action, line.segment) for line in lines if line.step is None}
 
 
 def _lacks_evidence(comparison: Comparison, sides: Sides, allow_unclear: bool) -> bool:

@@ -59,8 +59,8 @@ def shared_names(shared: dict[str, list[str]]) -> Problem | None:
     action, services = next(iter(shared.items()))
     return Problem(
         f"The services {some(services)} share the action name {action!r}",
-        "They are judged together, so a slow one can hide behind a busy one. Give the action a "
-        f'`service = "{services[0]}"` in the budgets file, or name them apart.',
+        "They are judged together, so a slow one can hide behind a busy one. Give the action "
+        '`per = ["service"]` in the budgets file, or name them apart.',
     )
 
 

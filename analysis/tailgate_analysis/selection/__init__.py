@@ -8,8 +8,13 @@ from tailgate_analysis.selection.attributes import (
     load_columns,
     quantities,
 )
-from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, quality_metrics
-from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_more, load_sample
+from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, measures_for
+from tailgate_analysis.selection.loading import (
+    ALL_STEP_VALUES,
+    load_more,
+    load_sample,
+    with_measures,
+)
 from tailgate_analysis.selection.runs import (
     LoadRun,
     find_run,
@@ -17,8 +22,9 @@ from tailgate_analysis.selection.runs import (
     joined_requests,
     load_runs,
 )
-from tailgate_analysis.selection.sample import STEP_VALUE, Sample
+from tailgate_analysis.selection.sample import STEP_VALUE, Measure, Sample
 from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection
 from tailgate_analysis.selection.slow import Slow, slow_limit
 from tailgate_analysis.selection.source import Source, open_source, store_notes
 from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
+from tailgate_analysis.selection.values import Value, values_of

@@ -1,15 +1,16 @@
 """Reads a sample from the store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from tailgate_analysis.selection.sample import Sample, StepEntries
+from tailgate_analysis.selection.sample import Measure, Sample, StepEntries
 from tailgate_analysis.stats import Floats, Ints
-from tailgate_sql.read import Filter, Reader, quality, release_index
+from tailgate_sql.read import Filter, Reader, release_index
 
 ALL_STEP_VALUES = ("critical", "overlap", "calls", "before_token")
 
@@ -37,32 +38,48 @@ def load_sample(
     chosen: Filter,
     step_values: tuple[str, ...] = (),
     releases: tuple[str, ...] = (),
-    walls: Sequence[str] = (),
-    qualities: Sequence[str] = (),
+    measures: Sequence[Measure] = (),
 ) -> Sample:
-    """Every step's values cost far more to load than the wall times of a few named steps."""
+    """Every step's values cost far more to load than a few named `measures`."""
     renamed = _RENAMED | {"release": release_index(releases)}
-    wall_columns = {f"wall_{n}": column for n, column in enumerate(reader.wall_times(walls))}
-    scores = {f"quality_{n}": quality(metric) for n, metric in enumerate(qualities)}
+    further = _further_columns(reader, measures)
     lists = [f"step_{value}" for value in ("ids", *step_values)] if step_values else []
-    computed: dict[str, Any] = renamed | wall_columns | scores
+    computed: dict[str, Any] = renamed | further
     frame = reader.requests(chosen, *_COLUMNS, *lists, **computed)
     frame = frame.cast({"input_tokens": pl.Float32, "output_tokens": pl.Float32})
     # The span id breaks ties, so that the order of arrival does not show in any result.
     tie_break = (frame["span_id"].to_numpy() % np.uint64(1021)).astype(np.int64)
     order = np.argsort(frame["started_us"].to_numpy() * 1021 + tie_break, kind="stable")
-    columns = (*_COLUMNS, *renamed)
-    ordered = {name: frame[name].to_numpy().take(order) for name in (*columns, *scores)}
-    return Sample(
-        **{name: ordered[name] for name in columns},
+    arrays: dict[str, Any] = {
+        name: frame[name].to_numpy().take(order) for name in (*_COLUMNS, *renamed)
+    }
+    sample = Sample(
+        **arrays,
         row=order,
         entries=_entries(reader, frame, step_values),
         releases=releases,
-        walls={
-            step: frame[name].to_numpy() for step, name in zip(walls, wall_columns, strict=True)
-        },
-        quality={metric: ordered[name] for metric, name in zip(qualities, scores, strict=True)},
         filter=chosen,
+    )
+    return _with(sample, measures, frame.select(*further)[order]) if further else sample
+
+
+def with_measures(reader: Reader, sample: Sample, measures: Sequence[Measure]) -> Sample:
+    if not measures:
+        return sample
+    return _with(sample, measures, load_more(reader, sample, **_further_columns(reader, measures)))
+
+
+def _further_columns(reader: Reader, measures: Sequence[Measure]) -> dict[str, Any]:
+    return {f"measure_{n}": column for n, column in enumerate(reader.measures(measures))}
+
+
+def _with(sample: Sample, measures: Sequence[Measure], frame: pl.DataFrame) -> Sample:
+    found = {key: frame[f"measure_{n}"] for n, key in enumerate(measures)}
+    lists = {key: found.pop(key) for key in measures if key[1] == "per_call"}
+    return replace(
+        sample,
+        measures={key: column.to_numpy() for key, column in found.items()},
+        call_times={str(step): column for (step, _), column in lists.items()},
     )
 
 

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 
 from tailgate_analysis.stats import Flags, Floats, Ints
 from tailgate_sql.read import Filter
+
+Measure = tuple[str | None, str]  # a step or None, and a metric
 
 _FEW = 0.05
 WALL = ("critical", "overlap")
@@ -72,8 +75,8 @@ class Sample:
     row: Ints  # its place in `entries`
     entries: StepEntries
     releases: tuple[str, ...]  # in the order in which they appeared
-    walls: dict[str, Floats] = field(default_factory=dict)  # some steps' wall times, by `row`
-    quality: dict[str, Floats] = field(default_factory=dict)  # scores and escalations, by metric
+    measures: dict[Measure, Floats] = field(default_factory=dict)  # what else its budgets judge
+    call_times: dict[str, pl.Series] = field(default_factory=dict)  # lists, for some steps
     filter: Filter = field(default_factory=Filter)  # what it was read with
 
     def __len__(self) -> int:
@@ -81,16 +84,23 @@ class Sample:
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Sample":
         arrays = {name: v[rows] for name, v in vars(self).items() if name in _ARRAYS}
-        quality = {metric: values[rows] for metric, values in self.quality.items()}
-        return replace(self, **arrays, quality=quality)
+        measures = {key: values[rows] for key, values in self.measures.items()}
+        call_times = {
+            step: lists[np.arange(len(self))[rows]] for step, lists in self.call_times.items()
+        }
+        return replace(self, **arrays, measures=measures, call_times=call_times)
+
+    def by_call(self, step: str) -> tuple["Sample", Floats]:
+        """A row for each time that a request entered the step, and how long that took."""
+        lists = self.call_times[step]
+        rows = np.repeat(np.arange(len(self)), lists.list.len().to_numpy())
+        return replace(self, call_times={})[rows], lists.explode(empty_as_null=False).to_numpy()
 
     def alone(self, rows: Ints) -> "Sample":
         """These rows with only their own steps, which makes many questions about them cheap."""
         part = self[rows]
         distinct, row = np.unique(part.row, return_inverse=True)
-        return replace(
-            part, row=row, weight=np.ones(len(row)), entries=self.entries.of(distinct), walls={}
-        )
+        return replace(part, row=row, weight=np.ones(len(row)), entries=self.entries.of(distinct))
 
     @property
     def succeeded(self) -> Flags:
@@ -133,8 +143,8 @@ class Sample:
 
     def step(self, step: str, value: str = "critical") -> Floats:
         """`value` is critical, wall, before_token or calls. NaN where the step did not run."""
-        if value == "wall" and step in self.walls:
-            return self.walls[step].take(self.row)
+        if (key := (step, "duration" if value == "wall" else value)) in self.measures:
+            return self.measures[key]
         return self.entries.column(step, value).take(self.row)
 
     def step_means(self, value: str = "critical") -> dict[str, float]:
@@ -152,4 +162,10 @@ class Sample:
         return {step: float(means[id_]) for step, id_ in entries.names.items()}
 
 
-_ARRAYS = frozenset(Sample.__annotations__) - {"entries", "releases", "walls", "quality", "filter"}
+_ARRAYS = frozenset(Sample.__annotations__) - {
+    "entries",
+    "releases",
+    "measures",
+    "call_times",
+    "filter",
+}

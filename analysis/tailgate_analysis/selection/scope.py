@@ -23,6 +23,7 @@ REAL_TRAFFIC = Filter().where(load_run=None)
 
 _OLD = timedelta(hours=1)
 _PRODUCTION = ["production", "prod"]
+_MS = timedelta(milliseconds=1)
 _TICK = timedelta(microseconds=1)
 
 
@@ -38,6 +39,10 @@ class Selection:
     where: str | None = None  # SQL over the columns of `requests`
     at_most: int | None = None  # judge each action on a random part of about this many requests
     ends_now: bool = False  # a gate's window ends now; any other, at the newest request
+
+    @property
+    def has_usual_window(self) -> bool:
+        return not (self.since or self.last or self.release or self.load_run)
 
 
 @dataclass(frozen=True)
@@ -176,9 +181,12 @@ def _window(
             chosen.between(None, now), "started_at", order_by=["-started_at"], limit=1
         )
         end = newest.item() + _TICK if len(newest) else now
-    length = selection.last or timedelta(milliseconds=source.budgets().window_ms)
-    since = end - min(length, end - datetime(1900, 1, 1, tzinfo=UTC))
-    return since, until if selection.until else end
+    length_ms = selection.last / _MS if selection.last else source.budgets().window_ms
+    return window_start(end, length_ms), until if selection.until else end
+
+
+def window_start(end: datetime, length_ms: float) -> datetime:
+    return end - min(length_ms, (end - datetime(1900, 1, 1, tzinfo=UTC)) / _MS) * _MS
 
 
 def _one_environment_each(counts: pl.DataFrame) -> tuple[pl.DataFrame, Condition | None, list[str]]:

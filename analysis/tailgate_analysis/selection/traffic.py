@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 
 import polars as pl
 
-from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, quality_metrics
+from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, measures_for
 from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_sample
 from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import Scope, Selection, resolve
+from tailgate_analysis.selection.scope import Scope, Selection, resolve, window_start
 from tailgate_analysis.selection.source import Source, store_notes
 from tailgate_analysis.text import listed
 from tailgate_budgets import ActionBudget, TailgateError
@@ -30,16 +30,35 @@ class Traffic:
         self.source = Source(source.client, lambda: self.declarations)
         self.reader, self.selection = source.reader, selection
         self.scope = scope or resolve(self.source, selection)
+        self.segment: str | None = None  # of each action that has it; see `of_segment`
+        self._has_usual_window = scope is None and selection.has_usual_window
         self._samples: dict[Hashable, Sample] = {}
+        self._segments: dict[str, Traffic] = {}
         self._results: dict[Hashable, Any] = {}
         self._loading = threading.Lock()
 
+    def of_segment(self, segment: str | None) -> "Traffic":
+        """The same traffic, in which an action's requests are only those of that segment."""
+        if segment is None:
+            return self
+        if segment not in self._segments:
+            part = Traffic(self.source, self.selection, self.scope)
+            part.segment, part.budgets = segment, self.budgets
+            part._has_usual_window = self._has_usual_window
+            self._segments[segment] = part
+        return self._segments[segment]
+
+    @cached_property
+    def _stated(self) -> dict[str, ActionBudget]:
+        return self.declarations.for_actions(self.action_names)
+
     @cached_property
     def budgets(self) -> BudgetsInForce:
-        in_force = budgets_in_force(self.source, self.scope.environment)
+        in_force = budgets_in_force(self.source, self.scope.environment, self._stated)
         if not self.scope.load_run:
             return in_force
-        driven = [line for line in in_force.lines if line.action in self.action_names]
+        # A generator's requests are in no segment.
+        driven = [line for name in self.action_names for line in in_force.of(name)]
         return BudgetsInForce(driven, in_force.loosened)
 
     @cached_property
@@ -57,18 +76,38 @@ class Traffic:
         return names[0]
 
     def options(self, action: str) -> ActionBudget:
-        return self.declarations.actions.get(action) or ActionBudget()
+        """In a segment, the action's unless the segment has its own. Conditions add up instead."""
+        options = self._stated.get(action) or ActionBudget()
+        if self.segment not in options.segments:
+            return options
+        own = options.segments[self.segment]
+        stated = {name: getattr(own, name) for name in own.model_fields_set | {"per", "segments"}}
+        return options.model_copy(update=stated)
+
+    def origin(self, action: str) -> str:
+        """Where a message should send the reader to change the action's budget."""
+        file = self.options(action).file or self.declarations.path or "the budgets file"
+        segment = f"the segment {self.segment!r} of " if self.segment else ""
+        return f"{segment}the action {action!r} in {file}"
+
+    def own_window_ms(self, action: str) -> float | None:
+        """An action's window replaces the file's, but not one that was asked for."""
+        return self.options(action).window_ms if self._has_usual_window else None
 
     @cached_property
     def shared_names(self) -> dict[str, list[str]]:
-        """The actions that several services answer, unless their budget picks one."""
+        """The actions that several services answer, unless their budget tells them apart."""
         several = self.scope.counts.filter(pl.col("service").n_unique().over("action") > 1)
         services = dict(several.group_by("action").agg(pl.col("service").unique().sort()).rows())
         return {
             action: services[action]
             for action in self.action_names
-            if action in services and not self.options(action).service
+            if action in services and not self._tells_services_apart(action)
         }
+
+    def _tells_services_apart(self, action: str) -> bool:
+        options = self.options(action)
+        return bool(options.service) or "service" in options.per
 
     def leaves_out_cold(self, action: str) -> bool:
         return (self.options(action).cold_starts or self.declarations.cold_starts) == "exclude"
@@ -87,12 +126,15 @@ class Traffic:
     def _narrow(self, action: str) -> tuple[Filter, int]:
         whole, options = self.scope.of(action), self.options(action)
         chosen = whole.filter
+        if (window_ms := self.own_window_ms(action)) and chosen.until:
+            chosen = chosen.between(window_start(chosen.until, window_ms), chosen.until)
         if not self.scope.load_run:  # its requests are the generator's, whatever service answered
             if options.service:
                 chosen = chosen.where(service=options.service)
-            if options.where:
-                origin = f"`where` of the action {action!r}"
-                chosen = chosen.where(self.reader.checked(options.where, origin))
+            outer = self._stated.get(action, options).where
+            for where in dict.fromkeys(filter(None, (outer, options.where))):
+                origin = f"`where` of {self.origin(action)}"
+                chosen = chosen.where(self.reader.checked(where, origin))
             if self.leaves_out_cold(action):
                 chosen = chosen.where(cold_start=False)
         return chosen, whole.requests if chosen is whole.filter else self.reader.count(chosen)
@@ -106,28 +148,28 @@ class Traffic:
         """What it is judged on. Of many requests, only budgeted steps come along, by wall time."""
         if (chosen := self.sampled(action)) == self.sampled(action, MOST_IN_DETAIL):
             return self.detail(action)
-        budgeted = dict.fromkeys(line.step for line in self.budgets.of(action) if line.step)
-        return self._load(action, chosen, (), tuple(budgeted))
+        return self.load(action, chosen)
 
     def detail(self, action: str, most: int | None = None) -> Sample:
         """Its requests with everything about their steps; a part of them if they are many."""
-        return self._load(action, self.sampled(action, most or MOST_IN_DETAIL), ALL_STEP_VALUES, ())
+        return self.load(action, self.sampled(action, most or MOST_IN_DETAIL), ALL_STEP_VALUES)
 
-    def _load(
-        self, action: str, chosen: Filter, step_values: tuple[str, ...], walls: tuple[str, ...]
-    ) -> Sample:
+    def load(self, action: str, chosen: Filter, step_values: tuple[str, ...] = ()) -> Sample:
+        """Some of its requests, with what its budgets need."""
         with self._loading:
-            if (key := (chosen, step_values, walls)) not in self._samples:
-                releases = self.scope.releases(action)
-                qualities = quality_metrics(self.budgets.of(action))
+            if (key := (chosen, step_values)) not in self._samples:
+                lines = self.budgets.of(action, self.segment)
+                measures = measures_for(lines, has_steps=bool(step_values))
                 self._samples[key] = load_sample(
-                    self.reader, chosen, step_values, releases, walls, qualities
+                    self.reader, chosen, step_values, self.scope.releases(action), measures
                 )
             return self._samples[key]
 
     def forget_samples(self) -> None:
         with self._loading:
             self._samples.clear()
+        for part in list(self._segments.values()):
+            part.forget_samples()
 
     def remember(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """A small result, computed once."""
@@ -145,6 +187,6 @@ class Traffic:
         for action, services in list(self.shared_names.items())[:_MOST_SHARED_NAMES]:
             notes.append(
                 f"The services {listed(services)} share the action name {action!r} and are judged "
-                "together; `service` in its budget picks one."
+                'together; per = ["service"] in its budget also judges them apart.'
             )
         return notes

@@ -95,12 +95,14 @@ def fewest_for(share: float, tail: float = TAIL) -> int:
     return math.ceil(math.log(tail) / math.log(share))
 
 
-def rate_estimate(happened: Flags, weights: Floats | None, levels: Sequence[int] = ()) -> Estimate:
+def rate_estimate(
+    happened: Flags, weights: Floats | None, levels: Sequence[int] = (), tail: float = TAIL
+) -> Estimate:
     rate = float(np.average(happened, weights=weights))
-    size = _correlation(happened, weights, levels).effective_count(TAIL)
+    size = _correlation(happened, weights, levels).effective_count(tail)
     hits, misses = size * rate, size * (1 - rate)
-    low = float(scipy.special.betaincinv(hits, misses + 1, TAIL)) if hits else 0.0
-    high = float(scipy.special.betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0
+    low = float(scipy.special.betaincinv(hits, misses + 1, tail)) if hits else 0.0
+    high = float(scipy.special.betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
     return Estimate(rate, low, high, len(happened), size)
 
 
@@ -110,6 +112,7 @@ def mean_estimate(
     levels: Sequence[int] = (),
     floor: float = 0,
     times: float = 1,
+    tail: float = TAIL,
 ) -> Estimate:
     """The mean of at least one score, none NaN, in the order in which they occurred.
 
@@ -124,11 +127,11 @@ def mean_estimate(
     spread = float(np.average(np.square(shares - mean), weights=weights))
     # Without the first, equal scores are exactly 0, and rounding cannot pass for correlation.
     correlation = _correlation(shares - shares[0], weights, levels, spread)
-    size = correlation.effective_count(TAIL) * times
+    size = correlation.effective_count(tail) * times
     return Estimate(
         float(values[0] + np.average(values - values[0], weights=weights)),
-        bottom + (top - bottom) * _lowest_mean(mean, spread, size),
-        top - (top - bottom) * _lowest_mean(1 - mean, spread, size),
+        bottom + (top - bottom) * _lowest_mean(mean, spread, size, tail),
+        top - (top - bottom) * _lowest_mean(1 - mean, spread, size, tail),
         len(values),
         size,
         correlation.inflation,
@@ -143,15 +146,15 @@ def _scale(least: float, most: float) -> tuple[float, float]:
     return -end(-least) if least < 0 else 0, end(most)
 
 
-def _lowest_mean(mean: float, spread: float, size: float) -> float:
+def _lowest_mean(mean: float, spread: float, size: float, tail: float) -> float:
     """For `size` independent values from 0 to 1, whose variance is `spread`."""
     if mean < 1e-12:
         return 0.0
     kept = size / (size + 1)
     centre, variance = kept * mean, kept * (spread + mean**2 / (size + 1)) / (size + 2)
     strength = centre * (1 - centre) / variance - 1
-    fitted = scipy.special.betaincinv(centre * strength, (1 - centre) * strength, TAIL)
-    return float(min(fitted, mean * TAIL ** (1 / size)))  # the latter is exact for equal values
+    fitted = scipy.special.betaincinv(centre * strength, (1 - centre) * strength, tail)
+    return float(min(fitted, mean * tail ** (1 / size)))  # the latter is exact for equal values
 
 
 def _correlation(

@@ -16,6 +16,8 @@ def show_value(value: float | None, unit: str = "ms") -> str:
         return "–"
     if unit == "rate":
         return f"{value * 100:.3g}%"
+    if unit == "count":
+        return f"{value:,.0f}"
     return format_ms(value) if unit == "ms" else f"{value:.3g}"
 
 
@@ -45,7 +47,9 @@ def counted(number: float, noun: str) -> str:
 
 
 def judged_noun(budget: Budget) -> str:
-    return "scored request" if budget.is_floor else "request"
+    if budget.metric == "per_call":
+        return "call"
+    return "scored request" if budget.score else "request"
 
 
 def would_settle(more: int, budget: Budget) -> str:

@@ -18,5 +18,10 @@ from tailgate_analysis.verdicts.ranking import (
     headroom,
     ranked_actions,
 )
-from tailgate_analysis.verdicts.statuses import budget_status_view, budgets_view, statuses_of
+from tailgate_analysis.verdicts.statuses import (
+    budget_status_view,
+    budgets_view,
+    statuses_of,
+    worth_showing,
+)
 from tailgate_analysis.verdicts.steadiness import unsteady

@@ -27,11 +27,13 @@ from tailgate_analysis.stats import (
 from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_analysis.verdicts.steadiness import unsteady
 from tailgate_budgets import Budget
-from tailgate_budgets.model import MAX
+from tailgate_budgets.model import MAX, NET_DURATION
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
 
 WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
+FEWEST_FOR_COUNTS = 20
+_RECURRING = 0.1
 _MOST_WORTH_ASKING = 10_000_000
 
 
@@ -60,26 +62,33 @@ class Status:
         return show_interval(self.low, self.high, partial(show_value, unit=self.budget.unit))
 
     def as_row(self) -> dict[str, Any]:
-        return vars(self.budget) | {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("budget", "looks_within")
-        }
+        own = {k: v for k, v in vars(self).items() if k not in ("budget", "looks_within")}
+        return self.budget.as_row() | own
 
 
 def values_for(budget: Budget, sample: Sample) -> Floats:
+    if budget.step is not None:
+        return sample.step(budget.step, "calls" if budget.metric == "calls" else "wall")
     if budget.metric == "error_rate":
         return sample.failed.astype(np.float64)
-    if budget.unit != "ms":
-        return sample.quality[budget.metric]
-    return sample.metric(budget.metric) if budget.step is None else sample.step(budget.step, "wall")
+    if budget.metric == NET_DURATION:
+        allowance = budget.per_token_ms * np.nan_to_num(sample.output_tokens).astype(np.float64)
+        return np.maximum(sample.duration - allowance, 0)
+    if (None, budget.metric) in sample.measures:
+        return sample.measures[None, budget.metric]
+    return sample.metric(budget.metric)
 
 
 def judge(budget: Budget, sample: Sample) -> Status:
-    values = values_for(budget, sample)
+    if budget.step is not None and budget.metric == "per_call":
+        sample, values = sample.by_call(budget.step)
+    else:
+        values = values_for(budget, sample)
+    if budget.metric == "model_calls" and not values.any():  # more likely unseen than not made
+        return Status(budget)
     ran = ~np.isnan(values)
     status, shifts = _judge(budget, values, sample.weights)
-    if shifts and budget.percentile:
+    if shifts and budget.percentile and budget.unit == "ms":
         distribution = Distribution(values, sample.weights)
         status = status.noting(
             unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
@@ -88,9 +97,14 @@ def judge(budget: Budget, sample: Sample) -> Status:
         status = status.noting(f"Given for {status.requests:,} of {len(sample):,} requests.")
     if budget.metric == "escalation_rate" and status.observed == 0:
         status = status.noting("No request was marked as escalated.")
-    if budget.step == "prefill":
+    if budget.metric == "tool_calls" and not values.any():
+        status = status.noting("No request ran a tool that Tailgate knows to be one.")
+    if budget.per_token_ms:
+        allowance = show_value(budget.per_token_ms)
+        status = status.noting(f"This is each duration less {allowance} for each output token.")
+    if budget.step == "prefill" and budget.unit == "ms":
         status = replace(status, estimate=sample.prefill_is_estimate)
-    if status.looks_within and budget.unit == "ms" and not sample.succeeded.all():
+    if status.looks_within and budget.percentile and not sample.succeeded.all():
         status = _without_credit_for_failures(status, values, ran, sample)
     if sample.unfinished.any() and not budget.is_floor:
         count = counted(int(sample.unfinished.sum()), "request")
@@ -117,16 +131,35 @@ def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Stat
     distribution = Distribution(values, weights)
     if not len(distribution):
         return Status(budget), []
-    percent = budget.percentile
-    shifts = find_shifts([Signal(distribution.values, percent)])
+    shifts = find_shifts([Signal(distribution.values, budget.percentile)])
     levels = level_changes(shifts)
+    status = _at_confidence(budget, distribution, levels, TAIL)
+    if status.verdict == "breach" and budget.peers > 1:  # Bonferroni's correction
+        status = _at_confidence(budget, distribution, levels, TAIL / budget.peers)
+    if status.verdict == "unclear" and _is_steady_count(budget, distribution):
+        steady = replace(status, verdict="ok", more_requests=None)
+        status = steady.noting("Too few for an interval, but this count is steady and never over.")
+    return status, shifts
+
+
+def _at_confidence(budget: Budget, values: Distribution, levels: list[int], tail: float) -> Status:
     if budget.is_floor:
-        return _floor_status(budget, distribution, levels), shifts
-    if percent is None:
-        estimate = rate_estimate(distribution.values > 0, distribution.weights, levels)
+        return _floor_status(budget, values, levels, tail)
+    if budget.percentile is None:
+        estimate = rate_estimate(values.values > 0, values.weights, levels, tail)
     else:
-        estimate = percentile_estimate(distribution, percent, levels)
-    return _status(budget, distribution, estimate), shifts
+        estimate = percentile_estimate(values, budget.percentile, levels, tail)
+    return _status(budget, values, estimate)
+
+
+def _is_steady_count(budget: Budget, counts: Distribution) -> bool:
+    """Its highest value recurs, as a limit in the code would, or lies far below the ceiling."""
+    if budget.unit != "count" or len(counts) < FEWEST_FOR_COUNTS:
+        return False
+    values, highest = counts.values, counts.values.max()
+    recurs = np.mean(values == highest) >= _RECURRING
+    is_far = values.mean() + 3 * values.std() <= budget.target
+    return bool(highest <= budget.target and (recurs or is_far))
 
 
 def _against(budget: Budget, estimate: Estimate) -> Status:
@@ -148,9 +181,11 @@ def _against(budget: Budget, estimate: Estimate) -> Status:
     )
 
 
-def _floor_status(budget: Budget, scores: Distribution, levels: list[int]) -> Status:
+def _floor_status(budget: Budget, scores: Distribution, levels: list[int], tail: float) -> Status:
     def with_more(share: float) -> Status:
-        estimate = mean_estimate(scores.values, scores.weights, levels, budget.target, 1 + share)
+        estimate = mean_estimate(
+            scores.values, scores.weights, levels, budget.target, 1 + share, tail
+        )
         return _against(budget, estimate)
 
     if (status := with_more(0)).verdict != "unclear":
@@ -205,7 +240,7 @@ def _at_worst(status: Status, values: Floats, unknown: Flags, sample: Sample) ->
     """Values that are only lower bounds earn no `ok`: it must hold were they all over budget."""
     if status.verdict in ("breach", "no_data"):
         return status
-    over = 2 * status.budget.target + 1 if status.budget.unit == "ms" else 1
+    over = 2 * status.budget.target + 1 if status.budget.percentile else 1
     worst, _ = _judge(status.budget, np.where(unknown, over, values), sample.weights)
     if worst.verdict == "ok":
         return status

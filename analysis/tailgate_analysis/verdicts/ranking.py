@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted
 from tailgate_analysis.verdicts.judging import WORST_FIRST, Status, Verdict
-from tailgate_analysis.verdicts.statuses import statuses_of
+from tailgate_analysis.verdicts.statuses import statuses_of, worth_showing
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,18 @@ class ActionStatus:
     def only_below_floor(self) -> bool:
         """It is in breach, but over no ceiling."""
         breached = [status for status in self.own + self.steps if status.verdict == "breach"]
-        return bool(breached) and all(status.budget.is_floor for status in breached)
+        return bool(breached) and all(status.budget.score for status in breached)
 
     @property
     def verdict(self) -> Verdict | None:
-        """As in the gate, of a step's verdicts only a breach counts. None without budgets."""
+        """As in the gate, of a step or a value of `per` only a breach counts."""
         deciding = self.own + self.steps_over if self.own else self.steps
+        deciding = [each for each in deciding if not each.budget.peers or each.verdict == "breach"]
         return min((status.verdict for status in deciding), key=WORST_FIRST.index, default=None)
 
 
 def action_status(traffic: Traffic, action: str) -> ActionStatus:
-    statuses = statuses_of(traffic, action)
+    statuses = worth_showing(statuses_of(traffic, action))
     return ActionStatus(
         action,
         [status for status in statuses if status.budget.step is None],

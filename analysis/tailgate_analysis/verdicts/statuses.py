@@ -1,28 +1,35 @@
 """The verdict on each budget of a selection."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import polars as pl
 
-from tailgate_analysis.selection import MOST_IN_DETAIL, Sample, Traffic
+from tailgate.durations import format_ms
+from tailgate_analysis.selection import MOST_IN_DETAIL, Sample, Traffic, Value, values_of
 from tailgate_analysis.verdicts.judging import Status, judge
-from tailgate_analysis.verdicts.notes import latest_differs, why_no_data
+from tailgate_analysis.verdicts.notes import latest_differs, no_key, summary_of_values, why_no_data
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
 from tailgate_sql.read import Filter, Reader
 
-BUDGET_SCHEMA = pl.Schema(
-    dict.fromkeys(("action", "step", "metric"), pl.String)
-    | {"percentile": pl.Float64, "target": pl.Float64, "unit": pl.String, "source": pl.String}
-)
+_BUDGET: dict[str, Any] = dict.fromkeys(("action", "step", "metric"), pl.String) | {
+    "percentile": pl.Float64,
+    "target": pl.Float64,
+    "unit": pl.String,
+    "source": pl.String,
+}
+BUDGET_SCHEMA = pl.Schema(_BUDGET | {"segment": pl.String})
 STATUS_SCHEMA = pl.Schema(
-    dict(BUDGET_SCHEMA)
+    _BUDGET
     | dict.fromkeys(("observed", "low", "high"), pl.Float64)
     | {"requests": pl.Int64, "verdict": pl.String, "more_requests": pl.Int64}
-    | {"estimate": pl.Boolean, "note": pl.String}
+    | {"estimate": pl.Boolean, "note": pl.String, "segment": pl.String}
 )
+_MOST_VALUES_SHOWN = 12
 
 
 def statuses_of(traffic: Traffic, action: str | None = None) -> list[Status]:
@@ -37,7 +44,10 @@ def statuses_of(traffic: Traffic, action: str | None = None) -> list[Status]:
 
 
 def budgets_view(traffic: Traffic) -> pl.DataFrame:
-    return pl.DataFrame(map(vars, traffic.budgets.lines), BUDGET_SCHEMA)
+    lines = list(traffic.budgets.lines)
+    for action, segment in dict.fromkeys((line.action, line.segment) for line in lines):
+        lines += (line for _, line in _lines_per_value(traffic.of_segment(segment), action)[0])
+    return pl.DataFrame([line.as_row() for line in lines], BUDGET_SCHEMA)
 
 
 def budget_status_view(traffic: Traffic) -> pl.DataFrame:
@@ -49,7 +59,7 @@ def judge_exactly(line: Budget, sample: Sample, reader: Reader, whole: Filter) -
     if line.percentile != MAX or not sample.filter.is_sample:
         return judge(line, sample)
     status = judge(line, replace(sample, filter=whole))
-    slowest = reader.maximum(whole, reader.wall_times([line.step])[0] if line.step else line.metric)
+    slowest = reader.maximum(whole, reader.column_of(line))
     if slowest is None:
         return status
     status = replace(status, observed=slowest, low=slowest, high=slowest)
@@ -58,9 +68,27 @@ def judge_exactly(line: Budget, sample: Sample, reader: Reader, whole: Filter) -
     return status
 
 
+def worth_showing(statuses: Sequence[Status]) -> list[Status]:
+    """Of many values of a `per`, only the worst breaches. A note sums up the others."""
+    of_values = [status for status in statuses if status.budget.peers]
+    if len(of_values) > _MOST_VALUES_SHOWN:
+        breaches = (status for status in of_values if status.verdict == "breach")
+        of_values = sorted(breaches, key=_spare_share)[:_MOST_VALUES_SHOWN]
+    shown = {status.budget for status in of_values}
+    return [status for status in statuses if not status.budget.peers or status.budget in shown]
+
+
+def _spare_share(status: Status) -> float:
+    return status.budget.room(status.observed or 0) / (abs(status.budget.target) or 1)
+
+
 def _of_action(traffic: Traffic, action: str) -> list[Status]:
-    if not (lines := traffic.budgets.of(action)):
-        return []
+    segments = dict.fromkeys(line.segment for line in traffic.budgets.with_segments(action))
+    return [status for name in segments for status in _of_segment(traffic.of_segment(name), action)]
+
+
+def _of_segment(traffic: Traffic, action: str) -> list[Status]:
+    lines = traffic.budgets.of(action, traffic.segment)
     sample, reader, whole = traffic.sample(action), traffic.reader, traffic.filter(action)
     loosened = traffic.budgets.loosened
 
@@ -73,6 +101,39 @@ def _of_action(traffic: Traffic, action: str) -> list[Status]:
         return status.noting(loosened.get(line))
 
     if len(sample) <= MOST_IN_DETAIL:
-        return list(map(status_of, lines))
-    with ThreadPoolExecutor(2) as pool:  # NumPy lets go of the interpreter
-        return list(pool.map(status_of, lines))
+        first, *others = map(status_of, lines)
+    else:
+        with ThreadPoolExecutor(2) as pool:  # NumPy lets go of the interpreter
+            first, *others = pool.map(status_of, lines)
+    if window_ms := traffic.own_window_ms(action):
+        first = first.noting(f"Its window is the last {format_ms(window_ms)}.")
+    pairs, missing = _lines_per_value(traffic, action)
+    of_values = [judge_exactly(line, value.sample, reader, value.filter) for value, line in pairs]
+    # A key that no request has must not pass for one whose values all hold.
+    unknown = [
+        Status(
+            replace(lines[0], segment=_within(traffic, f"{key}=*")),
+            note=no_key(traffic, action, key),
+        )
+        for key in (missing if len(sample) else ())
+    ]
+    return [first.noting(summary_of_values(of_values)), *others, *unknown, *of_values]
+
+
+def _lines_per_value(traffic: Traffic, action: str) -> tuple[list[tuple[Value, Budget]], list[str]]:
+    """Each line again for each value of each key of `per`; and the keys that have no value."""
+    keys = () if traffic.scope.load_run else traffic.options(action).per
+    found = {key: values_of(traffic, action, key) for key in keys}
+    values = [value for each in found.values() for value in each]
+    lines = traffic.budgets.of(action, traffic.segment)
+    peers = len(values) * len(lines)
+    pairs = [
+        (value, replace(line, segment=_within(traffic, value.label), peers=peers))
+        for value in values
+        for line in lines
+    ]
+    return pairs, [key for key, each in found.items() if not each]
+
+
+def _within(traffic: Traffic, label: str) -> str:
+    return f"{traffic.segment}, {label}" if traffic.segment else label

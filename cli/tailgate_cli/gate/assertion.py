@@ -17,7 +17,7 @@ from tailgate_analysis.text import counted, listed, show_value
 from tailgate_analysis.verdicts import statuses_of
 from tailgate_budgets import Budget, Budgets, TailgateError, load
 from tailgate_budgets.files import DEFAULT_NAME
-from tailgate_budgets.model import MAX
+from tailgate_budgets.model import COUNT_METRICS, MAX, TOKEN_METRICS
 from tailgate_budgets.tables import read_budgets
 from tailgate_budgets.values import BadEntry
 from tailgate_cli.gate.baselines import temporary_store
@@ -100,7 +100,8 @@ def _inline(action: str, ceilings: Mapping[str, Any]) -> Budgets:
         def at_maximum(value: object) -> object:
             return value if isinstance(value, dict) else {"max": value}
 
-        table |= {key: at_maximum(table[key]) for key in ("ttft", "time_per_token") if key in table}
+        timed = (*TOKEN_METRICS, "longest_gap", *COUNT_METRICS)
+        table |= {key: at_maximum(table[key]) for key in timed if key in table}
         if isinstance(steps := table.get("steps"), dict):
             table["steps"] = {step: at_maximum(value) for step, value in steps.items()}
     try:
@@ -114,8 +115,8 @@ def _inline(action: str, ceilings: Mapping[str, Any]) -> Budgets:
 
 def _as_maximum(budget: Budget) -> str:
     ceiling = f"{budget.target:g}ms"
-    given = f'"{ceiling}"' if budget.metric == "duration" else f'{{"max": "{ceiling}"}}'
-    key = "max" if budget.metric == "duration" else budget.metric
+    given = f'"{ceiling}"' if budget.public_metric == "duration" else f'{{"max": "{ceiling}"}}'
+    key = "max" if budget.public_metric == "duration" else budget.metric
     return f"tailgate_budget({budget.action!r}, {key}={given})"
 
 

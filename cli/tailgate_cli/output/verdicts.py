@@ -8,7 +8,7 @@ import polars as pl
 from tailgate_analysis.explain import breakdown, common_traits
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, judged_noun, show_value, would_settle
-from tailgate_analysis.verdicts import Status, statuses_of
+from tailgate_analysis.verdicts import Status, statuses_of, worth_showing
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
@@ -41,7 +41,8 @@ def budget_name(status: Status) -> str:
 
 
 def remarks(status: Status) -> str:
-    wanted = status.more_requests if status.budget.step is None else None  # steps hold up no gate
+    may_hold_up_gate = status.budget.step is None and not status.budget.peers
+    wanted = status.more_requests if may_hold_up_gate else None
     more = wanted and would_settle(wanted, status.budget)
     return " ".join(part for part in (status.note, more) if part)
 
@@ -63,7 +64,7 @@ def describe_status(status: Status) -> str:
 
 
 def status_blocks(statuses: Sequence[Status]) -> list[Block]:
-    if not statuses:
+    if not (statuses := worth_showing(statuses)):
         return []
     rows = [_status_row(status) for status in statuses]
     limit = "Limit" if any(status.budget.is_floor for status in statuses) else "Ceiling"

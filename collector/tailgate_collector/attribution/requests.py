@@ -82,6 +82,8 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             "queue_depth",
             status.alias("status"),
             "rejected",
+            "tool_calls",
+            "resource_id",
             _sampling_weight().alias("weight"),
             "simulated",
             "load_run",
@@ -130,7 +132,11 @@ def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[s
         column: gather(column, trees.innermost(identity.parent, known(column) & generates), np.add)
         for column in TOKEN_COUNTS
     }
+    # Two instrumentations of one tool nest directly.
+    is_tool, parent = nodes["tool"].fill_null(False).to_numpy(), nodes["parent"].to_numpy()
+    runs_tool = is_tool & ~(is_tool[parent] & (parent >= 0))
     return totals | {
+        "tool_calls": pl.Series(np.bincount(root[runs_tool], minlength=len(root))[wanted]),
         "cache_hit": gather("cache_hit", known("cache_hit"), np.minimum, 1).cast(pl.Boolean),
         "escalated": gather("escalated", known("escalated"), np.maximum).cast(pl.Boolean),
         "queue_depth": gather("queue_depth", known("queue_depth"), np.maximum),

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tailgate_collector.attribution.trees import Ints
+from tailgate_sql.store import lists
 
 
 def step_times(timed: pl.DataFrame) -> pl.DataFrame:
@@ -24,13 +25,18 @@ def step_times(timed: pl.DataFrame) -> pl.DataFrame:
     covered = _union_lengths(start[order], np.where(remainder, start, end)[order], first)
     opens_step = (parent < 0) | (code != code[parent])
     leader = order[first]
+    is_call = opens_step & timed["counted"].to_numpy()
+    calls = total(is_call)
+    length = np.where(remainder, timed["childless_ns"].to_numpy(), end - start)[order]
+    repeated = is_call[order] & np.repeat(calls > 1, np.diff(first, append=len(order)))
     steps = pl.DataFrame(
         {
             "root": root[leader],
             "step": timed["step"].gather(leader),
             "critical_ns": total(timed["critical_ns"].to_numpy()),
             "wall_ns": covered + total(timed["childless_ns"].to_numpy() * remainder),
-            "calls": total(opens_step & timed["counted"].to_numpy()),
+            "calls": calls,
+            "call_ns": lists(pl.Series(length[repeated]), calls * (calls > 1), calls <= 1),
             "before_token_ns": total(timed["before_token_ns"].to_numpy()),
         }
     )

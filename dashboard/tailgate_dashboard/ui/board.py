@@ -86,8 +86,7 @@ def _row(traffic: Traffic, ranked: ActionStatus, palette: Palette, href: str | N
                 tag("div.aside", leading(stacked)),
                 _steps_over(ranked, palette) or Html(),
             ]
-        budgets = (status.budget for status in ranked.own)
-        ceilings = {line.percentile: line.target for line in budgets if line.metric == "duration"}
+        ceilings = traffic.budgets.ceilings(action)
         series = over_time(traffic, action, [rank], buckets=_TREND_BUCKETS)
         traffic_cells = [
             tag("div", _trend(series, rank, ceilings.get(rank))),

@@ -35,7 +35,12 @@ _HEALTH = {
     "disk_free_bytes": ("disk_free_bytes", "Free on the store's disk"),
     "rebuilt": ("rebuild_progress_ratio", "The share done, while a rebuild is under way"),
 }
-_UNITS = {"ms": ("seconds", 1000), "rate": ("ratio", 1), "score": ("score", 1)}
+_UNITS = {
+    "ms": ("seconds", 1000),
+    "rate": ("ratio", 1),
+    "score": ("score", 1),
+    "count": ("count", 1),
+}
 
 _Labels = dict[str, str]
 _Samples = Iterable[tuple[_Labels, float | None]]
@@ -152,7 +157,8 @@ def _collector(monitor: Monitor) -> Iterator[Metric]:
 def _labels(budget: Budget) -> _Labels:
     rank = "" if budget.percentile is None else f"{budget.percentile:.10g}"
     step = budget.step or ""
-    return {"action": budget.action, "step": step, "metric": budget.metric, "percentile": rank}
+    labels = {"action": budget.action, "step": step, "metric": budget.public_metric}
+    return labels | {"percentile": rank} | ({"segment": budget.segment} if budget.segment else {})
 
 
 def _window(ms: float) -> str:

@@ -10,7 +10,17 @@ from tailgate_sql.read.chart_queries import (
     in_flight_expression,
     wall_time_expression,
 )
-from tailgate_sql.read.columns import KEYS, as_text, attribute, distance, quality, release_index
+from tailgate_sql.read.columns import (
+    DIMENSIONS,
+    KEYS,
+    Column,
+    as_text,
+    attribute,
+    dimension,
+    distance,
+    measure,
+    release_index,
+)
 from tailgate_sql.read.filters import (
     Condition,
     Filter,

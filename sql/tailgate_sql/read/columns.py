@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tailgate_budgets.model import SCORE_METRIC
+from tailgate_budgets.model import CACHE_HITS, SCORE_METRIC
 from tailgate_sql.text import exact_literal, json_pointer, literals
 
 
@@ -22,6 +22,15 @@ METRIC_SQL = {
     "ttft": "ttft_ms",
     "time_per_token": "time_per_token_ms",
     "tokens_per_second": "1000 / nullif(time_per_token_ms, 0)",
+}
+DIMENSIONS = (
+    *("service", "release", "environment", "region", "model", "status", "rejected", "cold_start"),
+    *("cache_hit", "escalated", "phase_source", "session_id", "model_calls", "tool_calls"),
+)
+_MEASURES = {
+    "escalation_rate": "escalated",
+    "longest_gap": "longest_gap_ms",
+    CACHE_HITS: "cache_hit",
 }
 _DERIVED = METRIC_SQL | {
     "batch": "_batch",
@@ -60,11 +69,35 @@ def attribute(key: str) -> Column:
     return Column(f"(attributes ->> {json_pointer(key)})")
 
 
-def quality(metric: str) -> Column:
-    """A request's value of `score:NAME` or `escalation_rate`; NULL if it has no such score."""
-    if metric == "escalation_rate":
-        return Column("escalated::DOUBLE")
-    return Column(f"(scores ->> {json_pointer(metric.removeprefix(SCORE_METRIC))})::DOUBLE")
+def measure(metric: str) -> Column:
+    """A request's value of a budget's metric, as a number; NULL if it has none."""
+    if metric.startswith(SCORE_METRIC):
+        return Column(f"(scores ->> {json_pointer(metric.removeprefix(SCORE_METRIC))})::DOUBLE")
+    return Column(f"{_MEASURES.get(metric) or request_sql(metric)}::DOUBLE")
+
+
+def step_measure(step_id: int, metric: str) -> Column:
+    at = f"list_position(_step_ids, {step_id})"
+    wall_ns = f"_step_critical_ns[{at}] + _step_overlap_ns[{at}]"
+    if metric == "per_call":
+        return Column(f"[ns / 1e6 FOR ns IN coalesce(_step_call_ns[{at}], [{wall_ns}])]")
+    return Column(f"_step_calls[{at}]::DOUBLE" if metric == "calls" else f"({wall_ns}) / 1e6")
+
+
+def net_duration(per_token_ms: float) -> Column:
+    return Column(f"greatest(duration_ms - {per_token_ms!r} * coalesce(output_tokens, 0), 0)")
+
+
+def dimension(key: str) -> Column:
+    """As text: the column of that name, else the request's attribute, else its resource's."""
+    if key in DIMENSIONS:
+        return as_text(key)
+    own, of_sender = attribute(key).sql, f"(resource ->> {json_pointer(key)})"
+    senders = f"""(
+        SELECT map(list(resource_id), list({of_sender})) FROM _resources
+        WHERE {of_sender} IS NOT NULL
+    )"""
+    return Column(f"coalesce({own}, {senders}[_resource_id])")
 
 
 def distance(column: str, value: float) -> Column:

@@ -104,7 +104,7 @@ def within(column: str, low: _Value, high: _Value) -> Condition:
     return all_of(compare(column, ">=", low), compare(column, "<=", high))
 
 
-def one_of(column: str, values: Iterable[Any]) -> Condition:
+def one_of(column: str | Column, values: Iterable[Any]) -> Condition:
     return Condition(f"{request_sql(column)} IN ({literals(values)})")
 
 

@@ -5,10 +5,18 @@ from datetime import timedelta
 
 import polars as pl
 
-from tailgate_budgets import TailgateError
+from tailgate_budgets import Budget, TailgateError
+from tailgate_budgets.model import NET_DURATION
 from tailgate_sql.query import Query, QueryError
 from tailgate_sql.read.catalog import CatalogReader
-from tailgate_sql.read.columns import METRIC_SQL, Column, request_sql
+from tailgate_sql.read.columns import (
+    METRIC_SQL,
+    Column,
+    measure,
+    net_duration,
+    request_sql,
+    step_measure,
+)
 from tailgate_sql.read.filters import Condition, Filter, known, one_of
 
 _MOST_SCORE_NAMES = 100
@@ -40,13 +48,24 @@ class RequestReader(CatalogReader):
             {"" if limit is None else f"LIMIT {limit:d} OFFSET {offset:d}"}
         """)
 
-    def wall_times(self, steps: Sequence[str]) -> list[Column]:
-        """A column for each step, which costs far less to read than the lists of all steps."""
-        ids = {step: id_ for id_, step in self.step_names().items()} if steps else {}
-        places = (f"list_position(_step_ids, {ids.get(step, -1)})" for step in steps)
+    def measures(self, wanted: Sequence[tuple[str | None, str]]) -> list[Column]:
+        """A column for each step and metric, which costs far less to read than all steps' lists.
+
+        That of `per_call` is a list.
+        """
+        names = self.step_names() if any(step for step, _ in wanted) else {}
+        ids = {step: id_ for id_, step in names.items()}
         return [
-            Column(f"(_step_critical_ns[{at}] + _step_overlap_ns[{at}]) / 1e6") for at in places
+            measure(metric) if step is None else step_measure(ids.get(step, -1), metric)
+            for step, metric in wanted
         ]
+
+    def column_of(self, line: Budget) -> Column:
+        """The greatest value that each request has for a line."""
+        if line.metric == NET_DURATION:
+            return net_duration(line.per_token_ms)
+        (column,) = self.measures([(line.step, line.metric)])
+        return Column(f"list_max({column.sql})") if line.metric == "per_call" else column
 
     def checked(self, condition: str, origin: str) -> Condition:
         """A condition that a user wrote in SQL. `origin` says where, for the error."""

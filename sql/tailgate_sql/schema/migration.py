@@ -32,6 +32,11 @@ _MIGRATE = f"""
     UPDATE _spans SET failed = true WHERE status = 2;
     ALTER TABLE _requests ADD COLUMN rejected BOOLEAN DEFAULT false;
     ALTER TABLE _requests ADD COLUMN ttft_is_first_byte BOOLEAN DEFAULT false;
+    ALTER TABLE _requests ADD COLUMN tool_calls INTEGER;
+    ALTER TABLE _requests ADD COLUMN session_id VARCHAR;
+    ALTER TABLE _requests ADD COLUMN paused_ns BIGINT DEFAULT 0;
+    ALTER TABLE _requests ADD COLUMN resource_id UBIGINT;
+    ALTER TABLE _requests ADD COLUMN step_call_ns BIGINT[][];
     UPDATE _requests SET status = {_STATUS}, rejected = {_REJECTED} WHERE {_TURNED_AWAY};
     INSERT OR REPLACE INTO _meta
         SELECT '{STALE}', '0 ' || value FROM _meta WHERE key = 'last_batch';
@@ -45,7 +50,9 @@ _SHOW = f"""
         NULL::BOOLEAN AS streaming
     FROM <store>.main._spans;
     CREATE TEMP VIEW _requests AS
-    SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte
+    SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte,
+        NULL::INTEGER AS tool_calls, NULL::VARCHAR AS session_id, 0::BIGINT AS paused_ns,
+        NULL::UBIGINT AS resource_id, NULL::BIGINT[][] AS step_call_ns
     FROM <store>.main._requests;
 """
 

@@ -120,7 +120,12 @@ CREATE TABLE _requests (
     step_calls INTEGER[] NOT NULL,
     step_before_token_ns BIGINT[] NOT NULL,
     rejected BOOLEAN DEFAULT false,
-    ttft_is_first_byte BOOLEAN DEFAULT false
+    ttft_is_first_byte BOOLEAN DEFAULT false,
+    tool_calls INTEGER,
+    session_id VARCHAR,
+    paused_ns BIGINT DEFAULT 0,
+    resource_id UBIGINT,
+    step_call_ns BIGINT[][]  -- for each step that was entered more than once, each time's length
 );
 
 CREATE TABLE _declared_budgets (

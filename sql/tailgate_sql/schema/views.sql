@@ -74,14 +74,19 @@ SELECT
     r.attributes::JSON AS attributes,  -- those of the request's own span
     rejected,  -- whether it was turned down with a 4xx status, which is no error and no success
     ttft_is_first_byte,  -- whether the body's format is unknown, so that `ttft_ms` may be too early
+    tool_calls,  -- how many tools it ran
+    session_id,  -- the conversation that it is part of
+    paused_ns / 1e6 AS paused_ms,  -- how long it waited for a person, which `duration_ms` leaves out
     batch AS _batch,
     trace_hi AS _trace_hi,
     trace_lo AS _trace_lo,
     r.span_id AS _span_id,
+    resource_id AS _resource_id,
     step_ids AS _step_ids,
     step_critical_ns AS _step_critical_ns,
     step_overlap_ns AS _step_overlap_ns,
     step_calls AS _step_calls,
+    step_call_ns AS _step_call_ns,
     step_before_token_ns AS _step_before_token_ns
 FROM _requests AS r;
 
@@ -232,17 +237,18 @@ CREATE VIEW budgets AS
 SELECT
     NULL::VARCHAR AS action,  -- the action that it applies to
     NULL::VARCHAR AS step,  -- NULL on the action's own budget
-    NULL::VARCHAR AS metric,  -- `duration`, `ttft`, `time_per_token`, `error_rate`, `escalation_rate` or `score:NAME`
+    NULL::VARCHAR AS metric,  -- `duration`, `ttft`, `time_per_token`, `longest_gap`, `error_rate`, `escalation_rate`, `cache_hit_rate`, `score:NAME`, a count's key, or a step's `calls` or `per_call`
     NULL::DOUBLE AS percentile,  -- such as 95; 100 for `max`; NULL for a rate or a score
     NULL::DOUBLE AS target,  -- the ceiling, or a score's floor
-    NULL::VARCHAR AS unit,  -- `ms`, `rate` or `score`
-    NULL::VARCHAR AS source  -- `file` or `code`
+    NULL::VARCHAR AS unit,  -- `ms`, `count`, `rate` or `score`
+    NULL::VARCHAR AS source,  -- `file` or `code`
+    NULL::VARCHAR AS segment  -- NULL for the whole action, else such as `enterprise` or `region=eu`
 WHERE _needs_analysis();
 
 -- Each budget's verdict over the selected window.
 CREATE VIEW budget_status AS
 SELECT
-    *,
+    * EXCLUDE (segment),
     NULL::DOUBLE AS observed,  -- the percentile, rate or mean score, in `unit`
     NULL::DOUBLE AS low,  -- the lower end of its 95% interval; NULL while unbounded
     NULL::DOUBLE AS high,  -- the upper end; NULL while unbounded
@@ -250,7 +256,8 @@ SELECT
     NULL::VARCHAR AS verdict,  -- `ok`, `breach`, `unclear` or `no_data`
     NULL::BIGINT AS more_requests,  -- about how many more would settle an `unclear`
     NULL::BOOLEAN AS estimate,  -- true for a prefill that only the client timed
-    NULL::VARCHAR AS note  -- what else a reader should know about this verdict
+    NULL::VARCHAR AS note,  -- what else a reader should know about this verdict
+    segment
 FROM budgets;
 
 -- The regressions that began or ended in the selected window.

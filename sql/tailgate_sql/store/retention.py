@@ -32,7 +32,8 @@ _WITH_OLD_FACTS = """
     WHERE batch IN ({0}) GROUP BY batch, trace_hi, trace_lo HAVING max(started_at) < {1}
 """
 _DELETE_UNUSED = (
-    "DELETE FROM _resources WHERE resource_id NOT IN (SELECT DISTINCT resource_id FROM _spans)",
+    "DELETE FROM _resources WHERE resource_id NOT IN (SELECT resource_id FROM _spans "
+    "UNION SELECT resource_id FROM _requests WHERE resource_id IS NOT NULL)",
     # The highest id stays, so that none is given out twice.
     "DELETE FROM _steps WHERE step_id < (SELECT max(step_id) FROM _steps) "
     "AND step_id NOT IN (SELECT DISTINCT unnest(step_ids) FROM _requests)",

@@ -220,6 +220,7 @@ class Store:
             "step_critical_ns": steps["critical_ns"],
             "step_overlap_ns": steps["wall_ns"] - steps["critical_ns"],
             "step_calls": steps["calls"].cast(pl.Int32),
+            "step_call_ns": steps["call_ns"],
             "step_before_token_ns": steps["before_token_ns"],
         }
         return {name: lists(values, lengths) for name, values in columns.items()}
