@@ -85,11 +85,17 @@ class _Model(BaseModel):
 
 
 class Rule(_Model):
-    """Gives spans from other instrumentation a step. In a glob only `*` and `?` are special."""
+    """Says what some spans are. In a pattern only `*` and `?` are special."""
 
-    span: str
+    span: str = "*"
     service: str | None = None
-    step: str
+    attributes: tuple[tuple[str, str], ...] = ()  # keys, and patterns for their values
+    # One of these four:
+    step: str | None = None
+    action: str | None = None  # each such span is a request
+    pause: bool = False  # it is a wait for a person
+    ignore: bool = False  # neither it nor anything inside it is a request
+    from_enqueue: bool = False  # the action starts when its producer's span ended
 
 
 class ActionBudget(_Model):

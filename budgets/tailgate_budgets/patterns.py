@@ -1,5 +1,6 @@
 """Patterns of names, in which `*` is any text and `?` is one character."""
 
+import re
 from fnmatch import fnmatchcase
 
 
@@ -10,6 +11,12 @@ def is_pattern(action: str) -> bool:
 
 def matches(pattern: str, name: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def as_regex(pattern: str) -> str:
+    """For Python's engine and for Polars'."""
+    escaped = re.sub(r"[\\.+()|\[\]{}^$]", r"\\\g<0>", pattern)
+    return re.sub(r"\*+", ".*", escaped).replace("?", ".")
 
 
 def stands_for(written: str, action: str) -> bool:

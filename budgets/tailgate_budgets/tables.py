@@ -15,16 +15,15 @@ from tailgate_budgets.model import (
     ActionBudget,
     Budget,
     Budgets,
-    Rule,
     main_percentile,
 )
 from tailgate_budgets.retention import read_globs, read_retention
+from tailgate_budgets.rules import read_rules
 from tailgate_budgets.values import BadEntry, Entry, shorten, toml_string
 
 Setting = tuple[str, Callable[[Entry], object]]  # the model's field, and how to read it
 MAX_SEGMENTS = 50
 MAX_PER_KEYS = 5
-_RULE_EXAMPLE = '[[rules]], then span = "SELECT *" and step = "ann_search"'
 
 
 def read_budgets(document: dict[str, Any]) -> Budgets:
@@ -126,25 +125,6 @@ def _unknown_in_action(entry: Entry, action: Entry) -> BadEntry:
     return entry.unknown(known, f"use {', '.join(known)}; a step goes under [{action.place}.steps]")
 
 
-def _rules(array: Entry) -> list[Rule]:
-    if not isinstance(array.value, list):
-        raise array.error(f"expected a list of tables; write {_RULE_EXAMPLE}")
-    numbered = enumerate(array.value, start=1)
-    return [_rule(Entry(rule, place=f"{array.place}[{number}]")) for number, rule in numbered]
-
-
-def _rule(table: Entry) -> Rule:
-    fields = {}
-    for entry in table.settings(_RULE_EXAMPLE):
-        if entry.name not in Rule.model_fields:
-            raise entry.unknown(Rule.model_fields)
-        fields[entry.name] = entry.text()
-    for required in ("span", "step"):
-        if required not in fields:
-            raise table.error(f'has no {required}; add {required} = "..."')
-    return Rule.model_validate(fields)
-
-
 def _cold_starts(entry: Entry) -> str:
     return entry.choice("include", "exclude")
 
@@ -156,7 +136,7 @@ _FILE: dict[str, Setting] = {
     "min_regression": ("min_regression", Entry.fraction),
     "include": ("include", lambda entry: entry.texts('include = ["teams/*.toml"]')),
     "actions": ("actions", _actions),
-    "rules": ("rules", _rules),
+    "rules": ("rules", read_rules),
     "alerts": ("alerts", read_alerts),
     "burn_rates": ("burn_rates", read_burn_rates),
     "dashboard_url": ("dashboard_url", read_url),

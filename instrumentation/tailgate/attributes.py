@@ -31,6 +31,7 @@ STREAMING = "tailgate.streaming"  # true when the action streams its answer
 FIRST_TOKEN_MS = "tailgate.first_token_ms"  # marked by the application
 FIRST_OUTPUT_MS = "tailgate.first_output_ms"  # the first item or body chunk with text
 FIRST_OUTPUT_IS_BYTE = "tailgate.first_output_is_byte"  # true if its format is unknown
+PAUSED = "tailgate.paused"  # true on a wait for a person
 UNFINISHED = "tailgate.unfinished"  # true on a copy that was sent while the request still ran
 
 # On an action made by the middleware

@@ -51,7 +51,7 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         page.get_by_role("button", name="Try it").click()
         tab.shows("1 would be breached")
 
-        tab.follow("Collector health")
+        page.get_by_role("link", name="Collector health").click()  # beside its count of problems
         tab.shows("Spans waiting")
         tab.follow("Propose budgets")
         expect(editor).to_have_value(edited)

@@ -72,6 +72,11 @@ def _bars(root_id: str, spans: list[dict[str, Any]], phases: list[dict[str, Any]
     root = next((span for span in spans if span["span_id"] == root_id), None)
     if root is None:  # its spans have passed their retention
         return []
+    # A job's request begins with its wait in the broker, before its span does.
+    began = min(row["_start_ns"] for row in (root, *phases) if row["span_id"] == root_id)
+    if root["clock_shift_ms"] == 0:
+        root["duration_ms"] += (root["_start_ns"] - began) / 1e6
+        root["_start_ns"] = began
     children = defaultdict(list)
     for row in spans + phases:
         if row is not root:

@@ -21,7 +21,7 @@ _MOST_COMPANIONS_EACH = 20
 
 _REQUEST_COLUMNS = (
     *(*KEYS, "action", "started_us", "duration_ms", "ttft_ms", *names.TOKEN_COUNTS, "model"),
-    *("model_calls", "cold_start", "cache_hit", "status", "weight"),
+    *("model_calls", "cold_start", "cache_hit", "status", "weight", "paused_ms"),
 )
 _SPAN_COLUMNS = (
     *("trace_hi", "trace", "span", "parent", "request", "name", "step", "process", "start_ns"),
@@ -131,6 +131,9 @@ def _plant(requests: pl.DataFrame, nodes: pl.DataFrame) -> Recording:
     children = Lookup(_rows_of(nodes, nodes, "parent_span"), len(nodes))
     began = nodes["start_ns"].to_numpy()
     ended = began + nodes["duration_ns"].to_numpy()
+    # A job's request begins with its wait in the broker, before its span does.
+    began, requested = began.copy(), requests["started_us"].to_numpy() * 1000
+    began[roots] = np.where(began[roots] - requested >= 1000, requested, began[roots])
     row, request, start, end = roots, np.arange(len(roots)), began[roots], ended[roots]
     levels = [(row, request, np.full(len(row), -1), start, end, np.zeros(len(row), np.int64))]
     size, planted = np.ones(len(roots), np.int64), 0

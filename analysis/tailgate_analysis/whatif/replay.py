@@ -64,6 +64,8 @@ class Replay:
     def steps(self) -> list[str]:
         """The action's steps, in the order in which they usually begin."""
         own = self.nodes.filter(self.of_action).group_by("step").agg(pl.col("start").median())
+        if self.requests["paused_ms"].max():  # a wait for a person has spans, but is no step
+            own = own.filter(pl.col("step").is_in(self.traffic.detail(self.action).steps))
         return own.sort(pl.col("step") == "other", "start", "step")["step"].to_list()
 
     @cached_property
@@ -125,7 +127,8 @@ class Replay:
 
     def outcome(self, times: Floats) -> Sample:
         """The judged requests with the durations and first-token times of a run."""
-        duration = times[self.size + self.judged] / 1e6
+        paused = self.requests["paused_ms"].to_numpy()[self.judged]
+        duration = np.maximum(times[self.size + self.judged] / 1e6 - paused, 0)
         ttft = np.minimum(times[2 * self.size + self.judged] / 1e6, duration)
         ttft[np.isnan(self.sample.ttft)] = np.nan
         return replace(self.sample, duration=duration, ttft=ttft)

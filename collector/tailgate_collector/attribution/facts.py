@@ -7,7 +7,7 @@ import polars as pl
 
 from tailgate.attributes import TOKEN_COUNTS
 from tailgate_budgets import Rule
-from tailgate_collector.attribution import forest, names, steps, trees
+from tailgate_collector.attribution import forest, names, steps, trees, waits
 from tailgate_collector.attribution.adoption import adoptive_parents, enclosing_spans
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
@@ -15,6 +15,7 @@ from tailgate_collector.attribution.listeners import likely_listeners
 from tailgate_collector.attribution.model_calls import find_model_calls
 from tailgate_collector.attribution.outcomes import OUTCOMES
 from tailgate_collector.attribution.requests import describe_requests
+from tailgate_collector.attribution.rules import with_rules
 from tailgate_collector.attribution.skew import clock_shifts
 from tailgate_collector.attribution.step_times import step_times
 from tailgate_collector.conventions import describe_resources, with_signals
@@ -33,8 +34,9 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
     spans = _own_signals(with_signals(_in_canonical_order(spans))).join(
         resources, on="resource", how="left", maintain_order="left"
     )
+    spans = with_rules(spans, rules)
     spans = spans.with_columns(
-        steps.stated_steps(spans, rules),
+        steps.stated_steps(spans),
         plain_name=names.without_ids(spans["name"]),
         marked=pl.col("step").is_not_null(),
         **OUTCOMES,
@@ -49,11 +51,13 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
         )
     )
     requests = describe_requests(nodes, model)
-    timed = _timed(_with_phases(nodes, model.phases, placed), requests)
+    derived = pl.concat([model.phases, waits.queue_phases(nodes)])
+    timed = _timed(_with_phases(nodes, derived, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
+    timed, requests = waits.without_pauses(timed, requests)
     return Facts(
         spans=_span_facts(spans, nodes, own, phases, model.identity),
-        phases=_phase_facts(spans, phases, model.phases["source"]),
+        phases=_phase_facts(spans, phases, derived["source"]),
         requests=requests.drop("root"),
         steps=_step_facts(timed, requests),
         resources=resources.select("resource_id", "service", "resource"),
@@ -93,6 +97,7 @@ def _nodes(spans: pl.DataFrame, complete: bool) -> pl.DataFrame:
     if loser.any():
         given_up = trees.fold_ancestors(parent, given_up, np.minimum)
     listens = nodes["listener"].fill_null(False).to_numpy() & has_parent
+    queued = waits.broker_waits(spans, built.first_parent)[built.span] * built.is_request
     columns = {
         "node": np.arange(len(parent)),
         "parent": parent,
@@ -103,7 +108,8 @@ def _nodes(spans: pl.DataFrame, complete: bool) -> pl.DataFrame:
         "lost": given_up < _NEVER,
         "given_up_ns": np.where(listens, start + shift, given_up),
         "shift_ns": shift,
-        "start_ns": start + shift,
+        "queued_ns": queued,
+        "start_ns": start + shift - queued,
         "end_ns": end + shift,
     }
     # The call of a span that ended as its stream opened lasted at least until its first chunk.
@@ -121,7 +127,8 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame, placed: trees.Ints) 
     is_work = is_call | is_tool | pl.coalesce("stated_step", "work").is_not_null()
     holds_work = trees.holding(placed, nodes.select(is_work)[:, 0].to_numpy())
     # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
-    repeats_phases = pl.lit(pl.Series(placed)).is_in(phases["node"].implode())
+    timed_calls = phases["node"].filter(~nodes["from_enqueue"].gather(phases["node"]))
+    repeats_phases = pl.lit(pl.Series(placed)).is_in(timed_calls.implode())
     repeats_phases &= pl.col("stated_step").is_null() & ~is_tool
     fills_gaps_only = pl.any_horizontal(pl.col("race_loser", "transport").fill_null(False))
     unawaited = pl.col("never_charged") | pl.col("lost")
@@ -130,13 +137,14 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame, placed: trees.Ints) 
     parent = pl.Series(adoptive_parents(adoptable.to_numpy(), placed, *times))
     outlives = pl.lit(parent != pl.Series(placed))
     real = nodes.select(
-        *("root", "start_ns", "end_ns", "given_up_ns", "step", "remainder", "never_charged"),
+        *("root", "start_ns", "end_ns", "given_up_ns"),
+        *("step", "remainder", "never_charged", "paused"),
         parent=parent,
         adopted=pl.col("parent") != parent,
         cancelled="cancelled",
         succeeded=~pl.col("cancelled") & ~pl.col("failed"),
         fills_gaps_only=fills_gaps_only | repeats_phases | outlives & ~is_call,
-        listens=likely_listeners(nodes, placed, holds_work),
+        listens=pl.col("paused") | pl.Series(likely_listeners(nodes, placed, holds_work)),
         counted=True,
     )
     derived = phases.select(
@@ -214,7 +222,7 @@ def _phase_facts(spans: pl.DataFrame, phases: pl.DataFrame, source: pl.Series) -
 
 
 def _step_facts(timed: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
-    request = np.full(len(timed), -1)
+    request = np.full(timed["root"].to_numpy().max() + 1, -1)
     request[requests["root"]] = np.arange(len(requests))
     times = step_times(timed)
     return (

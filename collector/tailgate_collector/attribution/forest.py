@@ -20,6 +20,7 @@ class Forest:
     span: Ints
     parent: Ints
     is_request: Flags
+    first_parent: Ints  # of each span, before requests were made roots
 
 
 def build(spans: pl.DataFrame, complete: bool) -> Forest:
@@ -31,15 +32,16 @@ def build(spans: pl.DataFrame, complete: bool) -> Forest:
         start_up = trees.fold_ancestors(parent, start_up, np.logical_and)
         parent = np.where(start_up[parent] & (spans["kind"].to_numpy() == Kind.SERVER), -1, parent)
         is_work = is_work & ~start_up
+    is_work = is_work & (trees.nearest(parent, spans["ignored"].to_numpy()) < 0)
     is_action = spans["action"].is_not_null().to_numpy() & is_work
     outer = trees.nearest_above(parent, is_action)
-    is_request = _stands_for_request(spans) & is_work & (parent < 0) | is_action & (outer < 0)
+    stands = _stands_for_request(spans, _replaces_root(spans, parent, is_action))
+    is_request = stands & is_work & (parent < 0) | is_action & (outer < 0)
     orphan = is_work & (parent < 0) & ~is_request
     if complete and orphan.any():
         is_request |= _orphan_requests(spans, orphan, is_request)
-    parent = np.where(is_request, -1, parent)
-    forest = Forest(np.arange(len(parent)), parent, is_request)
-    depth = trees.fold_ancestors(parent, is_action.astype(np.int64), np.add)
+    forest = Forest(np.arange(len(parent)), np.where(is_request, -1, parent), is_request, parent)
+    depth = trees.fold_ancestors(forest.parent, is_action.astype(np.int64), np.add)
     nested = is_action & (outer >= 0) & (depth <= MAX_ACTION_DEPTH)
     return _with_copies(forest, nested) if nested.any() else forest
 
@@ -52,13 +54,26 @@ def _parent_rows(spans: pl.DataFrame) -> Ints:
     return found["row"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
-def _stands_for_request(spans: pl.DataFrame) -> Flags:
+def _replaces_root(spans: pl.DataFrame, parent: Ints, is_action: Flags) -> Flags:
+    """A job that a rule makes an action leaves the request that sent it a request too."""
+    by_rule = is_action & ~spans["marked_action"].to_numpy()
+    if not by_rule.any():
+        return is_action
+    is_job = spans.select(
+        pl.col("follows") | pl.col("from_enqueue") | (pl.col("kind") == Kind.CONSUMER.value)
+    )
+    job = trees.nearest(parent, is_job.to_series().to_numpy() & (parent >= 0))
+    return np.asarray(is_action & ~(by_rule & (job >= 0)))
+
+
+def _stands_for_request(spans: pl.DataFrame, replaces_root: Flags) -> Flags:
     """Which spans are requests if they have no parent here."""
     is_root = (pl.col("parent_id") == 0) | (pl.col("parent_id") == pl.col("span_id"))
     is_entry = pl.col("kind").is_in([Kind.SERVER.value, Kind.CONSUMER.value])
-    has_action = (pl.col("action").is_not_null() & ~IS_LATE_SCORE).any().over(TRACE)
+    has_action = pl.col("replaces_root").any().over(TRACE)
     is_stated = pl.col("stated_root").fill_null(False)
-    return spans.select((is_root | is_entry | is_stated) & ~has_action).to_series().to_numpy()
+    marked = spans.with_columns(replaces_root=replaces_root)
+    return marked.select((is_root | is_entry | is_stated) & ~has_action).to_series().to_numpy()
 
 
 def _orphan_requests(spans: pl.DataFrame, orphan: Flags, is_request: Flags) -> Flags:
@@ -90,4 +105,5 @@ def _with_copies(forest: Forest, nested: Flags) -> Forest:
         np.concatenate([forest.span, span]),
         np.concatenate([forest.parent, np.where(span == action, -1, parent)]),
         np.concatenate([forest.is_request, span == action]),
+        forest.first_parent,
     )

@@ -27,14 +27,15 @@ def step_times(timed: pl.DataFrame) -> pl.DataFrame:
     leader = order[first]
     is_call = opens_step & timed["counted"].to_numpy()
     calls = total(is_call)
-    length = np.where(remainder, timed["childless_ns"].to_numpy(), end - start)[order]
+    paused = timed["paused_ns"].to_numpy() * (opens_step & ~remainder)
+    length = np.where(remainder, timed["childless_ns"].to_numpy(), end - start - paused)[order]
     repeated = is_call[order] & np.repeat(calls > 1, np.diff(first, append=len(order)))
     steps = pl.DataFrame(
         {
             "root": root[leader],
             "step": timed["step"].gather(leader),
             "critical_ns": total(timed["critical_ns"].to_numpy()),
-            "wall_ns": covered + total(timed["childless_ns"].to_numpy() * remainder),
+            "wall_ns": covered + total(timed["childless_ns"].to_numpy() * remainder - paused),
             "calls": calls,
             "call_ns": lists(pl.Series(length[repeated]), calls * (calls > 1), calls <= 1),
             "before_token_ns": total(timed["before_token_ns"].to_numpy()),

@@ -1,11 +1,8 @@
 """Decides which step each node of the forest belongs to."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
-from tailgate_budgets import Rule
 from tailgate_collector.attribution import load_runs, names, trees
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.trees import Flags, Ints
@@ -28,30 +25,18 @@ LLM = "llm"
 OUTSIDE_ENGINE = "outside_engine"
 
 
-def stated_steps(spans: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
+def stated_steps(spans: pl.DataFrame) -> pl.Series:
     """The step that the SDK, a rule, the span's name or an engine gives outright, or null."""
     lowered = pl.col("name").str.to_lowercase()
     chosen = names.without_sure_ids(spans["step"].fill_null(spans["action"]))
     return spans.select(
         pl.coalesce(
             pl.lit(chosen),
-            *(pl.when(_matches(rule)).then(pl.lit(rule.step)) for rule in rules),
+            "ruled_step",
             pl.when(lowered.is_in(STANDARD_STEPS)).then(lowered),
             "phase",
         ).alias("stated_step")
     ).to_series()
-
-
-def _matches(rule: Rule) -> pl.Expr:
-    matches = pl.col("name").str.contains(_glob_as_regex(rule.span))
-    if rule.service is not None:
-        matches &= pl.col("service").str.contains(_glob_as_regex(rule.service))
-    return matches
-
-
-def _glob_as_regex(glob: str) -> str:
-    escaped = pl.escape_regex(glob).replace(r"\*", ".*").replace(r"\?", ".")
-    return f"(?s)^{escaped}$"
 
 
 def assign_steps(

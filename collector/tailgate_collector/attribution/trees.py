@@ -64,12 +64,17 @@ def break_cycles(parent: Ints) -> Ints:
     return parent
 
 
-def holding(parent: Ints, marked: Flags) -> Flags:
-    """The marked nodes and all their ancestors."""
-    result, up = marked.copy(), parent.copy()
+def subtree_sums(parent: Ints, values: Ints) -> Ints:
+    """Each node's value, plus those of all its descendants."""
+    totals, up = values.copy(), parent.copy()
     live = np.flatnonzero(up >= 0)
     while live.size:
-        result[up[live[result[live]]]] = True
+        np.add.at(totals, up[live], totals[live])
         up[live] = up[up[live]]
         live = live[up[live] >= 0]
-    return result
+    return totals
+
+
+def holding(parent: Ints, marked: Flags) -> Flags:
+    """The marked nodes and all their ancestors."""
+    return subtree_sums(parent, marked.astype(np.int64)) > 0

@@ -77,6 +77,14 @@ def _known_attributes(attributes: pl.Series) -> pl.DataFrame:
     """A text column for each known key that occurs."""
     if not (keys := _keys_in(attributes)):
         return pl.DataFrame()
+    return _extracted(attributes, keys)
+
+
+def attribute_texts(attributes: pl.Series, key: str) -> pl.Series:
+    return _extracted(attributes, [key]).to_series()
+
+
+def _extracted(attributes: pl.Series, keys: list[str]) -> pl.DataFrame:
     # DuckDB's parser is twice as quick as Polars', and gives a list or an object as its text.
     with _parser().cursor() as cursor:
         cursor.register("spans", attributes.to_frame("attributes").to_arrow())

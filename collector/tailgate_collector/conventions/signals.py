@@ -25,6 +25,7 @@ SIGNALS = pl.Schema(
         "span_environment": pl.String,
         "load_run": pl.String,
         "budget": pl.String,
+        "paused": pl.Boolean,  # it is a wait for a person
         "tool": pl.Boolean,  # the span runs a tool that a model asked for
         "listener": pl.Boolean,  # it only waits for a disconnect
         "transport": pl.Boolean,  # it passes a piece of a request or a response on

@@ -11,6 +11,7 @@ CONVENTION: Convention = {
     "default_step": pl.when(flag(names.MODEL_CALL)).then(pl.lit("llm")),
     "load_run": text(names.LOAD_RUN),
     "budget": text(names.BUDGET),
+    "paused": flag(names.PAUSED),
     "unfinished": flag(names.UNFINISHED),
     "cancelled": flag(names.CANCELLED),
     "race_loser": flag(names.RACE_LOSER),

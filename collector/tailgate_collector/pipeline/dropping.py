@@ -8,6 +8,8 @@ from typing import Any
 import orjson
 import polars as pl
 
+from tailgate_budgets.patterns import as_regex
+
 _COLUMNS = ("attributes", "resource", "events", "links")
 
 
@@ -29,8 +31,7 @@ def without_attributes(spans: pl.DataFrame, globs: Sequence[str]) -> pl.DataFram
 @lru_cache(4)
 def _matcher(globs: tuple[str, ...]) -> tuple[Callable[[str], bool], list[str]]:
     """A test for keys, and for each glob a piece of text that JSON never escapes."""
-    escaped = (re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".") for glob in globs)
-    pattern = re.compile("|".join(escaped), re.DOTALL)
+    pattern = re.compile("|".join(map(as_regex, globs)), re.DOTALL)
     clues = [max(re.split(r"[^A-Za-z0-9_.-]", glob), key=len) for glob in globs]
     return lru_cache(4096)(lambda key: bool(pattern.fullmatch(key))), clues
 

@@ -175,6 +175,7 @@ def _facts(request: Request, scores: dict[str, float]) -> Html:
     facts: dict[str, Content] = {
         name: show_value(request[key]) for name, key in times.items() if request[key] is not None
     }
+    facts["Paused"] = show_value(request["paused_ms"]) if request["paused_ms"] else None
     facts |= {name: f"{request[key]:,}" for name, key in counts.items() if request[key]}
     facts |= {key.capitalize(): request[key] for key in ("model", "service", "release")}
     facts["Start"] = "cold" if request["cold_start"] else None

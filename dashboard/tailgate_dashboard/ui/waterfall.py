@@ -30,7 +30,7 @@ def waterfall_chart(
 ) -> Html:
     """`only` is `critical` or `errors`."""
     request, root = waterfall.request, waterfall.bars[0]
-    full_ms = max(request["duration_ms"], 1e-6) * 1.02
+    full_ms = max(request["duration_ms"] + request["paused_ms"], 1e-6) * 1.02
     wanted = [bar for bar in waterfall.bars if bar is root or _is_wanted(bar, only)]
     shown = most_important(wanted, MOST_ROWS)
     marks = _budget_marks(waterfall.bars, budgets)

@@ -15,7 +15,6 @@ from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.files import presence
 from tailgate_sql.files.presence import Presence
-from tailgate_sql.schema import migration
 
 DEFAULT_STORE = "tailgate.duckdb"
 
@@ -102,6 +101,8 @@ def prepare_to_read(connection: DuckDBPyConnection, sql: str) -> None:
     """Show an older store as today's to this query, without touching its file."""
     meta = _meta(connection)
     if meta["format"] == "1":
+        from tailgate_sql.schema import migration  # which imports the SDK
+
         migration.show_as_migrated(connection)
     if meta.get("views") != schema.VIEWS_DIGEST:
         schema.lend_views(connection, sql)
@@ -125,6 +126,8 @@ def _open_for_writing(path: Path) -> DuckDBPyConnection:
         if not meta:
             schema.create_tables(connection)
         elif meta["format"] == "1":
+            from tailgate_sql.schema import migration
+
             log.warning("Upgrading %s to store format %s", path, schema.FORMAT)
             migration.migrate(connection)
         schema.install_views(connection)

@@ -51,7 +51,7 @@ SELECT
     environment,  -- the resource's `deployment.environment.name`
     region,  -- the resource's `cloud.region`
     started_at,  -- when the request's span began
-    duration_ns / 1e6 AS duration_ms,  -- that span's own duration
+    duration_ns / 1e6 AS duration_ms,  -- that span's own duration, unless a rule adds a queue or takes out a pause
     ttft_ns / 1e6 AS ttft_ms,  -- from the start to the first token that the user saw; NULL if nothing streamed
     input_tokens,  -- summed over its model calls, cached tokens included
     output_tokens,  -- summed over its model calls, reasoning included
@@ -93,7 +93,7 @@ FROM _requests AS r;
 CREATE VIEW _phase_rows AS
 SELECT
     _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
-    _hex(p.span_id) AS span_id,  -- the model call's span
+    _hex(p.span_id) AS span_id,  -- the model call's span, or that of a job that waited in its broker
     step,  -- `queue`, `prefill`, `reasoning`, `decode`, `model_load` or `outside_engine`
     source,  -- `engine`, `response` or `client`, as in `requests.phase_source`
     started_at,  -- after any correction for clock skew

@@ -17,7 +17,7 @@ def test_critical_times_are_never_negative_and_sum_to_the_duration(seed):
     assert facts.steps["critical_ns"].min() >= 0
     assert (facts.steps["wall_ns"] >= facts.steps["critical_ns"]).all()
 
-    sums = facts.steps.drop("step").group_by("request", maintain_order=True).sum()
+    sums = facts.steps.drop("step", "call_ns").group_by("request", maintain_order=True).sum()
     assert sums["critical_ns"].to_list() == facts.requests["duration_ns"].to_list()
     assert sums["before_token_ns"].to_list() == facts.requests["ttft_ns"].fill_null(0).to_list()
 
