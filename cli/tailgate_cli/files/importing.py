@@ -92,11 +92,16 @@ class Import:
         """Only the store has the whole of a trace that came in pages, perhaps on another day."""
         reader = Reader(writer.client if isinstance(writer, ServerWriter) else writer.store.client)
         traces = sorted(trace % 2**64 for trace in self._pages.traces)
+        named_apart = {trace % 2**64 for trace in self._pages.named_apart}
         for first in range(0, len(traces), _TRACES_PER_JOIN):
-            chosen = Filter().where(one_of("trace", traces[first : first + _TRACES_PER_JOIN]))
-            roots = readers.join_pages(pl.concat(reader.exported_spans(chosen)))
-            if not roots.is_empty():
-                writer.write(roots)
+            paged = Filter().where(one_of("trace", traces[first : first + _TRACES_PER_JOIN]))
+            found = reader.requests(paged, "trace")["trace"]
+            # A trace that is one request under its own name is whole already.
+            open_traces = set(found.filter(found.is_duplicated())) | (named_apart & set(found))
+            if open_traces:
+                stored = reader.exported_spans(Filter().where(one_of("trace", open_traces)))
+                if len(roots := readers.join_pages(pl.concat(stored))):
+                    writer.write(roots)
 
     def _files(self, path: Path) -> Iterator[_File]:
         if not _is_folder(path):

@@ -30,6 +30,7 @@ def _total(document: Json) -> int | None:
 @dataclass
 class Pages:
     traces: set[int] = field(default_factory=set)  # Langfuse's, which `join_pages` completes
+    named_apart: set[int] = field(default_factory=set)  # of those, from their top observation
     _numbers: set[int] = field(default_factory=set)
     _total: int = 0
     _has_next: bool = False

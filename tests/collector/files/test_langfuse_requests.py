@@ -132,7 +132,7 @@ def test_a_download_brings_its_scores_and_counts_the_others(imports):
     ]
 
 
-@pytest.mark.parametrize("order", permutations(range(3)))
+@pytest.mark.parametrize("order", list(permutations(range(3))))
 @pytest.mark.parametrize("together", [True, False])
 def test_pages_that_cut_a_trace_are_joined(imports, order, together):
     steps = [at("a", 1, 2, "find"), at("b", 2, 3, "rank"), at("c", 3, 4, "tool"), call("d", 5, 7)]
@@ -157,6 +157,11 @@ def test_pages_are_joined_through_a_running_server(server, imports):
     imports(page(1, 2, at("b", 2, 3, "rank"), call("c", 3, 4)))
     imports(page(2, 2, at("a", 1, 2, "find")))
     assert imports.requests() == [("trace", 3000, "ok")]
+
+
+def test_a_request_in_a_page_has_its_traces_name(imports):
+    imports(page(1, 2, at("a", 1, 2, "find", traceName="answer")))
+    assert imports.requests() == [("answer", 1000, "ok")]
 
 
 def test_turns_on_different_pages_stay_apart(imports):

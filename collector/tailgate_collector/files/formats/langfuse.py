@@ -75,6 +75,8 @@ class Langfuse(JsonFormat):
             spans = self._spans(observations, trace)
             if self.origin.is_page and self.origin.pages and not trace:
                 self.origin.pages.traces.add(trace_id)
+                if any(map(turns.is_named_apart, spans)):
+                    self.origin.pages.named_apart.add(trace_id)
             else:
                 spans = self._with_roots(trace_id, spans, trace)
             for span in spans:

@@ -14,16 +14,9 @@ from tailgate_collector.span_table import SCHEMA, Status
 
 def join_pages(stored: pl.DataFrame) -> pl.DataFrame:
     """The spans to write, given whole traces with the columns of `tailgate export`."""
-    is_top = pl.col("parent_span_id").is_null()
-    name_apart = pl.col("attributes").str.json_path_match(f"$['{turns.TRACE_NAME}']")
-    is_settled = (is_top.sum() == 1) & (
-        pl.col("attributes").str.contains(turns.TYPE, literal=True)
-        & (name_apart.fill_null(pl.col("name")) == pl.col("name"))
-    ).filter(is_top).all()
-    # Spans with a scope came by OTLP, and are left as they are.
-    unsettled = stored.filter(pl.col("scope").is_null()).filter(~is_settled.over("trace_id"))
+    imported = stored.filter(pl.col("scope").is_null())  # the others came by OTLP
     rows, labels = Rows(), list[str | None]()
-    for (written_id,), trace in unsettled.group_by("trace_id"):
+    for (written_id,), trace in imported.group_by("trace_id"):
         trace_id = int(written_id, 16)
         for span in _changes(trace_id, list(map(_span, trace.iter_rows(named=True)))):
             span.add_to(rows, trace_id)

@@ -58,10 +58,12 @@ def root_id(trace_id: int, first_top: Span | None = None) -> int:
     return derived_id(trace_id, "langfuse", first_top.id)
 
 
+def is_named_apart(top: Span) -> bool:
+    return bool(top.attributes.get(TRACE_NAME, top.name) != top.name)
+
+
 def needs_root(turn: Turn, is_only_turn: bool) -> bool:
-    top = turn.tops[0]
-    is_named_apart = top.attributes.get(TRACE_NAME, top.name) != top.name
-    return len(turn.tops) > 1 or (is_only_turn and is_named_apart)
+    return len(turn.tops) > 1 or (is_only_turn and is_named_apart(turn.tops[0]))
 
 
 def with_root(turn: Turn, own_id: int) -> list[Span]:
