@@ -1,6 +1,7 @@
 """Tailgate's SDK: time an application's actions and steps against their budgets."""
 
 from tailgate._clients import wrap
+from tailgate._core.agents import paused, session, tool
 from tailgate._core.marks import first_token, remaining, tag
 from tailgate._core.quality import escalated, score, trace_id
 from tailgate._core.queues import carry, queued, ticket
@@ -23,12 +24,15 @@ __all__ = [
     "hedge",
     "init",
     "llm",
+    "paused",
     "queued",
     "remaining",
     "score",
+    "session",
     "step",
     "tag",
     "ticket",
+    "tool",
     "trace_id",
     "wrap",
 ]

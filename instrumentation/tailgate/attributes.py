@@ -12,6 +12,8 @@ RACE_LOSER = "tailgate.race_loser"
 COLD_START = "faas.coldstart"
 ERROR_TYPE = "error.type"  # the class of the exception that ended the span
 CACHE_HIT = "cache.hit"
+SESSION = "session.id"
+TOOL_DIGEST = "tailgate.tool.digest"  # equal for equal arguments, within one process
 QUEUE_DEPTH = "tailgate.queue.depth"
 
 # Quality, on a request's span or any span inside it
@@ -87,6 +89,7 @@ MATRIX_KEYS = "tailgate.matrix.keys"  # the attributes that a matrix varied, bet
 
 # OpenTelemetry's GenAI conventions
 OPERATION = "gen_ai.operation.name"
+TOOL_NAME = "gen_ai.tool.name"
 PROVIDER = "gen_ai.provider.name"
 REQUEST_MODEL = "gen_ai.request.model"
 REQUEST_STREAM = "gen_ai.request.stream"

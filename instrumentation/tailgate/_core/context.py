@@ -13,6 +13,7 @@ Values = dict[str, Any]
 CURRENT_SPAN = next(iter(trace.set_span_in_context(trace.INVALID_SPAN, Context())))
 OWN_SPAN = context.create_key("tailgate-span")  # stays in sight beneath others' spans
 REQUEST = context.create_key("tailgate-request")
+SESSION = context.create_key("tailgate-session")  # the ids of the open blocks, innermost last
 
 _variable = getattr(getattr(context, "_RUNTIME_CONTEXT", None), "_current_context", None)
 _direct = _variable if isinstance(_variable, ContextVar) else None

@@ -15,7 +15,10 @@ from tailgate._core.streams import Relay, async_relay, finish_or_follow, plain_t
 AnyFunction = Callable[..., Any]
 
 
-def decorate(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
+def decorate(
+    function: AnyFunction, make: Begin, spec: Spec, call: AnyFunction | None = None
+) -> AnyFunction:
+    """`call`, if given, is called in the place of `function`."""
     bodies = (function, type(function).__call__)  # the second is for callable objects
     if any(map(inspect.isasyncgenfunction, bodies)):
         wrap = _async_generator
@@ -25,7 +28,7 @@ def decorate(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:
         wrap = _coroutine
     else:
         wrap = _function
-    return functools.wraps(function)(wrap(function, make, spec))
+    return functools.wraps(function)(wrap(call or function, make, spec))
 
 
 def _function(function: AnyFunction, make: Begin, spec: Spec) -> AnyFunction:

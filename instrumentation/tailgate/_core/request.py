@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind
 
 from tailgate import attributes as names
 from tailgate._core.ceilings import file_ceilings
-from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, REQUEST, Values
+from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, REQUEST, SESSION, Values
 from tailgate._core.span import Span, Spec
 from tailgate._core.state import state
 from tailgate._frames.output import STREAM_ERROR, Output
@@ -26,12 +26,17 @@ _UNSAMPLED = (
 class Request(Span):
     renamable = False  # true for the middleware's, until an action inside it lends its name
     output: Output | None = None  # once it streams
+    session_id = ""
     next_report_ns = 0  # the age at which the exporter next says that it is still running
 
     def __init__(self, spec: Spec, outer: Values) -> None:
         Span.__init__(self, spec, outer)
         enclosing: Request | None = outer.get(REQUEST)
         self.enclosing = enclosing if enclosing and not enclosing.end_ns else None
+        if outer.get(SESSION):
+            self.join_session(outer[SESSION][-1])
+        elif self.enclosing:
+            self.join_session(self.enclosing.session_id)
         if state.cold:
             state.cold = False
             self.mark(names.COLD_START, True)
@@ -54,6 +59,11 @@ class Request(Span):
             Span.finish(self, error, end_ns)
             if self.enclosing is None or self.enclosing.end_ns:
                 state.after_request()
+
+    def join_session(self, session_id: str) -> None:
+        if session_id:
+            self.session_id = session_id
+            self.mark(names.SESSION, session_id)
 
     def start_output(self, *, from_wire: bool) -> Output:
         self.mark(names.STREAMING, True)

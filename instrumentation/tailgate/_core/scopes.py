@@ -10,7 +10,7 @@ from opentelemetry import trace as otel
 
 from tailgate import attributes as names
 from tailgate._core.context import OWN_SPAN, current, switch
-from tailgate._core.decorate import decorate
+from tailgate._core.decorate import AnyFunction, decorate
 from tailgate._core.lifecycle import watch_sigterm
 from tailgate._core.request import begin_action
 from tailgate._core.span import Begin, Span, Spec
@@ -42,7 +42,10 @@ class Scope:
         if not state.off:
             watch_sigterm()  # decorating runs on the main thread; requests may never do
         spec = spec_for(self._make, self._name or _name_of(function), self._budgets)
-        return decorate(function, self._make, spec)  # type: ignore[return-value]
+        return self._decorate(function, spec)  # type: ignore[return-value]
+
+    def _decorate(self, function: AnyFunction, spec: Spec) -> AnyFunction:
+        return decorate(function, self._make, spec)
 
     def __enter__(self) -> otel.Span:
         if state.off:
@@ -108,7 +111,7 @@ def action(name: Any = None, **budgets: Any) -> Any:
     Budgets are durations such as `p95="1.2s"`; `ttft` and `time_per_token` also take
     `{"p95": "400ms"}`. Without a name, a decorated function gives its own.
     """
-    if type(name) is not str and _is_function(name):
+    if type(name) is not str and is_function(name):
         return Scope(begin_action, None, budgets)(name)
     return Scope(begin_action, name, budgets)
 
@@ -122,7 +125,7 @@ def step(name: Any = None, **budgets: Any) -> Any:
     if type(name) is str:
         if state.off and not budgets:
             return _idle_step(name)
-    elif _is_function(name):
+    elif is_function(name):
         return Scope(Span, None, budgets)(name)
     return Scope(Span, name, budgets)
 
@@ -143,7 +146,7 @@ def spec_for(make: Begin, name: str | None, budgets: Mapping[str, object]) -> Sp
     if spec is None:
         if len(_specs) >= _MAX_CACHED_SPECS:
             _specs.clear()
-        spec = _specs[key] = _new_spec(make is not Span, name, budgets)
+        spec = _specs[key] = _new_spec(make is begin_action, name, budgets)
     return spec
 
 
@@ -158,7 +161,7 @@ def _new_spec(is_action: bool, name: object, budgets: Mapping[str, object]) -> S
     return Spec(label, attributes, budget_ns=budget_ns)
 
 
-def _is_function(value: object) -> bool:
+def is_function(value: object) -> bool:
     return callable(value) or isinstance(value, classmethod)
 
 
