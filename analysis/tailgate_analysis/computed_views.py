@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_analysis.change import regressions, regressions_view
+from tailgate_analysis.error_budgets import error_budgets_view
 from tailgate_analysis.selection import Selection, Source, Traffic
 from tailgate_analysis.verdicts import budget_status_view, budgets_view
 from tailgate_sql.query import Query, calls_of, may_read_computed_view, tables_read
@@ -39,5 +40,6 @@ def _with_views(source: Source, query: Query, selection: Selection) -> Query:
 _VIEWS: dict[str, Callable[[Traffic], pl.DataFrame]] = {
     "budgets": budgets_view,
     "budget_status": budget_status_view,
+    "error_budgets": error_budgets_view,
     "regressions": lambda traffic: regressions_view(regressions(traffic)),
 }

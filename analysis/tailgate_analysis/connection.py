@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from tailgate_analysis import selection
+from tailgate_analysis.allocation import Allocation, allocate
 from tailgate_analysis.change import Comparison, compare, regressions, regressions_view, sides
 from tailgate_analysis.computed_views import run_query
 from tailgate_analysis.explain import Trait, action_summary, breakdown, common_traits, step_summary
@@ -185,6 +186,17 @@ class Connection:
         if chosen:
             return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
         return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
+
+    def allocate(
+        self,
+        action: str,
+        target_ms: float | None = None,
+        *,
+        percentile: float | None = None,
+        keep: Sequence[str] = (),
+        **filters: Unpack[Filters],
+    ) -> Allocation:
+        return allocate(self.traffic(action, **filters), action, target_ms, percentile, keep)
 
     def hedging(
         self,

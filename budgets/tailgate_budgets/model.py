@@ -98,6 +98,15 @@ class Rule(_Model):
     from_enqueue: bool = False  # the action starts when its producer's span ended
 
 
+class LatencyCost(_Model):
+    """The user's own figures: a request is worth `value`, and loses `loss` of it each `per_ms`."""
+
+    value: PositiveFloat
+    loss: PositiveFloat
+    per_ms: PositiveFloat
+    currency: str | None = None
+
+
 class ActionBudget(_Model):
     """The lines of an action or a segment, its steps' included, and which requests they judge."""
 
@@ -108,6 +117,8 @@ class ActionBudget(_Model):
     abandon_after_ms: PositiveFloat | None = None
     cold_starts: ColdStarts | None = None  # None inherits the file's
     window_ms: PositiveFloat | None = None  # likewise
+    objective_ms: PositiveFloat | None = None  # the period of its error budget
+    latency_cost: LatencyCost | None = None
     per: tuple[str, ...] = ()  # columns or attributes, each of whose values is also judged alone
     segments: dict[str, "ActionBudget"] = Field(default_factory=dict)
     file: str | None = None  # the included file that it stands in

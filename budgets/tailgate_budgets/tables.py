@@ -15,6 +15,7 @@ from tailgate_budgets.model import (
     ActionBudget,
     Budget,
     Budgets,
+    LatencyCost,
     main_percentile,
 )
 from tailgate_budgets.retention import read_globs, read_retention
@@ -24,6 +25,8 @@ from tailgate_budgets.values import BadEntry, Entry, shorten, toml_string
 Setting = tuple[str, Callable[[Entry], object]]  # the model's field, and how to read it
 MAX_SEGMENTS = 50
 MAX_PER_KEYS = 5
+_COST_KEYS = ("value", "loss", "per")
+_COST_EXAMPLE = 'latency_cost = { value = 0.40, loss = "1%", per = "100ms" }'
 
 
 def read_budgets(document: dict[str, Any]) -> Budgets:
@@ -115,6 +118,24 @@ def _per(entry: Entry) -> tuple[str, ...]:
     return keys
 
 
+def _latency_cost(table: Entry) -> LatencyCost:
+    entries = {entry.name: entry for entry in table.settings(_COST_EXAMPLE)}
+    for entry in entries.values():
+        if entry.name not in (*_COST_KEYS, "currency"):
+            raise entry.unknown((*_COST_KEYS, "currency"))
+    if missing := [key for key in _COST_KEYS if key not in entries]:
+        raise table.error(f"has no {missing[0]}; write {_COST_EXAMPLE}")
+    value = entries["value"].value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e12:
+        raise entries["value"].error("expected what a request is worth, as a number like 0.40")
+    return LatencyCost(
+        value=value,
+        loss=entries["loss"].fraction(),
+        per_ms=entries["per"].duration_ms(),
+        currency=entries["currency"].text() if "currency" in entries else None,
+    )
+
+
 def _unknown_in_action(entry: Entry, action: Entry) -> BadEntry:
     if entry.name in _FILE:
         return entry.error("applies to the whole file; move it above the first [table]")
@@ -151,4 +172,6 @@ _ACTION: dict[str, Setting] = {
     "cold_starts": ("cold_starts", _cold_starts),
     "window": ("window_ms", Entry.duration_ms),
     "per": ("per", _per),
+    "objective": ("objective_ms", Entry.duration_ms),
+    "latency_cost": ("latency_cost", _latency_cost),
 }

@@ -40,7 +40,7 @@ def _action(table: str, lines: list[Budget]) -> Iterator[str]:
     bare = [main_percentile(own)]
     for step, group in steps.items():
         is_bare = [line.percentile for line in group] == bare
-        yield f"{toml_key(step)} = {_duration(group[0].target) if is_bare else _inline(group)}"
+        yield f"{toml_key(step)} = {toml_duration(group[0].target) if is_bare else _inline(group)}"
 
 
 def _grouped(lines: Sequence[Budget], key: Callable[[Budget], str]) -> dict[str, list[Budget]]:
@@ -55,11 +55,12 @@ def _inline(lines: list[Budget]) -> str:
 
 
 def _ceiling(line: Budget) -> str:
-    target = _plain(line.target) if line.unit == "count" else _duration(line.target)
+    target = _plain(line.target) if line.unit == "count" else toml_duration(line.target)
     return f"{toml_key(percentile_key(line.percentile or MAX))} = {target}"
 
 
-def _duration(ms: float) -> str:
+def toml_duration(ms: float) -> str:
+    """With its quotes."""
     if ms >= 1000 and ms % 10 == 0:
         return f'"{_plain(ms, shift=-3)}s"'
     return f'"{_plain(round(ms, 6))}ms"'

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from tailgate_budgets import TailgateError
 from tailgate_budgets.versions import check_sdk_version
 from tailgate_cli.commands import (
+    allocate,
     budgets,
     changes,
     doctor,
@@ -43,6 +44,7 @@ COMMANDS: dict[str, Any] = {
     "compare": changes.compare,
     "regressions": changes.regressions,
     "whatif": whatif.whatif,
+    "allocate": allocate.allocate,
     "pareto": pareto.pareto,
     "sql": sql.sql,
     "export": store.export,

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from tailgate_analysis.error_budgets import allowance, counted_and_bad
 from tailgate_analysis.selection import Traffic
 from tailgate_budgets import Budget
 from tailgate_budgets.model import BurnRule, own_lines
-from tailgate_sql.read import Condition, Filter, Reader, all_of, any_of, compare, equal, known
+from tailgate_sql.read import Filter
 
 _FEWEST_BAD = 5  # at p99.9, one slow request in fifty would otherwise be a burn rate of 20
 
@@ -42,13 +43,6 @@ class Burn:
         return max(self.long.rate, self.short.rate) < half
 
 
-def allowance(budget: Budget) -> float:
-    """The share of requests that may be bad. A floor is on a mean, and calls no request bad."""
-    if budget.is_floor:
-        return 0
-    return budget.target if budget.percentile is None else (100 - budget.percentile) / 100
-
-
 def burn_rates(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     """For each rule, and each own budget of the action or a segment that allows bad requests."""
     segments = dict.fromkeys(line.segment for line in traffic.budgets.with_segments(action))
@@ -73,18 +67,6 @@ def _burns(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
         for line in lines
         for rule in rules
     ]
-
-
-def counted_and_bad(reader: Reader, line: Budget) -> tuple[Condition | None, Condition]:
-    """The requests that count, and the bad ones among them."""
-    if line.metric == "error_rate":
-        return None, equal(status="error")
-    if line.metric == "escalation_rate":
-        return None, equal(escalated=True)
-    value = reader.column_of(line)
-    bad = compare(value, ">", line.target)
-    # A request that failed quickly is no evidence of speed.
-    return all_of(known(value), any_of(equal(succeeded=True), bad)), bad
 
 
 def _window(line: Budget, requests: int, weight: float, bad: int, bad_weight: float) -> Window:

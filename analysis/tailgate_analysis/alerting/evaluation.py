@@ -9,6 +9,7 @@ import polars as pl
 
 from tailgate_analysis.alerting.burn import Burn, burn_rates
 from tailgate_analysis.change import Finding, regressions
+from tailgate_analysis.error_budgets import ErrorBudget, error_budgets
 from tailgate_analysis.selection import (
     MOST_IN_DETAIL,
     STEP_VALUE,
@@ -32,6 +33,7 @@ class Evaluation:
     statuses: list[Status] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     burns: list[Burn] = field(default_factory=list)
+    error_budgets: list[ErrorBudget] = field(default_factory=list)
     slow_steps: dict[Budget, str] = field(default_factory=dict)  # of breached and burning budgets
     # Why an action could not be judged or, under None, why regressions could not be sought.
     problems: dict[str | None, str] = field(default_factory=dict)
@@ -70,6 +72,7 @@ def _judge(evaluation: Evaluation, traffic: Traffic, action: str) -> None:
     statuses, burns = statuses_of(traffic, action), burn_rates(traffic, action, evaluation.time)
     evaluation.statuses += statuses
     evaluation.burns += burns
+    evaluation.error_budgets += error_budgets(traffic, action)
     breached = {status.budget for status in statuses if status.verdict == "breach"}
     for budget in breached | {burn.budget for burn in burns if burn.is_firing}:
         if step := budget.step or _slow_step(traffic, budget):

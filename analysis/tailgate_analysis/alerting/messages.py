@@ -3,10 +3,11 @@
 from typing import Any
 
 from tailgate.durations import format_ms
-from tailgate_analysis.alerting.burn import Burn, allowance
+from tailgate_analysis.alerting.burn import Burn
 from tailgate_analysis.alerting.evaluation import Evaluation
 from tailgate_analysis.alerting.model import Alert, digest
 from tailgate_analysis.change import Finding
+from tailgate_analysis.error_budgets import allowance
 from tailgate_analysis.text import counted, judged_noun, show_value
 from tailgate_analysis.verdicts import Status
 from tailgate_budgets import Budget

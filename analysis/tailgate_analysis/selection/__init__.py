@@ -23,7 +23,7 @@ from tailgate_analysis.selection.runs import (
     load_runs,
 )
 from tailgate_analysis.selection.sample import STEP_VALUE, Measure, Sample
-from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection
+from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection, window_start
 from tailgate_analysis.selection.slow import Slow, slow_limit
 from tailgate_analysis.selection.source import Source, open_source, store_notes
 from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic

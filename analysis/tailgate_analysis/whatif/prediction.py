@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tailgate_analysis.error_budgets import USERS_FIGURES, cost_of
 from tailgate_analysis.selection import Sample, Traffic
 from tailgate_analysis.stats import Floats
 from tailgate_analysis.stats import percentile as percentile_of
-from tailgate_analysis.text import counted, show_change, show_value
+from tailgate_analysis.text import counted, show_change, show_cost, show_value
 from tailgate_analysis.verdicts import Status, Verdict, judge
 from tailgate_analysis.whatif import likeness, step_changes
 from tailgate_analysis.whatif.knock_on import QueueChange, Settled, caveats, settle
@@ -175,6 +176,7 @@ class Study:
         line, *more = (_line(b, whole, before, direct, after, settled) for b in [budget, *others])
         slower = "load" in names or bool((edit.factor > 1).any())
         notes = caveats(self.queues, settled, slower) + self._warnings(line.after, bool(levers))
+        notes += self._won_back(before, after) if levers and line.change_ms is not None else ()
         assumptions += [change.words for change in settled.changes]
         if settled.changes and not self.replay.of_action.all():
             assumptions.append("Other actions in the queue keep their steps' recorded times.")
@@ -223,6 +225,19 @@ class Study:
             return outcome
         first = self.model_calls.streamed(times)[self.replay.judged] / 1e6
         return replace(outcome, ttft=np.fmin(_shown(outcome).ttft, first))
+
+    def _won_back(self, before: Sample, after: Sample) -> list[str]:
+        now, then = (cost_of(self.traffic, self.action, sample) for sample in (before, after))
+        if (
+            not (cost := self.traffic.options(self.action).latency_cost)
+            or now is None
+            or then is None
+        ):
+            return []
+        verb, amount = "win back" if then <= now else "lose another", abs(now - then)
+        return [
+            f"It would {verb} {show_cost(amount, cost.currency)} in this window. {USERS_FIGURES}"
+        ]
 
     def _warnings(self, after: Status, changed: bool) -> list[str]:
         notes = []

@@ -22,6 +22,7 @@ def report(
 ) -> None:
     """Show each action's verdicts, and where its time goes."""
     from tailgate_analysis.change import live, regressions
+    from tailgate_analysis.error_budgets import error_budgets, loss_of
     from tailgate_analysis.explain import action_summary, breakdown, common_traits
     from tailgate_analysis.verdicts import conclusion, statuses_of
     from tailgate_cli.output import verdicts
@@ -43,6 +44,12 @@ def report(
             for summary in action_summary(traffic).to_dicts()
         ]
         result = {"budgets": [status.as_row() for status in statuses], "actions": actions}
+        result["error_budgets"] = [each.as_row() for each in error_budgets(traffic)]
+        result["latency_costs"] = [
+            {"action": action, **vars(loss), "summary": loss.summary}
+            for action in traffic.action_names
+            if (loss := loss_of(traffic, action))
+        ]
         show_json(result | verdicts.window_fields(traffic), output)
         return
 

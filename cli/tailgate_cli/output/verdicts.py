@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from tailgate_analysis.allocation import overcommitted
+from tailgate_analysis.error_budgets import error_budgets, loss_of
 from tailgate_analysis.explain import breakdown, common_traits
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, judged_noun, show_value, would_settle
@@ -105,9 +107,16 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
         Heading(action),
         " · ".join(facts),
         *status_blocks(statuses_of(traffic, action)),
+        *_spending_blocks(traffic, action),
         *_breakdown_blocks(breakdown(traffic, action), summary),
         *(trait_blocks(common_traits(traffic, action)) if may_be_slow else []),
     ]
+
+
+def _spending_blocks(traffic: Traffic, action: str) -> list[Block]:
+    loss = loss_of(traffic, action)
+    found = [*error_budgets(traffic, action), *filter(None, [loss])]
+    return [*(each.summary for each in found), *filter(None, [overcommitted(traffic, action)])]
 
 
 def _breakdown_blocks(breakdown: pl.DataFrame, summary: dict[str, Any]) -> list[Block]:

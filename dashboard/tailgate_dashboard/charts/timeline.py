@@ -8,11 +8,12 @@ from itertools import cycle
 import altair as alt
 
 from tailgate_analysis.change import Finding
+from tailgate_analysis.error_budgets import ErrorBudget
 from tailgate_analysis.explain import HeatMap, Series, release_starts
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, show_value
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.charts.axes import CLOCK, by_series, exactly, y_axis
+from tailgate_dashboard.charts.axes import CLOCK, PERCENT, by_series, exactly, y_axis
 from tailgate_dashboard.charts.plot import MARK, WITH_TIP, Plot, Spec, dots
 from tailgate_dashboard.charts.theme import BLUE, DOTTED, GREY, MORE_COLOURS, ORANGE, RED, TEAL
 
@@ -43,6 +44,24 @@ class Annotations:
         self.ceilings = traffic.budgets.ceilings(action, metric)
         self.releases = release_starts(traffic, action)
         self.findings, self.href = findings, href
+
+
+def burn_down_chart(budgets: Sequence[ErrorBudget]) -> Spec:
+    """From the first request of the period on."""
+    first = min(each.since + each.width * int(each.requests.nonzero()[0][0]) for each in budgets)
+    plot = Plot(_time_axis(first, budgets[0].until), y_axis("Error budget left", PERCENT))
+    colours = dict(
+        zip((each.line.label for each in budgets), cycle((BLUE, ORANGE, TEAL, *MORE_COLOURS)))
+    )
+    rows = [
+        {"x": _epoch_ms(min(moment, each.until)), "y": left, "series": each.line.label}
+        for each in budgets
+        for bucket, left in enumerate([1.0, *each.left.tolist()])
+        if (moment := each.since + each.width * bucket) >= first
+    ]
+    plot.add(rows, MARK.mark_line(strokeWidth=2), color=by_series(alt.Color, colours))
+    plot.add_rules([{"y": 0, "label": "spent"}])
+    return plot.finish("The error budget that is left, over time", 320)
 
 
 def history_chart(

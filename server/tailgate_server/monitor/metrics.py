@@ -91,6 +91,11 @@ def _budgets(evaluation: Evaluation) -> Iterator[Metric]:
         "The share of bad requests over the share allowed",
         ((_labels(line) | {"window": _window(ms)}, rate) for (line, ms), rate in rates.items()),
     )
+    yield _family(
+        "error_budget_spent_ratio",
+        "The period's bad requests over those allowed",
+        ((_labels(each.line), each.spent) for each in evaluation.error_budgets),
+    )
     yield _single(
         "simulated", "1 if the window holds simulated requests", evaluation.scope.simulated
     )

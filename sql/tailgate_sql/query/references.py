@@ -8,7 +8,7 @@ import duckdb
 
 from tailgate_sql.query.sandbox import parse_tree
 
-_COMPUTED_VIEWS = ("budgets", "budget_status", "regressions")
+_COMPUTED_VIEWS = ("budgets", "budget_status", "regressions", "error_budgets")
 _WORD = re.compile(r'"?(\w+)|.?', re.DOTALL)
 
 

@@ -1,7 +1,7 @@
 """Reads requests, and counts of them."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -17,7 +17,8 @@ from tailgate_sql.read.columns import (
     request_sql,
     step_measure,
 )
-from tailgate_sql.read.filters import Condition, Filter, known, one_of
+from tailgate_sql.read.filters import Condition, Filter, all_of, known, one_of
+from tailgate_sql.text import literal
 
 _MOST_SCORE_NAMES = 100
 _MOST_LOAD_RUNS = 500
@@ -105,6 +106,20 @@ class RequestReader(CatalogReader):
         )
         row = self._frame(f"SELECT {totals} {rows_of(chosen)}").row(0)
         return list(zip(row[::2], row[1::2], strict=True))
+
+    def weights_over_time(
+        self, chosen: Filter, since: datetime, width: timedelta, **conditions: Condition | None
+    ) -> pl.DataFrame:
+        """For each `bucket` from `since` on, the weight of those that meet each condition."""
+        totals = ", ".join(
+            f"coalesce(sum(weight) FILTER ({all_of(each).sql}), 0) AS {name}"
+            for name, each in conditions.items()
+        )
+        return self._frame(f"""
+            SELECT (epoch_us(started_at) - epoch_us({literal(since)}))
+                // {width // timedelta(microseconds=1)} AS bucket, {totals}
+            {rows_of(chosen)} GROUP BY 1
+        """)
 
     def maximum(self, chosen: Filter, column: str | Column) -> float | None:
         found: float | None = self._frame(

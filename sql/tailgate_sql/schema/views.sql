@@ -260,6 +260,26 @@ SELECT
     segment
 FROM budgets;
 
+-- How much of each budget's allowance of bad requests is spent, for actions with an `objective`.
+CREATE VIEW error_budgets AS
+SELECT
+    NULL::VARCHAR AS action,  -- the action that it applies to
+    NULL::VARCHAR AS segment,  -- NULL for the whole action
+    NULL::VARCHAR AS metric,  -- as in `budgets`
+    NULL::DOUBLE AS percentile,  -- 95 allows 5% of the requests to be bad; NULL for a rate
+    NULL::DOUBLE AS target,  -- the ceiling
+    NULL::VARCHAR AS unit,  -- `ms`, `count` or `rate`
+    NULL::TIMESTAMPTZ AS since,  -- the start of the period
+    NULL::TIMESTAMPTZ AS until,  -- its end, which is that of the selected window
+    NULL::BIGINT AS requests,  -- in the period, weighted for sampling; quick failures do not count towards a ceiling on time
+    NULL::BIGINT AS bad,  -- those over the ceiling
+    NULL::DOUBLE AS allowed,  -- how many may be bad
+    NULL::DOUBLE AS spent,  -- `bad` over `allowed`; above 1 it is overspent
+    NULL::DOUBLE AS remaining,  -- `allowed` less `bad`
+    NULL::DOUBLE AS burn_rate,  -- `spent` for the last thirtieth of the period alone
+    NULL::TIMESTAMPTZ AS runs_out_at  -- when it ran out, or will at that rate; NULL if it lasts
+WHERE _needs_analysis();
+
 -- The regressions that began or ended in the selected window.
 CREATE VIEW regressions AS
 SELECT

@@ -9,6 +9,7 @@ from tailgate_analysis.verdicts import action_status
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Html, heading, link, notice, tag
 from tailgate_dashboard.pages.action.distribution import show_distribution
+from tailgate_dashboard.pages.action.error_budget import show_error_budget
 from tailgate_dashboard.pages.action.load import show_load
 from tailgate_dashboard.pages.action.model import show_model
 from tailgate_dashboard.pages.action.overview import show_overview
@@ -20,6 +21,7 @@ _VIEWS = {
     "distribution": ("Distribution", show_distribution),
     "model": ("Model and caches", show_model),
     "load": ("Load and cold starts", show_load),
+    "budget": ("Error budget", show_error_budget),
     "split": ("Split", show_split),
 }
 _SHARES = {

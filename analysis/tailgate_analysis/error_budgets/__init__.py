@@ -1,0 +1,16 @@
+"""How much of a period's allowance of bad requests is spent, and what slowness costs."""
+
+from tailgate_analysis.error_budgets.allowances import allowance, counted_and_bad
+from tailgate_analysis.error_budgets.money import (
+    USERS_FIGURES,
+    Loss,
+    cost_of,
+    loss_of,
+    score_by_latency,
+)
+from tailgate_analysis.error_budgets.spending import (
+    ErrorBudget,
+    Incident,
+    error_budgets,
+    error_budgets_view,
+)
