@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from tailgate_collector.attribution import trees
-from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.critical_path import SLACK_DIVISOR
 from tailgate_collector.attribution.trees import Flags, Ints
 
@@ -35,7 +34,7 @@ def adoptive_parents(adoptable: Flags, parent: Ints, start: Ints, end: Ints) -> 
     return result
 
 
-def enclosing_spans(nodes: pl.DataFrame, parent: Ints, calls: Identity) -> Ints:
+def enclosing_spans(nodes: pl.DataFrame, parent: Ints) -> Ints:
     """Move a span from beside a chain into the step of it that was running, if only one was.
 
     LangChain's tracers never make their spans current, so what a step calls hangs beside the chain.
@@ -43,8 +42,7 @@ def enclosing_spans(nodes: pl.DataFrame, parent: Ints, calls: Identity) -> Ints:
     in_chain = nodes["never_current"].fill_null(False).to_numpy()
     if not in_chain.any():
         return parent
-    # A second view of a chain's own model call is already accounted for.
-    movable = (calls.carrier == np.arange(len(parent))) & nodes["transport"].is_null().to_numpy()
+    movable = nodes["transport"].is_null().to_numpy()
     spans = nodes.select(
         *("node", "parent", "start_ns", "end_ns"),
         is_step=pl.Series(in_chain),

@@ -44,7 +44,9 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
     nodes = _nodes(spans, complete)
     parent = nodes["parent"].to_numpy()
     model = find_model_calls(nodes, parent)
-    placed = enclosing_spans(nodes, parent, model.identity)
+    # A client's second span of a call goes inside the first, so that a what-if changes both.
+    is_client = nodes["engine"].is_null().to_numpy() & (model.identity.parent >= 0)
+    placed = enclosing_spans(nodes, np.where(is_client, model.identity.parent, parent))
     nodes = nodes.with_columns(
         steps.assign_steps(
             nodes, placed, nodes["answers_client"].to_numpy(), model.around_engine, model.identity

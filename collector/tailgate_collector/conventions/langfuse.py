@@ -45,7 +45,9 @@ CONVENTION: Convention = {
     "span_environment": text("langfuse.environment"),
     "model_call": true_when(_type == "generation"),
     "tool": true_when(_type == "tool"),
-    "stated_root": flag("langfuse.internal.as_root"),
+    "stated_root": true_when(
+        flag("langfuse.internal.as_root") | flag("langfuse.internal.is_app_root")
+    ),
     "input_tokens": pl.coalesce(
         _whole("input", _CACHE_READS, _CACHE_WRITES),
         count_in(_usage, "prompt_tokens", "input_tokens"),

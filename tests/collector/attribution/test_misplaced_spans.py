@@ -7,6 +7,7 @@ from tailgate_collector.span_table import Kind
 from tests.support.spans import MS, span, table
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.output_tokens": 41}
+INPUT = "gen_ai.usage.input_tokens"
 STREAMED = CHAT | {"gen_ai.response.time_to_first_chunk": 0.2}
 
 
@@ -46,6 +47,14 @@ def test_a_parser_that_reads_a_stream_does_not_take_the_model_s_time():
     call = span("chat", 300, 990, attributes=STREAMED)
     steps, _ = seen(span("ann_search", 0, 300), call, span("parser", 500, 1000))
     assert steps == {"ann_search": 300, "prefill": 200, "decode": 490, "parser": 10}
+
+
+def test_a_call_s_second_span_is_inside_the_first_on_the_critical_path():
+    first = span("model", 0, 1000, attributes=CHAT | {INPUT: 9}, scope="framework")
+    second = span("chat", 5, 995, attributes=STREAMED | {INPUT: 9}, scope="client")
+    spans = attribute(table(span("ask", 0, 1000, span("node", 0, 1000, first), second))).spans
+    found = {row["name"]: row for row in spans.to_dicts()}
+    assert found["chat"]["adopter_id"] == found["model"]["span_id"]
 
 
 def llamaindex(name, *times_and_children, chunk_ms=None):

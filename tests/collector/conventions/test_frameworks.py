@@ -109,3 +109,8 @@ def test_litellm_s_attributes_on_its_caller_s_span(function, tokens):
     steps = {step: ns / MS for step, ns in facts.steps.select("step", "critical_ns").rows()}
     assert steps == {"other": 200, "embed": 200, "litellm_request": 600}
     assert facts.requests.select("model_calls", "input_tokens").row(0) == (1, tokens)
+
+
+def test_langfuse_s_top_is_a_request_though_its_web_span_is_never_sent():
+    top = span("answer", 0, 10, attributes={"langfuse.internal.is_app_root": True}, parent_id=2**40)
+    assert attribute(table(top)).requests["action"].to_list() == ["answer"]
