@@ -115,6 +115,7 @@ def as_sample(run, release_starts=()):
     return Sample(
         started_us=(run["arrival_ms"] * 1000).astype(np.int64) + 1_790_000_000_000_000,
         span_id=np.arange(count, dtype=np.uint64),
+        key=np.arange(count, dtype=np.uint64),
         duration=duration,
         ttft=duration - run["decode"] - run["post_processing"],
         time_per_token=run["decode"] / run["output_tokens"],

@@ -25,6 +25,7 @@ _COLUMNS = (
 )
 _RENAMED = {
     "span_id": "span",
+    "key": "random",
     "input_tokens": "uncached_tokens",
     "first_byte": "ttft_is_first_byte",
     "cold": "cold_start",
@@ -85,8 +86,9 @@ def _with(sample: Sample, measures: Sequence[Measure], frame: pl.DataFrame) -> S
 
 def load_more(reader: Reader, sample: Sample, *columns: str, **computed: Any) -> pl.DataFrame:
     """Further columns, with a `row` for each of the sample's."""
-    found = reader.requests(sample.filter, *_IDENTITY, *columns, **computed).unique(_IDENTITY)
-    return _rows(sample).join(found, _IDENTITY, "left", maintain_order="left").drop(_IDENTITY)
+    found = reader.requests(sample.filter, "random", *columns, **computed).unique("random")
+    rows = pl.DataFrame({"random": sample.key}).with_row_index("row")
+    return rows.join(found, "random", "left", maintain_order="left").drop("random")
 
 
 def load_span_attributes(reader: Reader, sample: Sample) -> pl.DataFrame:

@@ -61,6 +61,7 @@ class Sample:
 
     started_us: Ints
     span_id: npt.NDArray[np.uint64]
+    key: npt.NDArray[np.uint64]  # a hash of its ids, as some senders reuse span ids
     duration: Floats
     ttft: Floats
     time_per_token: Floats

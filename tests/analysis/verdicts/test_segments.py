@@ -9,7 +9,7 @@ from tailgate_analysis.gate import Outcome, check_budgets
 from tailgate_analysis.selection import Selection, Traffic
 from tailgate_analysis.verdicts import DryRun, statuses_of
 from tailgate_budgets import parse
-from tests.support.spans import span, traffic
+from tests.support.spans import rows, span, table, traffic
 
 CHAT = '[actions.chat]\np95 = "1s"\n'
 ENTERPRISE = """
@@ -49,8 +49,8 @@ def test_a_slow_tier_cannot_hide_in_the_total(read, store, cli, tmp_path):
     (tmp_path / "budgets.toml").write_text(CHAT + ENTERPRISE)
     result = cli("check")
     assert (result.code, "chat enterprise p95" in result.out) == (1, True)
-    rows = json.loads(cli("check", "--format", "json").out)["budgets"]
-    assert [(row["segment"], row["requests"]) for row in rows] == [(None, 580), ("enterprise", 80)]
+    lines = json.loads(cli("check", "--format", "json").out)["budgets"]
+    assert [(row["segment"], row["requests"]) for row in lines] == [(None, 580), ("enterprise", 80)]
 
 
 def test_a_segment_without_requests_holds_up_the_gate_unless_it_is_optional(read):
@@ -77,6 +77,17 @@ def test_each_value_is_judged_alone_and_a_rare_one_does_not_hold_up_the_gate(rea
     connection = read(place("eu", chats(5, 3000)), budgets=text)
     assert (verdicts(connection)[f"{key}=eu"], outcome(connection)) == ("breach", Outcome.FAIL)
     assert len(connection.sql("FROM budgets")) == 4
+
+
+def test_services_that_use_the_same_span_ids_at_the_same_time_are_told_apart(read):
+    def sent(service, ms):
+        resource = {"service.name": service}
+        return table(
+            *(rows(span("chat", 0, ms, span_id=1), at_ms=n, resource=resource) for n in range(80))
+        )
+
+    connection = read(sent("web", 20), sent("admin", 2000), budgets=CHAT + 'per = ["service"]')
+    assert verdicts(connection) == {None: "breach", "service=web": "ok", "service=admin": "breach"}
 
 
 def test_many_values_at_their_ceiling_raise_no_false_breach(read):

@@ -41,7 +41,7 @@ def _changes(trace_id: int, spans: list[Span]) -> Iterator[Span]:
         kept = earlier.pop()
         root, *children = turns.with_root(turn, kept.id)
         if root.start_ns < kept.start_ns or root.end_ns > kept.end_ns:
-            start_ns, end_ns = min(root.start_ns, kept.start_ns), max(root.end_ns, kept.end_ns + 1)
+            start_ns, end_ns = min(root.start_ns, kept.start_ns), max(root.end_ns, kept.end_ns)
             yield replace(root, start_ns=start_ns, end_ns=end_ns)
         yield from children
         yield from (replace(other, parent_id=kept.id, start_ns=other.end_ns) for other in earlier)

@@ -48,8 +48,9 @@ def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet
     """`browser_host` is the Host header: the name under which others reach this machine."""
     if way == "files":
         words = (
-            "On this server's machine, name files or folders of OTLP, Jaeger or Zipkin traces, "
-            "compressed or not. Importing a file twice changes nothing."
+            "On this server's machine, name files or folders of traces from OTLP, Jaeger, Zipkin, "
+            "Langfuse, LangSmith or Phoenix, or plain CSV, compressed or not. "
+            "Importing a file twice changes nothing."
         )
         return [Snippet(words, f"tailgate import --db {shlex.quote(str(context.store))} traces/")]
     endpoint = _endpoint(context, way, browser_host)
