@@ -29,6 +29,12 @@ class Case:
     requests: int = 5
 
     @property
+    def budgets(self):
+        """The option that names its rules, if it has any."""
+        file = self.folder / "budgets.toml"
+        return ["--budgets", file] if file.exists() else []
+
+    @property
     def fixture(self):
         return HERE.parent / "tests/integrations/fixtures" / f"{self.name}.jsonl"
 
@@ -43,9 +49,11 @@ def all_cases():
             yield Case(name, file.parent, **(shared | own | tables))
 
 
-def read_requests(store):
+def read_requests(store, case):
     """The store's requests, oldest first. `steps` has each step's time on the critical path."""
     requests = store.sql("SELECT * FROM requests ORDER BY started_at").to_dicts()
+    if case.budgets:  # whatever sent its jobs is a request too
+        requests = [each for each in requests if each["action"] == case.expected["action"]]
     steps = defaultdict(dict)
     for id_, step, ms in store.sql("SELECT span_id, step, critical_ms FROM request_steps").rows():
         steps[id_][step] = ms

@@ -113,9 +113,9 @@ def run_application(case, collector, folder):
 
 def check(case, folder, recording):
     environments.install(case.folder)
-    with serving(folder, "--no-dashboard") as collector:
+    with serving(folder, "--no-dashboard", *case.budgets) as collector:
         durations_ms = run_application(case, collector, folder)
-    requests = read_requests(connect(folder / "tailgate.duckdb"))
+    requests = read_requests(connect(folder / "tailgate.duckdb"), case)
     count, measured = case.warm_up + case.requests, requests[case.warm_up :]
     figures = [("requests", count, len(requests), len(requests) == count)]
     if measured:

@@ -13,8 +13,8 @@ def test_recorded_spans_give_the_expected_figures(case, cli, tmp_path):
     recorded = pl.read_ndjson(case.fixture, infer_schema_length=None)
     required = pl.DataFrame(schema={"parent_span_id": pl.String})  # even if no span has one
     pl.concat([required, recorded], how="diagonal").write_parquet(tmp_path / "spans.parquet")
-    imported = cli("import", "spans.parquet")
+    imported = cli("import", "spans.parquet", *case.budgets)
     assert imported.code == 0, imported.err
-    requests = read_requests(connect(tmp_path / "tailgate.duckdb"))
+    requests = read_requests(connect(tmp_path / "tailgate.duckdb"), case)
     assert len(requests) == min(KEPT_REQUESTS, case.requests)
     assert [figure for *figure, right in compare(requests, case.expected) if not right] == []

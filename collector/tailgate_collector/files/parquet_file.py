@@ -43,7 +43,10 @@ def read(source: Source, origin: Origin) -> Iterator[Decoded]:
             elif is_header(names):
                 yield from table_file.read(names, _records(file.iter_batches(_BATCH_ROWS)), origin)
             else:
-                raise UnknownFormat("Parquet, but it has no columns of ids and times")
+                raise UnknownFormat(
+                    "Parquet, but it has no trace_id or no times; name its columns trace_id, name, "
+                    "start_time and end_time"
+                )
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise Damaged(f"the Parquet is cut short or damaged ({cause})") from None

@@ -92,12 +92,10 @@ def dimension(key: str) -> Column:
     """As text: the column of that name, else the request's attribute, else its resource's."""
     if key in DIMENSIONS:
         return as_text(key)
-    own, of_sender = attribute(key).sql, f"(resource ->> {json_pointer(key)})"
-    senders = f"""(
-        SELECT map(list(resource_id), list({of_sender})) FROM _resources
-        WHERE {of_sender} IS NOT NULL
-    )"""
-    return Column(f"coalesce({own}, {senders}[_resource_id])")
+    of_sender = f"""
+        SELECT resource ->> {json_pointer(key)} FROM _resources WHERE resource_id = _resource_id
+    """
+    return Column(f"coalesce({attribute(key).sql}, ({of_sender}))")
 
 
 def distance(column: str, value: float) -> Column:
