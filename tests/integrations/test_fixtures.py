@@ -6,6 +6,7 @@ import pytest
 from integrations.cases import all_cases, compare, read_requests
 from integrations.record import KEPT_REQUESTS
 from tailgate_analysis import connect
+from tests.collector.attribution.test_calls import CALLS_THAT_DISAGREE
 
 
 @pytest.mark.parametrize("case", list(all_cases()), ids=lambda case: case.name)
@@ -15,6 +16,8 @@ def test_recorded_spans_give_the_expected_figures(case, cli, tmp_path):
     pl.concat([required, recorded], how="diagonal").write_parquet(tmp_path / "spans.parquet")
     imported = cli("import", "spans.parquet", *case.budgets)
     assert imported.code == 0, imported.err
-    requests = read_requests(connect(tmp_path / "tailgate.duckdb"), case)
+    store = connect(tmp_path / "tailgate.duckdb")
+    assert store.sql(CALLS_THAT_DISAGREE).rows() == []
+    requests = read_requests(store, case)
     assert len(requests) == min(KEPT_REQUESTS, case.requests)
     assert [figure for *figure, right in compare(requests, case.expected) if not right] == []

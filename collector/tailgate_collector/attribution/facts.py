@@ -10,11 +10,12 @@ from tailgate_budgets import Rule
 from tailgate_collector.attribution import forest, names, steps, trees, waits
 from tailgate_collector.attribution.adoption import adoptive_parents, enclosing_spans
 from tailgate_collector.attribution.call_identity import Identity
+from tailgate_collector.attribution.calls import with_calls
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
 from tailgate_collector.attribution.listeners import likely_listeners
 from tailgate_collector.attribution.model_calls import find_model_calls
 from tailgate_collector.attribution.outcomes import OUTCOMES
-from tailgate_collector.attribution.requests import describe_requests
+from tailgate_collector.attribution.requests import counted_in_sessions, describe_requests
 from tailgate_collector.attribution.rules import with_rules
 from tailgate_collector.attribution.skew import clock_shifts
 from tailgate_collector.attribution.step_times import step_times
@@ -52,7 +53,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
             nodes, placed, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
         )
     )
-    requests = describe_requests(nodes, model)
+    requests = with_calls(describe_requests(nodes, model), nodes, model)
     derived = pl.concat([model.phases, waits.queue_phases(nodes)])
     timed = _timed(_with_phases(nodes, derived, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
@@ -60,7 +61,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
     return Facts(
         spans=_span_facts(spans, nodes, own, phases, model.identity),
         phases=_phase_facts(spans, phases, derived["source"]),
-        requests=requests.drop("root"),
+        requests=counted_in_sessions(requests, len(spans)).drop("root"),
         steps=_step_facts(timed, requests),
         resources=resources.select("resource_id", "service", "resource"),
         declared_budgets=_declared_budgets(nodes, requests),

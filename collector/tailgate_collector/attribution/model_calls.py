@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tailgate.attributes import TOKEN_COUNTS
 from tailgate_collector.attribution import trees
 from tailgate_collector.attribution.call_identity import Identity, identify_calls
 from tailgate_collector.attribution.steps import OUTSIDE_ENGINE
@@ -33,6 +34,7 @@ class ModelCalls:
     phases: pl.DataFrame  # node, step, start_ns, end_ns, source, counted
     identity: Identity
     around_engine: Flags  # call spans whose own time lies outside the engine span within
+    holds_tokens: dict[str, Flags]  # for each kind of token, the nodes whose counts are summed
 
 
 def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
@@ -51,7 +53,16 @@ def find_model_calls(nodes: pl.DataFrame, parent: Ints) -> ModelCalls:
     around_engine = np.zeros(len(parent), np.bool_)
     has_engine = (pl.col("best") >= _ENGINE) | (pl.col("best") == _ENGINE_TOKEN)
     around_engine[sources.filter(has_engine, ~pl.col("engine"), "model_call")["node"]] = True
-    return ModelCalls(summaries, phases, identity, around_engine)
+    return ModelCalls(summaries, phases, identity, around_engine, _holders(nodes, identity))
+
+
+def _holders(nodes: pl.DataFrame, identity: Identity) -> dict[str, Flags]:
+    """Wrappers and agents repeat the counts of the calls inside them."""
+    generates = nodes["work"].is_null().to_numpy() & ~identity.repeated & ~identity.prefill_only
+    return {
+        column: trees.innermost(identity.parent, nodes[column].is_not_null().to_numpy() & generates)
+        for column in TOKEN_COUNTS
+    }
 
 
 def _stages(nodes: pl.DataFrame, parent: Ints, identity: Identity) -> pl.DataFrame:
@@ -196,6 +207,7 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         .agg(decode_ns=length.sum())
     )
     is_decode = pl.col("stated_step") == "decode"
+    own = pl.when(~pl.col("shared")).then(pl.col("node", "start_ns", "end_ns"))
 
     def moment(offset: str) -> pl.Expr:
         within = pl.min_horizontal(pl.col(offset) * 1e6, length).round().cast(pl.Int64)
@@ -208,6 +220,7 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         sources.lazy()
         .join(decoding, on="node", how="left")
         .with_columns(
+            own.name.prefix("own_"),
             seen_ns=pl.when(~pl.col("engine")).then(moment("call_first_token_ms")),
             made_ns=pl.when("engine").then(moment("call_first_token_ms")),
             chunk_ns=moment("first_chunk_ms"),
@@ -220,6 +233,8 @@ def _summaries(sources: pl.DataFrame, phases: pl.DataFrame) -> pl.DataFrame:
         .group_by("call")
         .agg(
             *map(outermost, ["root", "model", "time_per_token_ms", "seen_ns", "made_ns", "best"]),
+            *map(outermost, ["own_node", "own_start_ns"]),
+            pl.col("own_end_ns").max(),
             pl.col("chunk_ns").max(),  # some instrumentations skip an empty opening
             pl.col("opens_empty").sort_by("chunk_ns").last(),
             pl.col("end_ns", "longest_gap_ms", "decode_start", "streaming").max(),

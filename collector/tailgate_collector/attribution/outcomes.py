@@ -24,3 +24,13 @@ OUTCOMES = {
     "unfinished": pl.col("unfinished").fill_null(False) & ~_cancelled & ~_failed,
     "rejected": (_response >= outcomes.FIRST_REJECTING_STATUS) & ~_cancelled & ~_failed,
 }
+
+STATUS = (
+    pl.when("cancelled")
+    .then(pl.lit("cancelled"))
+    .when("failed")
+    .then(pl.lit("error"))
+    .when("unfinished")
+    .then(pl.lit("unfinished"))
+    .otherwise(pl.lit("ok"))
+)

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from tailgate.attributes import TOKEN_COUNTS
-from tailgate_collector.attribution import load_runs, names, trees
-from tailgate_collector.attribution.call_identity import Identity
+from tailgate_collector.attribution import load_runs, names
 from tailgate_collector.attribution.model_calls import ModelCalls
+from tailgate_collector.attribution.outcomes import STATUS
 from tailgate_collector.attribution.scores import request_scores
 from tailgate_collector.span_table import TRACE
 
-_SPAN_LABELS = ("span_release", "span_environment")
+_SPAN_LABELS = ("span_release", "span_environment", "session_id")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
 _PASSED_ON_NS = 100_000_000  # a server that sends later than this did not send that chunk
 _SAMPLING_RANGE = 2**56
@@ -22,16 +22,7 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
         *TOKEN_COUNTS, "model", "time_per_token_ms", "longest_gap_ms", "cache_hit", "queue_depth"
     )
     duration = pl.col("end_ns") - pl.col("start_ns")
-    status = (
-        pl.when("cancelled")
-        .then(pl.lit("cancelled"))
-        .when("failed")
-        .then(pl.lit("error"))
-        .when("unfinished")
-        .then(pl.lit("unfinished"))
-        .otherwise(pl.lit("ok"))
-    )
-    gave_up_waiting = (status != "ok") & (pl.col("streaming") | pl.col("call_streaming"))
+    gave_up_waiting = (STATUS != "ok") & (pl.col("streaming") | pl.col("call_streaming"))
     sent = (pl.col("first_token_ms") * 1e6).round().cast(pl.Int64)
     made = pl.col("first_token_ns") - pl.col("start_ns")
     # A first byte may be an empty opening, but no text can have left before the model made it.
@@ -41,7 +32,7 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
         pl.when(gave_up_waiting).then(duration),
     )
     is_byte = pl.when(made.is_null()).then(sent.is_not_null()).otherwise("made_is_byte")
-    totals = _totals(nodes, calls.identity, roots["node"])
+    totals = _totals(nodes, calls, roots["node"])
     labels = {name: _first_label(nodes, name, roots["node"]) for name in _SPAN_LABELS}
     if roots["load_run"].count():  # a load generator takes the release of whoever answered
         answered = _first_label(nodes, "release", roots["node"])
@@ -80,9 +71,9 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             pl.col("cold_start").fill_null(False),
             "cache_hit",
             "queue_depth",
-            status.alias("status"),
+            STATUS.alias("status"),
             "rejected",
-            "tool_calls",
+            "session_id",
             "resource_id",
             _sampling_weight().alias("weight"),
             "simulated",
@@ -93,6 +84,15 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
         )
         .collect()
     )
+
+
+def counted_in_sessions(requests: pl.DataFrame, spans: int) -> pl.DataFrame:
+    """Add `in_session_totals`: false where a request around it has its figures already."""
+    is_outermost = pl.col("root") < spans  # later nodes are the copies of nested actions
+    if requests.select(is_outermost.all()).item():
+        return requests.with_columns(in_session_totals=True)
+    has_outer = is_outermost.any().over(*TRACE, "session_id")
+    return requests.with_columns(in_session_totals=is_outermost | ~has_outer)
 
 
 def _action_names(roots: pl.DataFrame) -> pl.Series:
@@ -112,7 +112,7 @@ def _first_label(nodes: pl.DataFrame, column: str, roots: pl.Series) -> pl.Serie
     return own.fill_null(roots.replace_strict(first["root"], first[column], default=None))
 
 
-def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[str, pl.Series]:
+def _totals(nodes: pl.DataFrame, calls: ModelCalls, roots: pl.Series) -> dict[str, pl.Series]:
     """Figures gathered from all of a request's spans; null where no span has one."""
     root, wanted = nodes["root"].to_numpy(), roots.to_numpy()
 
@@ -126,17 +126,8 @@ def _totals(nodes: pl.DataFrame, identity: Identity, roots: pl.Series) -> dict[s
     def known(column: str) -> np.ndarray:
         return nodes[column].is_not_null().to_numpy()
 
-    # Wrappers and agents repeat the counts of the calls inside them.
-    generates = nodes["work"].is_null().to_numpy() & ~identity.repeated & ~identity.prefill_only
-    totals = {
-        column: gather(column, trees.innermost(identity.parent, known(column) & generates), np.add)
-        for column in TOKEN_COUNTS
-    }
-    # Two instrumentations of one tool nest directly.
-    is_tool, parent = nodes["tool"].fill_null(False).to_numpy(), nodes["parent"].to_numpy()
-    runs_tool = is_tool & ~(is_tool[parent] & (parent >= 0))
+    totals = {name: gather(name, holds, np.add) for name, holds in calls.holds_tokens.items()}
     return totals | {
-        "tool_calls": pl.Series(np.bincount(root[runs_tool], minlength=len(root))[wanted]),
         "cache_hit": gather("cache_hit", known("cache_hit"), np.minimum, 1).cast(pl.Boolean),
         "escalated": gather("escalated", known("escalated"), np.maximum).cast(pl.Boolean),
         "queue_depth": gather("queue_depth", known("queue_depth"), np.maximum),

@@ -7,6 +7,7 @@ import duckdb
 import polars as pl
 
 from tailgate.attributes import LARGEST_SCORE, SCORE_PREFIX
+from tailgate_collector.conventions.agents import TOOL_ARGUMENT_KEYS, TOOL_ARGUMENTS, TOOL_NAME_KEYS
 from tailgate_collector.conventions.known import CONVENTIONS
 from tailgate_collector.conventions.signals import ATTRIBUTE_PREFIX, SIGNALS
 from tailgate_sql.text import literal
@@ -82,6 +83,12 @@ def _known_attributes(attributes: pl.Series) -> pl.DataFrame:
 
 def attribute_texts(attributes: pl.Series, key: str) -> pl.Series:
     return _extracted(attributes, [key]).to_series()
+
+
+def describe_tools(attributes: pl.Series) -> pl.DataFrame:
+    """The `name` and the `arguments` that each tool's span states, or null."""
+    found = _extracted(attributes, [*TOOL_NAME_KEYS, *TOOL_ARGUMENT_KEYS])
+    return found.select(name=pl.coalesce(TOOL_NAME_KEYS), arguments=TOOL_ARGUMENTS)
 
 
 def _extracted(attributes: pl.Series, keys: list[str]) -> pl.DataFrame:

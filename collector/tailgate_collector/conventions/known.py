@@ -1,6 +1,7 @@
 """The conventions that are understood. To support another, add its module here."""
 
 from tailgate_collector.conventions import (
+    agents,
     asgi,
     langfuse,
     langsmith,
@@ -23,6 +24,7 @@ from tailgate_collector.conventions import (
 CONVENTIONS = (
     tailgate_sdk.CONVENTION,
     usage.CONVENTION,
+    agents.CONVENTION,
     langsmith.CONVENTION,
     statuses.EXCEPTIONS,
     statuses.CONVENTION,

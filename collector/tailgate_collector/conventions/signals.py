@@ -23,6 +23,7 @@ SIGNALS = pl.Schema(
         "route": pl.String,
         "span_release": pl.String,
         "span_environment": pl.String,
+        "session_id": pl.String,
         "load_run": pl.String,
         "budget": pl.String,
         "paused": pl.Boolean,  # it is a wait for a person

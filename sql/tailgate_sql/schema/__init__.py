@@ -44,7 +44,7 @@ def install_views(connection: DuckDBPyConnection, *, temporary: bool = False) ->
     columns: dict[str, dict[str, str]] = {}
     for comment, kind, name, body in _DEFINITION.findall(_VIEWS):
         connection.execute(f"CREATE OR REPLACE {'TEMP' if temporary else ''} {kind} {name}{body}")
-        source = re.search(r"\bFROM (\w+)$", body)
+        source = re.search(r"\bFROM (\w+)(?: WHERE [\w. ]+)?$", body)
         inherited = columns.get(source[1], {}) if source else {}
         columns[name] = inherited | dict(_COLUMN_COMMENT.findall(body))
         if name.startswith("_"):

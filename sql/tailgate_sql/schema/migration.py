@@ -23,6 +23,13 @@ _HUNG_UP = f"{_HTTP} = {outcomes.CANCELLED_STATUS}"
 _TURNED_AWAY = f"{_HTTP} >= {outcomes.FIRST_REJECTING_STATUS}"
 _STATUS = f"CASE WHEN {_FAILING} THEN 'error' WHEN {_HUNG_UP} THEN 'cancelled' ELSE status END"
 _REJECTED = f"coalesce({_TURNED_AWAY} AND NOT ({_FAILING} OR {_HUNG_UP}), false)"
+_CALLS = """
+    STRUCT(
+        span_id UBIGINT, is_tool BOOLEAN, name VARCHAR, input_tokens BIGINT, cached_tokens BIGINT,
+        output_tokens BIGINT, reasoning_tokens BIGINT, ttft_ns BIGINT, repeated BOOLEAN,
+        turn INTEGER, offset_ns BIGINT, duration_ns BIGINT, status VARCHAR
+    )[]
+"""
 
 _MIGRATE = f"""
     ALTER TABLE _spans ADD COLUMN failed BOOLEAN DEFAULT false;
@@ -37,6 +44,8 @@ _MIGRATE = f"""
     ALTER TABLE _requests ADD COLUMN paused_ns BIGINT DEFAULT 0;
     ALTER TABLE _requests ADD COLUMN resource_id UBIGINT;
     ALTER TABLE _requests ADD COLUMN step_call_ns BIGINT[][];
+    ALTER TABLE _requests ADD COLUMN in_session_totals BOOLEAN DEFAULT true;
+    ALTER TABLE _requests ADD COLUMN calls {_CALLS};
     UPDATE _requests SET status = {_STATUS}, rejected = {_REJECTED} WHERE {_TURNED_AWAY};
     INSERT OR REPLACE INTO _meta
         SELECT '{STALE}', '0 ' || value FROM _meta WHERE key = 'last_batch';
@@ -52,7 +61,8 @@ _SHOW = f"""
     CREATE TEMP VIEW _requests AS
     SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte,
         NULL::INTEGER AS tool_calls, NULL::VARCHAR AS session_id, 0::BIGINT AS paused_ns,
-        NULL::UBIGINT AS resource_id, NULL::BIGINT[][] AS step_call_ns
+        NULL::UBIGINT AS resource_id, NULL::BIGINT[][] AS step_call_ns,
+        true AS in_session_totals, NULL::{_CALLS} AS calls
     FROM <store>.main._requests;
 """
 

@@ -125,7 +125,14 @@ CREATE TABLE _requests (
     session_id VARCHAR,
     paused_ns BIGINT DEFAULT 0,
     resource_id UBIGINT,
-    step_call_ns BIGINT[][]  -- for each step that was entered more than once, each time's length
+    step_call_ns BIGINT[][],  -- for each step that was entered more than once, each time's length
+    in_session_totals BOOLEAN DEFAULT true,  -- false inside another request of its session
+    -- Its model calls and tool calls. They are kept here so that they last as long as it does.
+    calls STRUCT(
+        span_id UBIGINT, is_tool BOOLEAN, name VARCHAR, input_tokens BIGINT, cached_tokens BIGINT,
+        output_tokens BIGINT, reasoning_tokens BIGINT, ttft_ns BIGINT, repeated BOOLEAN,
+        turn INTEGER, offset_ns BIGINT, duration_ns BIGINT, status VARCHAR
+    )[]
 );
 
 CREATE TABLE _declared_budgets (

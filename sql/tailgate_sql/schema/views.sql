@@ -82,6 +82,8 @@ SELECT
     trace_lo AS _trace_lo,
     r.span_id AS _span_id,
     resource_id AS _resource_id,
+    in_session_totals AS _in_session_totals,
+    calls AS _calls,
     step_ids AS _step_ids,
     step_critical_ns AS _step_critical_ns,
     step_overlap_ns AS _step_overlap_ns,
@@ -149,6 +151,59 @@ SELECT
     started_at,  -- when the request began
     release  -- the request's release
 FROM _request_rows AS r WHERE r.scores IS NOT NULL;
+
+CREATE VIEW _call_rows AS
+SELECT
+    trace_id,  -- 32 hex digits
+    _hex(c.span_id) AS span_id,  -- the call's outermost span
+    r.span_id AS request_span_id,  -- joins `requests.span_id`
+    action,  -- the request's action
+    release,  -- the request's release
+    session_id,  -- the request's session
+    c.turn AS turn,  -- how many of the request's model calls had begun with this call or before it
+    r.started_at + to_microseconds(c.offset_ns // 1000) AS started_at,  -- after any correction for clock skew
+    c.duration_ns / 1e6 AS duration_ms,  -- from start to end
+    c.status AS status,  -- `ok`, `error`, `cancelled` or `unfinished`
+    c AS _call
+FROM (SELECT *, unnest(_calls) AS c FROM _request_rows) AS r;
+
+-- One row for each model call of each request.
+CREATE VIEW model_calls AS
+SELECT
+    COLUMNS('^[^_]'),
+    _call.name AS model,  -- the model that was asked
+    _call.ttft_ns / 1e6 AS ttft_ms,  -- from the call's start to its first token; NULL if it did not stream
+    _call.input_tokens AS input_tokens,  -- cached tokens included
+    _call.cached_tokens AS cached_tokens,  -- input tokens served from a prompt cache
+    _call.output_tokens AS output_tokens,  -- reasoning included
+    _call.reasoning_tokens AS reasoning_tokens  -- output tokens spent on reasoning
+FROM _call_rows WHERE NOT _call.is_tool;
+
+-- One row for each tool call of each request.
+CREATE VIEW tool_calls AS
+SELECT
+    COLUMNS('^[^_]'),
+    _call.name AS tool,  -- its stated name, or else its span's
+    _call.repeated AS repeated  -- whether the request had called it with the same arguments; NULL if its span has neither them nor a digest
+FROM _call_rows WHERE _call.is_tool;
+
+-- One row for each session. Sums leave out a request that is nested in another of the session.
+CREATE VIEW sessions AS
+SELECT
+    session_id,  -- as it was sent
+    min(r.started_at) AS started_at,  -- when its first request began
+    max(r.started_at + to_milliseconds(r.duration_ms + r.paused_ms)) AS ended_at,  -- when its last request ended
+    count(*) AS requests,  -- how many it has
+    count(*) FILTER (status = 'error') AS errors,  -- how many of them failed
+    list_sort(list(DISTINCT action)) AS actions,  -- the actions of its requests
+    sum(r.duration_ms) FILTER (_in_session_totals) AS duration_ms,  -- summed over its requests, so without the time between them
+    max(r.duration_ms) AS slowest_ms,  -- its longest request
+    sum(r.paused_ms) FILTER (_in_session_totals) AS paused_ms,  -- summed over its requests
+    (sum(r.model_calls) FILTER (_in_session_totals))::BIGINT AS model_calls,  -- summed over its requests
+    (sum(r.tool_calls) FILTER (_in_session_totals))::BIGINT AS tool_calls,  -- summed over its requests
+    (sum(r.input_tokens) FILTER (_in_session_totals))::BIGINT AS input_tokens,  -- summed over its requests
+    (sum(r.output_tokens) FILTER (_in_session_totals))::BIGINT AS output_tokens  -- summed over its requests
+FROM _request_rows AS r WHERE session_id IS NOT NULL GROUP BY session_id;
 
 -- The phases of each model call, where its span reports them and they are no spans themselves.
 CREATE VIEW phases AS SELECT COLUMNS('^[^_]') FROM _phase_rows;
