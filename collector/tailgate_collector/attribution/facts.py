@@ -19,6 +19,7 @@ from tailgate_collector.attribution.requests import counted_in_sessions, describ
 from tailgate_collector.attribution.rules import with_rules
 from tailgate_collector.attribution.skew import clock_shifts
 from tailgate_collector.attribution.step_times import step_times
+from tailgate_collector.attribution.tools import tools_into_calls
 from tailgate_collector.conventions import describe_resources, with_signals
 from tailgate_collector.span_table import SCHEMA, TRACE, Kind
 from tailgate_sql.store import Facts, lists
@@ -43,7 +44,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
         **OUTCOMES,
     )
     nodes = _nodes(spans, complete)
-    parent = nodes["parent"].to_numpy()
+    parent = tools_into_calls(nodes)
     model = find_model_calls(nodes, parent)
     # A client's second span of a call goes inside the first, so that a what-if changes both.
     is_client = nodes["engine"].is_null().to_numpy() & (model.identity.parent >= 0)
@@ -129,16 +130,16 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame, placed: trees.Ints) 
     is_call, is_tool = (pl.col(name).fill_null(False) for name in ("model_call", "tool"))
     is_work = is_call | is_tool | pl.coalesce("stated_step", "work").is_not_null()
     holds_work = trees.holding(placed, nodes.select(is_work)[:, 0].to_numpy())
-    # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
-    timed_calls = phases["node"].filter(~nodes["from_enqueue"].gather(phases["node"]))
-    repeats_phases = pl.lit(pl.Series(placed)).is_in(timed_calls.implode())
-    repeats_phases &= pl.col("stated_step").is_null() & ~is_tool
     fills_gaps_only = pl.any_horizontal(pl.col("race_loser", "transport").fill_null(False))
     unawaited = pl.col("never_charged") | pl.col("lost")
     adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
     times = (nodes[name].to_numpy() for name in ("start_ns", "end_ns"))
     parent = pl.Series(adoptive_parents(adoptable.to_numpy(), placed, *times))
     outlives = pl.lit(parent != pl.Series(placed))
+    # An HTTP span or a second instrumentation inside a timed call only repeats its phases.
+    timed_calls = phases["node"].filter(~nodes["from_enqueue"].gather(phases["node"]))
+    repeats_phases = pl.lit(parent).is_in(timed_calls.implode())
+    repeats_phases &= pl.col("stated_step").is_null() & ~is_tool
     real = nodes.select(
         *("root", "start_ns", "end_ns", "given_up_ns"),
         *("step", "remainder", "never_charged", "paused"),

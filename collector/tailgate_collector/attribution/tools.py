@@ -9,6 +9,24 @@ from tailgate_collector.attribution.trees import Flags, Ints
 _NEVER = np.iinfo(np.int64).max
 
 
+def tools_into_calls(nodes: pl.DataFrame) -> Ints:
+    """The parents, with each tool moved from beside the call that waits for it to beneath it."""
+    parent: Ints = nodes["parent"].to_numpy()
+    if not nodes["waits_for_tools"].any():
+        return parent
+    spans = nodes.filter(pl.col("parent") >= 0).select(
+        "node", "parent", "start_ns", "end_ns", "tool", "waits_for_tools"
+    )
+    middle = pl.col("start_ns") + (pl.col("end_ns") - pl.col("start_ns")) // 2
+    tools = spans.filter("tool").select("node", "parent", at=middle).sort("at")
+    calls = spans.filter("waits_for_tools").select("parent", "end_ns", call="node", at="start_ns")
+    moves = tools.join_asof(calls.sort("at"), on="at", by="parent", check_sortedness=False)
+    moves = moves.filter(pl.col("at") < pl.col("end_ns"))
+    parent = parent.copy()
+    parent[moves["node"].to_numpy()] = moves["call"].to_numpy()
+    return parent
+
+
 def calls_around_tools(nodes: pl.DataFrame, parent: Ints, is_call: Flags) -> Ints:
     """For each tool, the nearest call above it. Other nodes have -1."""
     is_tool = nodes["tool"].fill_null(False).to_numpy()

@@ -28,6 +28,7 @@ SIGNALS = pl.Schema(
         "budget": pl.String,
         "paused": pl.Boolean,  # it is a wait for a person
         "tool": pl.Boolean,  # the span runs a tool that a model asked for
+        "waits_for_tools": pl.Boolean,  # a call's span stays open while its tools run
         "listener": pl.Boolean,  # it only waits for a disconnect
         "transport": pl.Boolean,  # it passes a piece of a request or a response on
         "sends_body": pl.Boolean,  # that piece is of the response's body

@@ -19,6 +19,8 @@ CONVENTION: Convention = {
     "work": lookup(_operation, {"doembed": "embed", "dorerank": "rerank"}),
     "model_call": true_when(_operation.is_in(["doStream", "doGenerate"])),
     "tool": true_when(_operation == "toolCall"),
+    # On Node 20 a tool's span hangs beside the stream's, not beneath it.
+    "waits_for_tools": true_when(_operation == "doStream"),
     "streaming": lookup(_operation, {"dostream": True, "dogenerate": False}),
     "model": text("ai.response.model", "ai.model.id"),
     "input_tokens": number("ai.usage.inputTokens", "ai.usage.promptTokens"),

@@ -57,6 +57,13 @@ def test_a_call_s_second_span_is_inside_the_first_on_the_critical_path():
     assert found["chat"]["adopter_id"] == found["model"]["span_id"]
 
 
+def test_a_tool_beside_the_stream_that_waits_for_it_keeps_its_time():
+    stream = {"ai.operationId": "ai.streamText.doStream", "ai.response.msToFirstChunk": 100}
+    tool = span("weather", 300, 598, attributes={"ai.operationId": "ai.toolCall"})
+    calls = span("first", 0, 600, attributes=stream), span("second", 600, 1000, attributes=stream)
+    assert seen(*calls, tool)[0] == {"prefill": 200, "decode": 502, "weather": 298}
+
+
 def llamaindex(name, *times_and_children, chunk_ms=None):
     event = {"name": "First Token Stream Event", "time_ns": (chunk_ms or 0) * MS}
     return span(
