@@ -40,3 +40,9 @@ def test_every_kind_of_value_is_shown_and_downloaded(read):
     assert shown.count("<td") == 10 and "&lt;b&gt;" in shown
     assert b"01:02:03" in spreadsheet_csv(result)
     assert "<td" in result_table(read().sql("SELECT 'infinity'::TIMESTAMPTZ"), str)
+
+
+def test_the_console_stops_fetching_at_its_limit(tab):
+    tab.open("sql", q="SELECT repeat('x', 9000) FROM range(9000)")
+    tab.page.get_by_role("button", name="Run").first.click()
+    tab.shows("larger than 32 MiB")

@@ -14,6 +14,14 @@ from tailgate_collector.attribution.trees import Flags, Ints
 _MOST_LEVELS = 32
 _MOST_PAIRS = 100_000  # of spans to place and spans that may hold them, under one parent
 
+_length, _client = pl.col("end_ns") - pl.col("start_ns"), pl.col("parent").clip(0)
+# An HTTP client's span may end at the response's headers, while its server goes on sending.
+STREAMS_ON = (
+    pl.col("answers_client")
+    & (_length > 2 * _length.gather(_client))
+    & ~(pl.col("failed") | pl.col("cancelled")).gather(_client)
+)
+
 
 def adoptive_parents(adoptable: Flags, parent: Ints, start: Ints, end: Ints) -> Ints:
     """Move each adoptable node above every ancestor that it outlives, unless that is the root."""

@@ -8,7 +8,7 @@ import polars as pl
 from tailgate.attributes import TOKEN_COUNTS
 from tailgate_budgets import Rule
 from tailgate_collector.attribution import forest, names, steps, trees, waits
-from tailgate_collector.attribution.adoption import adoptive_parents, enclosing_spans
+from tailgate_collector.attribution.adoption import STREAMS_ON, adoptive_parents, enclosing_spans
 from tailgate_collector.attribution.call_identity import Identity
 from tailgate_collector.attribution.calls import with_calls
 from tailgate_collector.attribution.critical_path import CriticalPath, Nodes, Segments, trace_path
@@ -132,7 +132,7 @@ def _with_phases(nodes: pl.DataFrame, phases: pl.DataFrame, placed: trees.Ints) 
     holds_work = trees.holding(placed, nodes.select(is_work)[:, 0].to_numpy())
     fills_gaps_only = pl.any_horizontal(pl.col("race_loser", "transport").fill_null(False))
     unawaited = pl.col("never_charged") | pl.col("lost")
-    adoptable = nodes.select((is_call | pl.col("marked")) & ~unawaited).to_series()
+    adoptable = nodes.select((is_call | pl.col("marked") | STREAMS_ON) & ~unawaited).to_series()
     times = (nodes[name].to_numpy() for name in ("start_ns", "end_ns"))
     parent = pl.Series(adoptive_parents(adoptable.to_numpy(), placed, *times))
     outlives = pl.lit(parent != pl.Series(placed))

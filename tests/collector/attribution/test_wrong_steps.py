@@ -138,6 +138,15 @@ def test_a_server_that_ran_after_its_client_gave_up_is_not_moved_into_it():
     assert charged() == {"network": 50, "GET /slow": 50}
 
 
+def test_a_server_that_streams_on_after_its_client_s_span_is_still_waited_for():
+    def charged(**client):
+        server = span("POST /answer", 5, 890, span("ann_search", 100, 800), kind=SERVER)
+        return seen(span("ask", 0, 900, span("POST", 0, 20, server, kind=CLIENT, **client)))[0]
+
+    assert charged() == {"network": 20, "POST /answer": 170, "ann_search": 700, "other": 10}
+    assert charged(status=Status.ERROR.value)["other"] == 880
+
+
 def engine(start, end, tokens, server, prefill_s):
     timings = {
         "gen_ai.latency.time_in_queue": 0,
