@@ -22,7 +22,7 @@ PAGES = (
     "setup",
 )
 VIEWS = (
-    *(f"action?tab={tab}" for tab in ("distribution", "model", "load", "budget", "split")),
+    *(f"action?tab={tab}" for tab in ("distribution", "model", "agent", "load", "budget", "split")),
     *(f"setup?view={view}" for view in ("doctor", "health", "budgets")),
     "whatif?view=hedging",
 )

@@ -2,6 +2,7 @@ from contextlib import closing
 
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.store import Store
+from tests.collector.attribution.test_calls import call, tool
 from tests.support.spans import span, traffic
 
 HOSTILE = "=<img src=/x onerror=alert(1)> ![a](/y) **b** :red[c] $d$ '\"; -- &e=f#%41 {g} \\ é"
@@ -24,6 +25,15 @@ def hostile():
     return span(HOSTILE, 0, 50, span(HOSTILE + "!", 5, 45, **failure))
 
 
+def support(turns):
+    """Each turn has a longer prompt, and all but the last run the same search."""
+    steps = []
+    for turn in range(turns):
+        steps.append(call(turn * 100, turn * 100 + 60, 500 * (turn + 1)))
+        steps.append(tool("search", turn * 100 + 60, turn * 100 + 100, "same"))
+    return span("support", 0, turns * 100 - 40, *steps[:-1], attributes={"session.id": HOSTILE})
+
+
 def fill(folder):
     (folder / "budgets.toml").write_text(BUDGETS)
     agent = span("agent", 0, 1000, *(span(f"tool{n % 40}", n, n + 1) for n in range(999)))
@@ -32,6 +42,7 @@ def fill(folder):
             traffic([chat(50 + n / 100) for n in range(200)], hours_ago=0.8, release="v1"),
             traffic([chat(400 + n / 100) for n in range(200)], release="v2"),
             traffic([span("search", 0, 80)] * 500 + [agent]),
+            traffic([support(turns) for turns in (1, 2, 2, 3)]),
             traffic([hostile()], hours_ago=0.6, release="v0", environment=HOSTILE),
             traffic([hostile()], release=HOSTILE, environment=HOSTILE),
         ):

@@ -45,6 +45,7 @@ def assumed_names(block, client, pool):
         "prompt": "why?",
         "small_model": lambda question: SimpleNamespace(text="small", confidence=0.3),
         "large_model": lambda question: SimpleNamespace(text="large", confidence=0.9),
+        "ask_approval": lambda order: True,
         # Scores
         "grade": lambda answer, passages: 0.9,
         "judge": lambda answer: 0.8,

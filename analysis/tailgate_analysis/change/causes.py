@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from tailgate_analysis.change.model import Cause, StepChange
-from tailgate_analysis.selection import Sample
+from tailgate_analysis.selection import TURNS, Sample
 from tailgate_analysis.stats import SECTIONS, Floats, section_sums, surplus_variance
 from tailgate_analysis.text import show_value
 
@@ -23,6 +23,7 @@ _TOKENS = {"prefill": "input_tokens", "decode": "output_tokens", "reasoning": "o
 _SMALLEST_GROWTH = 1.02
 _SIGNIFICANCE = 0.005
 _FOLLOWS_TOKENS = 0.6  # the correlation from which any other step counts as generating
+_FOLLOWS_TURNS = 0.6
 _FOLLOWS_LOAD = 0.15
 _MUCH_MORE_LOAD = 1.5
 _SLOWED_WITH_THE_REST = 1.1
@@ -77,9 +78,8 @@ class Causes:
     def _explain_work(self, change: StepChange) -> StepChange:
         calls, walls = self._each(change.step, "calls"), self._each(change.step, "wall")
         more_calls = self._per_request(calls)
-        options: list[tuple[float, Cause, str]] = [
-            (more_calls.size, "more_calls", _calls_reason(more_calls, calls))
-        ]
+        reason = self._turns_reason(calls) or _calls_reason(more_calls, calls)
+        options: list[tuple[float, Cause, str]] = [(more_calls.size, "more_calls", reason)]
         if counted := self._tokens(change.step, walls):
             kind, tokens = counted
             longer = _growth(*((t, c * (t > 0)) for t, c in zip(tokens, calls, strict=True)))
@@ -97,6 +97,26 @@ class Causes:
         if not size and exposed.size:
             size, cause, reason = exposed.size, "slower", "overlaps other work less than it did"
         return replace(change, cause=cause, reason=reason) if size else change
+
+    def _turns_reason(self, calls: list[Floats]) -> str | None:
+        """Where requests take more turns, and a step's calls follow the turns."""
+        if not all(TURNS in side.measures for side in self._sides):
+            return None
+        turns = [side.measures[TURNS] for side in self._sides]
+        growth = self._per_request(turns)
+        if not growth.size or not np.median(turns[0]):  # a first model call is no further turn
+            return None
+        if _correlation(np.concatenate(turns), np.concatenate(calls)) < _FOLLOWS_TURNS:
+            return None
+        ranks = np.linspace(0, 1, 2 * max(map(len, turns)))
+        before, after = (np.quantile(each, ranks, method="inverted_cdf") for each in turns)
+        extra = round(float((after - before)[after > before].mean()))
+        share = min((growth.after - growth.before) / extra, 1)
+        more = "one more turn" if extra == 1 else f"{extra} more turns"
+        return (
+            f"ran more often, with {more} in about {share:.0%} of requests "
+            f"({growth.before:.3g} to {growth.after:.3g} model calls a request)"
+        )
 
     def _tokens(self, step: str, walls: list[Floats]) -> tuple[str, list[Floats]] | None:
         """The tokens that the step's time follows: 0 where it did not run, or they are unknown."""

@@ -1,5 +1,6 @@
 """Where an action's time goes, and what its slow requests have in common."""
 
+from tailgate_analysis.explain.agents import AgentWork, Tool, Turn, agent_work, has_turns
 from tailgate_analysis.explain.breakdowns import breakdown
 from tailgate_analysis.explain.cold_starts import compare_cold_starts
 from tailgate_analysis.explain.concurrency import crowding

@@ -22,7 +22,7 @@ from tailgate_analysis.selection.runs import (
     joined_requests,
     load_runs,
 )
-from tailgate_analysis.selection.sample import STEP_VALUE, Measure, Sample
+from tailgate_analysis.selection.sample import STEP_VALUE, TURNS, Measure, Sample
 from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection, window_start
 from tailgate_analysis.selection.slow import Slow, slow_limit
 from tailgate_analysis.selection.source import Source, open_source, store_notes

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from tailgate_analysis.selection.sample import Measure, Sample, StepEntries
+from tailgate_analysis.selection.sample import TURNS, Measure, Sample, StepEntries
 from tailgate_analysis.stats import Floats, Ints
 from tailgate_sql.read import Filter, Reader, release_index
 
@@ -43,6 +43,8 @@ def load_sample(
 ) -> Sample:
     """Every step's values cost far more to load than a few named `measures`."""
     renamed = _RENAMED | {"release": release_index(releases)}
+    if step_values and TURNS not in measures:
+        measures = [*measures, TURNS]
     further = _further_columns(reader, measures)
     lists = [f"step_{value}" for value in ("ids", *step_values)] if step_values else []
     computed: dict[str, Any] = renamed | further

@@ -13,6 +13,8 @@ from tailgate_sql.read import Filter
 
 Measure = tuple[str | None, str]  # a step or None, and a metric
 
+TURNS: Measure = (None, "model_calls")  # loaded whenever the steps are
+
 _FEW = 0.05
 WALL = ("critical", "overlap")
 # For each metric, the value of a step that sums to it.

@@ -23,6 +23,7 @@ Request = dict[str, Any]
 _LISTED = (
     *("trace_id", "span_id", "action", "release", "started_at", "duration_ms", "ttft_ms"),
     *("status", "rejected", "cold_start", "phase_source", "step_ids", "step_critical"),
+    *("model_calls", "tool_calls", "input_tokens"),
 )
 
 
@@ -35,8 +36,11 @@ class Listing:
     at_least_ms: float | None = None
     order: str = "slowest"
     at_most_ms: float | None = None
+    session: str | None = None  # all of its requests, whatever the selection
 
     def filter(self, traffic: Traffic) -> Filter:
+        if self.session:
+            return Filter().where(session_id=self.session)
         chosen = traffic.filter(self.action) if self.action else traffic.scope.filter
         return chosen.where(
             equal(status=self.status) if self.status else None,

@@ -35,6 +35,7 @@ _STATUSES = {
 _ORDERS = {order: f"{order.capitalize()} first" for order in ORDERS}
 _SPANS = {"all": "All spans", "critical": "Critical path", "errors": "Errors"}
 _KEY = "Solid is the critical path, a vertical line a budget. Open a row for its attributes."
+_WHOLE_SESSION = "All its requests in order, whatever the window and the filters."
 
 _MOST_TAGS = 16
 _COLD = tag("span.chip.no_data", "cold start")
@@ -47,7 +48,7 @@ def show(visit: Visit) -> None:
         _show_list(visit)
 
 
-def _show_list(visit: Visit) -> None:
+def _show_controls(visit: Visit) -> None:
     url, traffic = visit.url, visit.traffic
     draw_title(visit, "Requests")
     with st.container(horizontal=True):
@@ -62,6 +63,14 @@ def _show_list(visit: Visit) -> None:
         controls.text("At least", "over", "At least, such as 1.2s", ["page"], width=170, **bare)
         controls.text("At most", "under", "At most, such as 2s", ["page"], width=170, **bare)
         controls.text("Trace id", "trace", "Open a trace id", width=240, **bare)
+
+
+def _show_list(visit: Visit) -> None:
+    url, traffic = visit.url, visit.traffic
+    if session := url["session"]:
+        draw(ui.page_title(f"Session {ui.cut(session, 100)}"), muted(_WHOLE_SESSION))
+    else:
+        _show_controls(visit)
 
     listing = listing_at(url)
     total = visit.cached(listing, lambda: count_requests(traffic, listing))
@@ -78,7 +87,7 @@ def _show_list(visit: Visit) -> None:
         draw(notice("These requests have just passed their retention. Reload the page."))
         return
     narrowing = {name: url[name] for name in ("action", "status", "over", "under")}
-    is_one_action = listing.action or len(traffic.action_names) == 1
+    is_one_action = not session and (listing.action or len(traffic.action_names) == 1)
     turns = _pager(
         url.but(page=str(page - 1)) if page > 1 else None,
         url.but(page=str(page + 1)) if page < pages else None,
@@ -111,7 +120,9 @@ def _head(visit: Visit, waterfall: Waterfall) -> Html:
     url, request, action = visit.url, waterfall.request, waterfall.request["action"]
     beside = neighbours(visit.traffic, listing_at(url), request)
     previous, following = (_href(url, other) if other else None for other in beside)
+    session = request["session_id"]
     ways = join(
+        link(url.to("requests", session=session), "Its session") if session else None,
         link(url.to("profile", trace=request["trace_id"], span=request["span_id"]), "Its profile"),
         link(url.but(trace=None, span=None, spans=None, stacks=None, frame=None), "The list"),
     )
@@ -155,6 +166,8 @@ def waterfall_at(visit: Visit) -> Waterfall:
 
 
 def listing_at(url: Url) -> Listing:
+    if url["session"]:
+        return Listing(order="oldest", session=url["session"])
     least, most = url.milliseconds("over"), url.milliseconds("under")
     return Listing(url["action"], url["status"], least, url.one_of("order", _ORDERS), most)
 
@@ -172,6 +185,8 @@ def _pager(previous: str | None, following: str | None, before: Html | None = No
 def _facts(request: Request, scores: dict[str, float]) -> Html:
     times = {"Duration": "duration_ms", "First token": "ttft_ms", "Per token": "time_per_token_ms"}
     counts = {"Tokens in": "input_tokens", "Tokens out": "output_tokens"}
+    if request["model_calls"] > 1 or request["tool_calls"]:
+        counts |= {"Turns": "model_calls", "Tool calls": "tool_calls"}
     facts: dict[str, Content] = {
         name: show_value(request[key]) for name, key in times.items() if request[key] is not None
     }
@@ -202,11 +217,17 @@ def _request_table(visit: Visit, requests: list[Request]) -> Html:
             "Critical path": ui.Cell("wide", link(href, ui.stack(stacked, longest))),
             "Largest step": ui.Cell("name", ui.leading(stacked, 1)),
             "First token": show_value(request["ttft_ms"]),
+            **(_counts(request) if visit.url["session"] else {}),
             "Release": ui.Cell("name", request["release"] or "–"),
             "Status": ui.Cell("plain", status),
         }
 
     return ui.table(map(row, requests))
+
+
+def _counts(request: Request) -> dict[str, str]:
+    counts = {"Turns": "model_calls", "Tool calls": "tool_calls", "Tokens in": "input_tokens"}
+    return {name: f"{request[key]:,}" if request[key] else "–" for name, key in counts.items()}
 
 
 def _tags(tags: Mapping[str, Any]) -> Html | None:

@@ -1,6 +1,6 @@
 """HTML that several pages, or the report, share. Nothing here calls Streamlit."""
 
-from tailgate_dashboard.ui.bars import bar_marks, stretch
+from tailgate_dashboard.ui.bars import bar_marks, share_bar, stretch
 from tailgate_dashboard.ui.blocks import (
     as_sentence,
     figures,

@@ -3,6 +3,7 @@
 from tailgate_sql.read.attributes import MOST_PROFILES
 from tailgate_sql.read.catalog import View
 from tailgate_sql.read.chart_queries import (
+    WITH_REPEATED_CALL,
     ChartQueries,
     Expression,
     KeyConditions,

@@ -8,6 +8,11 @@ from tailgate_sql.read.columns import METRIC_SQL, request_sql
 from tailgate_sql.read.filters import Filter
 from tailgate_sql.text import json_pointer, literal, literals
 
+WITH_REPEATED_CALL = (
+    "(trace_id, span_id) IN (SELECT trace_id, request_span_id FROM tool_calls WHERE repeated)"
+)
+_OF_CHOSEN = "WHERE (trace_id, request_span_id) IN (SELECT trace_id, span_id FROM chosen)"
+
 
 @dataclass(frozen=True)
 class Expression:
@@ -79,6 +84,21 @@ class ChartQueries:
             f"    {_percentiles(time.sql, [50, 95])},\n    count(*) AS requests\n"
             f"FROM chosen{count.join}{time.join}\n"
             f"WHERE {count.sql} IS NOT NULL AND {time.sql} IS NOT NULL GROUP BY 1 ORDER BY 1"
+        )
+
+    def turns(self) -> str:
+        return self._whole(
+            "SELECT turn, quantile_disc(duration_ms, 0.5) AS model_ms,\n"
+            "    quantile_disc(input_tokens, 0.5) AS prompt_tokens, count(*) AS requests\n"
+            f"FROM model_calls {_OF_CHOSEN}\nGROUP BY 1 ORDER BY 1"
+        )
+
+    def tools(self) -> str:
+        return self._whole(
+            "SELECT tool, sum(duration_ms) / (SELECT count(*) FROM chosen) AS ms_per_request,\n"
+            f"    {_percentiles('duration_ms', [50, 95])},\n"
+            "    count(*) AS calls, avg(repeated::INT) AS repeat_rate\n"
+            f"FROM tool_calls {_OF_CHOSEN}\nGROUP BY 1 ORDER BY 2 DESC"
         )
 
     def _whole(self, query: str, weighs: bool = False) -> str:

@@ -180,6 +180,17 @@ class RequestReader(CatalogReader):
             ORDER BY critical_ms DESC, step
         """)
 
+    def calls(self, chosen: Filter) -> pl.DataFrame:
+        """The requests' model calls and tool calls. `name` is the model's or the tool's."""
+        return self._frame(f"""
+            SELECT request, weight, c.is_tool, c.turn, c.name, c.input_tokens, c.repeated,
+                c.duration_ns / 1e6 AS duration_ms, c.status = 'error' AS failed
+            FROM (
+                SELECT {request_sql("random")} AS request, weight, unnest(_calls) AS c
+                {rows_of(chosen)}
+            )
+        """)
+
     def score_names(self, chosen: Filter) -> list[str]:
         """The commonest first."""
         return self._frame(f"""

@@ -2,12 +2,13 @@
 
 import streamlit as st
 
-from tailgate_analysis.explain import action_summary
+from tailgate_analysis.explain import action_summary, has_turns
 from tailgate_analysis.stats import HEADLINE_PERCENTILES
 from tailgate_analysis.text import show_value
 from tailgate_analysis.verdicts import action_status
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Html, heading, link, notice, tag
+from tailgate_dashboard.pages.action.agent import show_agent
 from tailgate_dashboard.pages.action.distribution import show_distribution
 from tailgate_dashboard.pages.action.error_budget import show_error_budget
 from tailgate_dashboard.pages.action.load import show_load
@@ -20,6 +21,7 @@ _VIEWS = {
     "": ("Overview", show_overview),
     "distribution": ("Distribution", show_distribution),
     "model": ("Model and caches", show_model),
+    "agent": ("Turns and tools", show_agent),
     "load": ("Load and cold starts", show_load),
     "budget": ("Error budget", show_error_budget),
     "split": ("Split", show_split),
@@ -59,6 +61,8 @@ def show(visit: Visit) -> None:
         return
     current = url.one_of("tab", _VIEWS)
     titles = {name: title for name, (title, _) in _VIEWS.items()}
+    if current != "agent" and not visit.cached("turns", lambda: has_turns(visit.traffic, action)):
+        del titles["agent"]
     cards = ui.finding_cards(visit.findings, visit.palette, url.to_finding)
     draw(cards, summary, ui.tabs(titles, current, lambda tab: url.but(action=action, tab=tab)))
     with st.container(key=f"view-{current}"):
