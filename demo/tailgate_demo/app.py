@@ -10,12 +10,13 @@ import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 
 import tailgate
 from tailgate_demo import scenario
-from tailgate_demo.scenario import Floats, Model, Prompt
+from tailgate_demo.scenario import Floats, Model, Prompt, Spread
 
 WORDS = [
     f"{topic}-{aspect}"
@@ -36,6 +37,8 @@ class Application:
         self._index = np.array([_vector(document) for document in self._documents])
         self._cache: dict[str, list[str]] = {}
         self._slots = asyncio.Semaphore(scenario.MODEL_SLOTS)
+        self._session = secrets.token_hex(4)
+        self._jobs: set[asyncio.Task[None]] = set()
 
     def issue_token(self, tier: str) -> str:
         return f"{tier}.{hmac.digest(self._key, tier.encode(), 'sha256').hex()}"
@@ -47,7 +50,11 @@ class Application:
     async def chat(self, token: str, question: str) -> AsyncGenerator[str, None]:
         tier = await self._authenticate(token)
         passages = await self._retrieve(question)
-        model = scenario.LARGE if tier == scenario.HOSTED_TIER else scenario.SMALL
+        model = scenario.SMALL
+        if tier == scenario.FAST_TIER:
+            model = scenario.FAST
+        elif self._rng.random() < scenario.HARD_QUESTION_RATE:
+            model = scenario.LARGE
         async with aclosing(self._answer(model, scenario.CHAT, passages)) as answer:
             async for word in answer:
                 yield word
@@ -75,6 +82,41 @@ class Application:
         stalls = self._rng.random() < scenario.LOOKUP_STALL_RATE
         async with self._step("prefix_lookup", stalls * scenario.LOOKUP_STALL.one(self._rng)):
             return [word for word in WORDS if word.startswith(typed[:3])]
+
+    @tailgate.action("agent")
+    async def agent(self, token: str, task: str) -> str:
+        if self._rng.random() < scenario.NEW_SESSION_RATE:
+            self._session = secrets.token_hex(4)
+        tailgate.session(f"simulated-{self._session}")
+        await self._authenticate(token)
+        model, first = scenario.FAST, scenario.AGENT.input_tokens
+        for turn in range(1, scenario.MOST_TURNS + 1):
+            prompt = replace(scenario.AGENT, input_tokens=Spread(first.median * turn, first.sigma))
+            with tailgate.llm(model.name, provider=model.provider) as call:
+                chunks = call.stream(self._generate(call, model, prompt, [task]))
+                reply = "".join([word async for word in chunks])
+            if turn == scenario.MOST_TURNS or self._rng.random() > scenario.ANOTHER_TURN_RATE:
+                break
+            tool = str(self._rng.choice(scenario.TOOLS))
+            with tailgate.tool(tool, arguments=str(self._rng.choice(task.split()))):
+                await asyncio.sleep(scenario.STEPS[tool].one(self._rng) / 1000)
+        return reply
+
+    @tailgate.action("upload")
+    async def upload(self, token: str, document: str) -> None:
+        await self._authenticate(token)
+        async with self._step("store_file"):
+            pass
+        async with self._step(scenario.JOB_SENT):
+            self._jobs.add(job := asyncio.create_task(self._index_later()))
+            job.add_done_callback(self._jobs.discard)
+
+    async def _index_later(self) -> None:
+        await asyncio.sleep(scenario.BROKER_WAIT.one(self._rng) / 1000)
+        with tailgate.action(scenario.JOB_RUN):
+            for step in scenario.JOB_STEPS:
+                async with self._step(step):
+                    pass
 
     async def _authenticate(self, token: str) -> str:
         async with self._step("auth"):

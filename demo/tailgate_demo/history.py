@@ -39,6 +39,7 @@ class _Day(Traces):
         self.tier = pl.Series(list(scenario.TIERS)).gather(self._pick(scenario.TIERS))
         self.cold = self.chance(_COLD_RATE)
         self.clock += self.cold * self.draw(_COLD_START)
+        self.jobs: Traces | None = None
 
     def draw(self, spread: Spread) -> Floats:
         return spread.many(self.rng, self.count)
@@ -68,11 +69,11 @@ class _Day(Traces):
 class _Call:
     """A streamed model call in each request, drawn before it is known when it will start."""
 
-    def __init__(self, day: _Day, model: Model, prompt: Prompt) -> None:
+    def __init__(self, day: _Day, model: Model, prompt: Prompt, turn: int = 1) -> None:
         self.day, self.model = day, model
         self.fails = day.chance(scenario.MODEL_ERROR_RATE)
         self.is_cut = day.chance(scenario.CANCEL_RATE) & ~self.fails
-        self.input_tokens = day.draw(prompt.input_tokens).astype(np.int64)
+        self.input_tokens = (day.draw(prompt.input_tokens) * turn).astype(np.int64)
         read = np.where(self.is_cut, day.rng.uniform(0.2, 0.8, day.count), 1)
         self.output_tokens = (day.draw(prompt.output_tokens) * read).astype(np.int64)
         self.prefill = self.input_tokens * day.draw(model.prefill_per_token)
@@ -127,8 +128,10 @@ def simulate(now_ns: int, seed: int = 0) -> pl.DataFrame:
     frames = []
     for action in scenario.REQUESTS_PER_S:
         day = _Day(rng, action, now_ns)
-        tags = {scenario.TIER: day.tier, names.COLD_START: only(day.cold, True)}
-        spans = day.finish(action, {**tags, **_ACTIONS[action](day)}, now_ns)
+        tags = {**_ACTIONS[action](day), names.COLD_START: only(day.cold, True)}
+        spans = day.finish(action, {scenario.TIER: day.tier, **tags}, now_ns)
+        if day.jobs:
+            spans = spans.vstack(day.jobs.finish(scenario.JOB_RUN, {}, now_ns, Kind.CONSUMER))
         deployment = day.release * len(scenario.REGIONS) + day.region
         frames.append(spans.with_columns(resource=resources.gather(deployment[spans["row"]])))
     return as_span_table(pl.concat(frames))
@@ -149,12 +152,17 @@ def _chat(day: _Day) -> Attributes:
     day.run("embed", ~hit)
     extra_ms = np.array([release.chat_search_extra_ms for release in scenario.RELEASES])
     day.run("ann_search", ~hit, extra_ms=extra_ms[day.release])
-    hosted = (day.tier == scenario.HOSTED_TIER).to_numpy()
-    small, large = (_Call(day, model, scenario.CHAT) for model in (scenario.SMALL, scenario.LARGE))
-    _wait_for_slot(day, ~hosted, small.length)
-    first_output = np.where(hosted, large.make(hosted), small.make(~hosted))
+    fast = (day.tier == scenario.FAST_TIER).to_numpy()
+    hard = day.chance(scenario.HARD_QUESTION_RATE) & ~fast
+    served = {scenario.SMALL: ~(fast | hard), scenario.LARGE: hard, scenario.FAST: fast}
+    first_output, quality = np.zeros(day.count), np.zeros(day.count)
+    for model, rows in served.items():
+        call = _Call(day, model, scenario.CHAT)
+        if model.self_hosted:
+            _wait_for_slot(day, rows, call.length)
+        first_output[rows], quality[rows] = call.make(rows)[rows], model.quality
     day.run("post_processing")
-    return _answer(day, first_output, np.where(hosted, large.model.quality, small.model.quality))
+    return _answer(day, first_output, quality)
 
 
 def _search(day: _Day) -> Attributes:
@@ -181,6 +189,38 @@ def _autocomplete(day: _Day) -> Attributes:
     day.run("auth")
     stall_ms = day.chance(scenario.LOOKUP_STALL_RATE) * day.draw(scenario.LOOKUP_STALL)
     day.run("prefix_lookup", extra_ms=stall_ms)
+    return {}
+
+
+def _agent(day: _Day) -> Attributes:
+    begins = day.chance(scenario.NEW_SESSION_RATE)
+    first = np.maximum.accumulate(np.arange(day.count) * begins)  # the row that began its session
+    day.tier, day.region = day.tier.gather(first), day.region[first]
+    day.run("auth")
+    rows = day.running
+    for turn in range(1, scenario.MOST_TURNS):
+        _Call(day, scenario.FAST, scenario.AGENT, turn).make(rows)
+        rows = rows & day.running & day.chance(scenario.ANOTHER_TURN_RATE)
+        chosen = day.rng.choice(scenario.TOOLS, day.count)
+        for tool in scenario.TOOLS:
+            digest = "simulated-" + pl.Series(day.rng.integers(8, size=day.count)).cast(pl.String)
+            tags = {
+                names.OPERATION: "execute_tool",
+                names.TOOL_NAME: tool,
+                names.TOOL_DIGEST: digest,
+            }
+            day.run(tool, rows & (chosen == tool), tags)
+    _Call(day, scenario.FAST, scenario.AGENT, scenario.MOST_TURNS).make(rows)
+    return {names.SESSION: "simulated-" + pl.Series(first).cast(pl.String)}
+
+
+def _upload(day: _Day) -> Attributes:
+    day.run("auth")
+    day.run("store_file")
+    sending_ms = day.draw(scenario.STEPS[scenario.JOB_SENT])
+    day.jobs = day.send(scenario.JOB_SENT, sending_ms, day.draw(scenario.BROKER_WAIT))
+    for step in scenario.JOB_STEPS:
+        day.jobs.step(step, day.draw(scenario.STEPS[step]))
     return {}
 
 
@@ -214,4 +254,6 @@ _ACTIONS: dict[str, Callable[[_Day], Attributes]] = {
     "search": _search,
     "summarize": _summarize,
     "autocomplete": _autocomplete,
+    "agent": _agent,
+    "upload": _upload,
 }

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from tailgate_budgets import BudgetsFile, TailgateError
+from tailgate_budgets import BudgetsFile, TailgateError, load
 from tailgate_demo import BUDGETS_PATH, PRICES_PATH
 from tailgate_demo.history import simulate
 from tailgate_demo.load_sweep import simulate_sweep
@@ -31,7 +31,7 @@ def running_demo(
         for sample in (BUDGETS_PATH, PRICES_PATH):
             shutil.copyfile(sample, Path(folder, sample.name))
         with ThreadPoolExecutor(1) as meanwhile:
-            filling = meanwhile.submit(_fill, store)
+            filling = meanwhile.submit(_fill, store, budgets)
             import_module("tailgate_dashboard.app")
             filling.result()
         ports = (_default_port() if port is None else port, otlp_http_port, otlp_grpc_port)
@@ -40,8 +40,10 @@ def running_demo(
             yield server, settings
 
 
-def _fill(store: Path) -> None:
-    with open_writer(store) as writer:
+def _fill(store: Path, budgets: Path) -> None:
+    declared = load(budgets)
+    with open_writer(store, declared) as writer:
+        writer.use_rules(declared.rules)
         now_ns = time.time_ns()
         writer.write(simulate(now_ns).vstack(simulate_sweep(now_ns)))
 

@@ -16,7 +16,7 @@ import tailgate
 from tailgate_demo import scenario
 from tailgate_demo.app import WORDS, Application
 
-_OPENING_BURST = ("autocomplete", "search", "chat", "chat", "chat", "summarize", "search")
+_OPENING_BURST = ("autocomplete", "search", "chat", "chat", "chat", "summarize", "agent", "upload")
 _BURST_GAP_S = 0.15
 _WATCH_EVERY_S = 0.2
 _POPULAR_QUESTIONS = 20

@@ -85,4 +85,5 @@ def sampled(action: str, step: str, ms: Floats) -> Attributes:
 
 @cache
 def _budgets() -> dict[tuple[str, str | None], float]:
-    return {(line.action, line.step): line.target for line in load(BUDGETS_PATH).lines()}
+    lines = (line for line in load(BUDGETS_PATH).lines() if line.segment is None)
+    return {(line.action, line.step): line.target for line in lines}

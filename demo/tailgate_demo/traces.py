@@ -29,6 +29,7 @@ class Traces:
         self.failed = np.zeros(self.count, np.bool_)
         self.cancelled = np.zeros(self.count, np.bool_)
         self._ids = {key: self._new_ids() for key in ("trace_hi", "trace_lo", "parent_id")}
+        self._sender = np.zeros(self.count, np.uint64)
         self._spans: list[pl.DataFrame] = []
 
     @property
@@ -46,18 +47,29 @@ class Traces:
 
     def child(
         self, name: str, ms: Floats, rows: Flags, tags: Attributes, kind: Kind = Kind.INTERNAL
-    ) -> None:
+    ) -> dict[str, NDArray[np.uint64]]:
         """Add a span at the clock to the requests in `rows`, and move their clock past it."""
         ids = {**self._ids, "span_id": self._new_ids()}
         self._add(name, kind, ids, self.clock, self.clock + ms, rows, tags)
         self.clock = self.clock + (ms + _BETWEEN_STEPS_MS) * rows
+        return ids
 
-    def finish(self, action: str, tags: Attributes, now_ns: int) -> pl.DataFrame:
+    def send(self, name: str, ms: Floats, wait_ms: Floats) -> "Traces":
+        """Add a producer's span. Returns the jobs, which start `wait_ms` after it has ended."""
+        ids = self.child(name, ms, self.running, {names.STEP: name}, Kind.PRODUCER)
+        jobs = Traces(self.rng, self._instants(self.clock + wait_ms))
+        jobs._ids |= {key: ids[key] for key in ("trace_hi", "trace_lo")}
+        jobs._sender = ids["span_id"]
+        return jobs
+
+    def finish(
+        self, action: str, tags: Attributes, now_ns: int, kind: Kind = Kind.INTERNAL
+    ) -> pl.DataFrame:
         """The spans of the requests that had ended by `now_ns`, with each request's `row`."""
-        roots = {"span_id": self._ids["parent_id"], "parent_id": np.zeros(self.count, np.uint64)}
+        roots = {"span_id": self._ids["parent_id"], "parent_id": self._sender}
         ended = self._instants(self.clock) <= now_ns
         start, tags = np.zeros(self.count), {names.ACTION: action, **tags}
-        self._add(action, Kind.INTERNAL, self._ids | roots, start, self.clock, ended, tags)
+        self._add(action, kind, self._ids | roots, start, self.clock, ended, tags)
         spans = pl.concat(self._spans)
         return spans.filter(pl.Series(ended).gather(spans["row"]))
 

@@ -10,7 +10,7 @@ def test_from_the_demos_first_screen_to_the_culprits_waterfall(browser, tmp_path
         opened(browser, demo.url) as tab,
     ):
         tab.open(live="off")
-        tab.shows("1 of 4 actions is over budget", "simulated data")
+        tab.shows("1 of 7 actions is over budget", "simulated data")
         tab.shows("Release v1.5.0 broke chat's p95", "ann_search", "slower", within=".finding")
         tab.follow("See why →")
         tab.shows("ann_search", within=".bridge")
