@@ -1,29 +1,47 @@
 """Write budget lines as the text of a budgets file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 
-from tailgate_budgets.model import MAX, RATE_KEYS, Budget, main_percentile, percentile_key
+from tailgate_budgets.model import MAX, RATE_KEYS, Budget, Rule, main_percentile, percentile_key
 from tailgate_budgets.values import toml_key, toml_string
 
 
 def render(
-    lines: Sequence[Budget], *, window: str, environment: str | None = None, heading: str = ""
+    lines: Sequence[Budget],
+    *,
+    window: str,
+    environment: str | None = None,
+    heading: str = "",
+    per_service: Collection[str] = (),
 ) -> str:
-    """Return a budgets file that holds `lines`, grouped by action, with `heading` as comments."""
+    """Return a budgets file that holds `lines`, grouped by action, with `heading` as comments.
+
+    The actions in `per_service` are also judged for each service alone.
+    """
     text = [f"# {_printable(line)}".rstrip() for line in heading.splitlines()]
     text += [""] if text else []
     text.append(f"window = {toml_string(window)}")
     if environment:
         text.append(f"environment = {toml_string(environment)}")
     for action, its_lines in _grouped(lines, lambda line: line.action).items():
-        text += _action(f"actions.{toml_key(action)}", its_lines)
+        text += _action(f"actions.{toml_key(action)}", its_lines, action in per_service)
     return "\n".join(text) + "\n"
 
 
-def _action(table: str, lines: list[Budget]) -> Iterator[str]:
+def commented_rule(rule: Rule, reason: str) -> str:
+    """A rule on a span's name, which applies once the `#` before its lines is removed."""
+    text = ["[[rules]]"]
+    for key, value in rule.model_dump(exclude_defaults=True).items():
+        text.append(f"{key} = {'true' if value is True else toml_string(value)}")
+    return f"\n## {_printable(reason)}\n" + "".join(f"# {line}\n" for line in text)
+
+
+def _action(table: str, lines: list[Budget], per_service: bool) -> Iterator[str]:
     own = [line for line in lines if line.step is None and not line.score]
     yield from ("", f"[{table}]")
+    if per_service:
+        yield 'per = ["service"]  # several services have an action of this name'
     for metric, group in _grouped(own, lambda line: line.metric).items():
         if metric == "duration":
             yield from map(_ceiling, group)

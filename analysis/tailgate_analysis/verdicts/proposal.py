@@ -1,10 +1,16 @@
 """Proposes budgets from observed traffic."""
 
+import math
+
+import polars as pl
+
 from tailgate.durations import format_ms
 from tailgate_analysis.selection import Sample, Traffic
 from tailgate_analysis.stats import Distribution, Floats
 from tailgate_analysis.text import rounded_up
+from tailgate_analysis.verdicts.proposed_rules import proposed_rules
 from tailgate_budgets import Budget, TailgateError, render
+from tailgate_budgets.writer import commented_rule
 
 HEADROOM = 0.2
 
@@ -34,7 +40,7 @@ def propose(
         line
         for action, sample in successful.items()
         if len(sample) >= enough
-        for line in _lines(action, sample, headroom)
+        for line in (*_lines(action, sample, headroom), *_calls(traffic, action, sample, headroom))
     ]
 
 
@@ -46,17 +52,43 @@ def proposal_text(traffic: Traffic, lines: list[Budget], headroom: float = HEADR
         "Change them to what your users need.",
         *([f"Rare actions left out: {left_out}."] if left_out else []),
     ]
+    if rules := proposed_rules(traffic):
+        heading.append("The rules at the end are suggestions. To use one, remove its `#` marks.")
     environment = traffic.scope.environment
-    return render(
+    shared = traffic.scope.counts.filter(pl.col("service").n_unique().over("action") > 1)
+    text = render(
         lines,
         window=_as_window(traffic.declarations.window_ms),
         environment=None if environment in ("all", "none") else environment,
         heading="\n".join(heading),
+        per_service=set(shared["action"]),
     )
+    return text + "".join(commented_rule(*each) for each in rules)
 
 
 def _as_window(ms: float) -> str:
     return f"{ms / 3.6e6:g}h" if ms % 3.6e6 == 0 else format_ms(ms)
+
+
+def _calls(traffic: Traffic, action: str, sample: Sample, headroom: float) -> list[Budget]:
+    """Only where a request may make several calls."""
+    metrics = ("model_calls", "tool_calls")
+    chosen = sample.filter.where(status="ok")
+    counts = traffic.reader.requests(chosen, "weight", *metrics).fill_null(0).cast(pl.Float64)
+    if counts.is_empty():
+        return []
+    weights = None if sample.weights is None else counts["weight"].to_numpy()
+    observed = {
+        metric: Distribution(counts[metric].to_numpy(), weights).quantile(0.95)
+        for metric in metrics
+    }
+    if sum(observed.values()) <= 1:
+        return []
+    return [
+        Budget(action, None, metric, 95.0, math.ceil(round(n * (1 + headroom), 6)), "count", "file")
+        for metric, n in observed.items()
+        if n
+    ]
 
 
 def _lines(action: str, sample: Sample, headroom: float) -> list[Budget]:
