@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,21 @@ from tomlkit.exceptions import TOMLKitError
 
 from tailgate.internal import percentile_of
 from tailgate_budgets.errors import TailgateError
-from tailgate_budgets.files import parse
-from tailgate_budgets.model import MAX, ActionBudget, Budget, main_percentile, percentile_key
+from tailgate_budgets.files import parse, parse_alone
+from tailgate_budgets.model import (
+    MAX,
+    ActionBudget,
+    Budget,
+    Budgets,
+    main_percentile,
+    percentile_key,
+)
 from tailgate_budgets.syntax import decode
 from tailgate_budgets.writer import toml_duration
+
+# These send the server's secrets or links elsewhere, or decide what it deletes and stores.
+_SERVER_SETTINGS = ("alerts", "dashboard_url", "retention", "drop_attributes")
+_saving = threading.Lock()
 
 
 def read_text(path: Path) -> str:
@@ -26,10 +38,32 @@ def read_text(path: Path) -> str:
         raise TailgateError(f"{path} cannot be read ({error.strerror}); check the file") from None
 
 
-def save(path: Path, text: str) -> None:
-    """A reader finds the old text or the new, never a part. A text that is no budget is refused."""
+def check_includes(text: str, name: str, in_force: Budgets) -> None:
+    """For a text from a browser, before `parse`, whose errors quote the files that it reads."""
+    if not set(parse_alone(text, name).include) <= set(in_force.include):
+        raise TailgateError(f"{name}: `include` cannot be added to here; edit it on the server")
+
+
+def check_settings(budgets: Budgets, in_force: Budgets) -> None:
+    """A text from a browser may not change what the server itself does."""
+    changed = [key for key in _SERVER_SETTINGS if getattr(budgets, key) != getattr(in_force, key)]
+    if changed:
+        keys = ", ".join(f"`{key}`" for key in changed)
+        raise TailgateError(
+            f"this would change {keys}, which only an edit on the server may do; copy that part "
+            "from the file as it is, or download this text"
+        )
+
+
+def save(path: Path, text: str, replaces: str | None = None) -> None:
+    """A reader finds the old text or the new, never a part. A text that is no budget is refused.
+
+    `replaces` is what `read_text` gave when the edit began. A file that now differs is kept.
+    """
     parse(text, path.name, path)
     target = path.resolve()  # a link stays a link
+    if target.exists() and not os.access(target, os.W_OK):
+        raise TailgateError(f"{path} is read-only; make it writable first")
     try:
         with tempfile.TemporaryDirectory(prefix=".tailgate-", dir=target.parent) as folder:
             draft = Path(folder, target.name)
@@ -39,7 +73,10 @@ def save(path: Path, text: str) -> None:
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
-            draft.replace(target)
+            with _saving:
+                if replaces is not None and read_text(path) != replaces:
+                    raise TailgateError(f"{path} has changed meanwhile; redo the edit on it")
+                draft.replace(target)
     except OSError as error:
         raise TailgateError(f"cannot write {path}: {error.strerror}; check its folder") from None
 
@@ -65,7 +102,7 @@ def set_ceilings(path: Path, lines: Sequence[Budget]) -> None:
     kept = {line for line in before if _key(line) not in replaced}
     if not kept <= set(after) or not replaced <= set(map(_key, after)):
         raise by_hand
-    save(path, edited)
+    save(path, edited, text)
 
 
 def _key(line: Budget) -> tuple[object, ...]:

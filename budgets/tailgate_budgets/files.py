@@ -17,10 +17,11 @@ DEFAULT_NAME = "budgets.toml"
 
 def parse(text: str, name: str = DEFAULT_NAME, path: Path | None = None) -> Budgets:
     """Read the text of a budgets file. `name` is what messages call it; `path` is its place."""
-    return Includes(_parse_one).read(text, name, path or Path(name).absolute())
+    return Includes(parse_alone).read(text, name, path or Path(name).absolute())
 
 
-def _parse_one(text: str, name: str) -> Budgets:
+def parse_alone(text: str, name: str) -> Budgets:
+    """Without the files that it includes."""
     try:
         budgets = read_budgets(read_toml(text, name))
     except BadEntry as error:
@@ -47,7 +48,7 @@ class BudgetsFile:
         self._lock = threading.Lock()
         self.path = Path(self._name).expanduser().absolute()
         self.error: str | None = None
-        self._includes = Includes(_parse_one)
+        self._includes = Includes(parse_alone)
         self._content = self._read()
         self._budgets = self._parse(self._content)
 
@@ -78,9 +79,9 @@ class BudgetsFile:
 
     def _parse(self, content: bytes | None) -> Budgets:
         if content is None:
-            self._includes = Includes(_parse_one)
+            self._includes = Includes(parse_alone)
             return Budgets()
-        includes = Includes(_parse_one)
+        includes = Includes(parse_alone)
         budgets = includes.read(decode(content, self._name), self._name, self.path)
         self._includes = includes
         return budgets.model_copy(update={"path": self.path})

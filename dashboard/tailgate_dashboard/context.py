@@ -20,3 +20,4 @@ class Context:
     store: Path
     listens_on: str  # as `--host` gave it; the addresses above say loopback for "everywhere"
     token_variable: str | None  # the name of the token that senders need, never its value
+    may_edit: Callable[[str], bool]  # whether one who offers this token may save the budgets file

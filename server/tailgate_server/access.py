@@ -40,6 +40,7 @@ class Access:
     allowed_hosts: tuple[str, ...] = ()
     cors_origins: tuple[str, ...] = ()
     tls: Tls | None = None
+    edit_token: str | None = field(default=None, repr=False)
     # Goes in the note beside the store, so only those who can read the store have it.
     owner_token: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
 
@@ -60,6 +61,13 @@ class Access:
 
     def is_token(self, offered: bytes) -> bool:
         return self.right_of(b"Bearer " + offered) is not Right.NONE
+
+    def may_edit(self, host: str, offered: str) -> bool:
+        """Whether a reader may save the budgets file. `host` is the address that is listened on."""
+        if self.edit_token:
+            return secrets.compare_digest(offered.strip().encode(), self.edit_token.encode())
+        # A proxy can rewrite any header, so no request is taken to have bypassed it.
+        return is_loopback(host) and not self.allowed_hosts
 
     def check_fit_for(self, host: str) -> None:
         if is_loopback(host):
@@ -92,12 +100,21 @@ def configured(
             "whoever has TAILGATE_INGEST_TOKEN could also read; set TAILGATE_TOKEN to another "
             f"value, {_MAKE_ONE}"
         )
+    edit_token = _token("TAILGATE_EDIT_TOKEN")
+    if edit_token and (
+        edit_token in (token, ingest_token) or len(edit_token) < MIN_PUBLIC_TOKEN_LENGTH
+    ):
+        raise TailgateError(
+            f"TAILGATE_EDIT_TOKEN must differ from the other tokens, and have "
+            f"{MIN_PUBLIC_TOKEN_LENGTH} or more characters, {_MAKE_ONE}"
+        )
     return Access(
         token,
         ingest_token,
         _written(hosts, _NAME, "--allow-host", "tailgate.example.com"),
         _written(origins, f"https?://{_NAME}", "--cors-origin", "https://app.example.com"),
         _tls(certificate, key),
+        edit_token,
     )
 
 

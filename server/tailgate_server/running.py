@@ -159,5 +159,6 @@ def _web_app(server: Server, settings: Settings) -> ASGIApp:
         settings.store.absolute(),
         settings.host,
         "TAILGATE_INGEST_TOKEN" if access.ingest_token else access.token and "TAILGATE_TOKEN",
+        lambda offered: access.may_edit(settings.host, offered),
     )
     return create_app(context, routes)

@@ -2,13 +2,83 @@ import os
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
+from tailgate_server.access import Access
 from tests.dashboard.browser import opened
 from tests.server.callers import send
 from tests.support.processes import environment, serving
 
 READ, SEND = "a-token-that-reads", "a-token-that-sends"
+EDIT = "a-token-that-edits"
+FILE = """# Promised to sales.
+[actions.ask]
+p95 = "1s"  # for now
+
+[[alerts]]
+type = "webhook"
+url = "http://127.0.0.1:9/a-key"
+"""
+
+
+def test_behind_a_proxy_only_the_edit_token_saves_and_only_budgets(browser, tmp_path):
+    def save(text, outcome):
+        editor.fill(text)
+        page.get_by_role("button", name="Save", exact=True).click()
+        tab.shows(outcome, within=".st-key-editor")
+
+    def offer(token):
+        page.get_by_label("Edit token").fill(token)
+        page.keyboard.press("Enter")
+
+    file = tmp_path / "budgets.toml"
+    file.write_text(FILE, newline="\r\n")
+    (tmp_path / "private.txt").write_text("a private line")
+    env = environment(TAILGATE_EDIT_TOKEN=EDIT)
+    with (
+        serving(tmp_path, "--allow-host", "proxy.example", env=env) as server,
+        opened(browser, server.url) as tab,
+    ):
+        page = tab.page
+        editor = page.get_by_role("textbox", name="budgets.toml")
+        tab.open("setup", view="budgets", live="off")
+        tab.shows("no traffic to propose")
+        assert "a-key" not in page.content()
+        offer(EDIT)
+        expect(editor).to_have_value(FILE)
+
+        save('include = ["private.txt"]\n' + FILE, "cannot be added to")
+        assert "a private line" not in page.content()
+        save(FILE + 'token_env = "HOME"', "would change alerts")
+        save(FILE + '[retention]\nspans = "1s"', "would change retention")
+        save(FILE.replace("p95", 'where = "nonsense >"\np95'), "nonsense")
+        offer(READ)
+        save(edited := FILE.replace("1s", "2s"), "saving needs")
+        assert file.read_text() == FILE
+        offer(EDIT)
+        save(edited, "Saved")
+        assert file.read_bytes() == edited.replace("\n", "\r\n").encode()
+
+        file.write_text(theirs := FILE.replace("1s", "3s"))
+        save(FILE, "has changed meanwhile")
+        assert file.read_text() == theirs
+        assert "Traceback" not in server.log
+
+
+@pytest.mark.parametrize(
+    ("access", "host", "offered", "may"),
+    [
+        (Access(), "127.0.0.1", "", True),
+        (Access(allowed_hosts=("proxy.example",)), "127.0.0.1", "", False),
+        (Access(READ), "0.0.0.0", READ, False),
+        (Access(READ, edit_token=EDIT), "0.0.0.0", READ, False),
+        (Access(READ, edit_token=EDIT), "0.0.0.0", EDIT, True),
+        (Access(edit_token=EDIT), "127.0.0.1", "", False),
+    ],
+)
+def test_who_may_save(access, host, offered, may):
+    assert access.may_edit(host, offered) is may
 
 
 def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tmp_path):
@@ -35,14 +105,14 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
         tab.shows("Spans are arriving from 1 service")
         tab.follow("Check instrumentation")
         tab.shows("There is no release label", "service.version")
-        tab.follow("Propose budgets")
+        tab.follow("Edit budgets")
         tab.shows("seems better than it is", "be unclear")
 
         editor = page.get_by_role("textbox", name="budgets.toml")
-        download = page.get_by_role("button", name="Download budgets.toml")
+        download = page.get_by_role("button", name="Download")
         editor.fill("[actions.ask]\nmax = 12")
         (tmp_path / "budgets.toml").write_text('window = "3h"')
-        tab.shows("That file exists")  # the page has refreshed under the typing
+        tab.shows("has changed on disk")  # the page has refreshed under the typing
         expect(editor).to_have_value("[actions.ask]\nmax = 12")
         page.get_by_role("button", name="Try it").click()
         tab.shows("has no unit")
@@ -53,11 +123,22 @@ def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tm
 
         page.get_by_role("link", name="Collector health").click()  # beside its count of problems
         tab.shows("Spans waiting")
-        tab.follow("Propose budgets")
+        tab.follow("Edit budgets")
         expect(editor).to_have_value(edited)
         with page.expect_download() as saved:
             download.click()
         assert saved.value.path().read_text() == edited
         page.get_by_role("button", name="Discard edits").click()
+        expect(editor).to_have_value('window = "3h"')
+        tab.follow("Start from a proposal")
         expect(editor).to_contain_text("Proposed from")
+        tab.go("setup", view="budgets", start="proposal", where="duration_ms < 0")
+        tab.shows("is left out here", "be unclear")
+        tab.go("setup", view="budgets", start="proposal")
+        run_snippet()
+        tab.shows("More requests have arrived")
+        tab.follow("Send traces")
+        tab.shows("What to paste")
+        tab.go("setup", view="budgets", start="proposal")
+        expect(editor).to_contain_text("2 requests")
         assert "Traceback" not in server.log

@@ -15,6 +15,7 @@ Period = tuple[datetime, datetime]
 
 _MOST_PERIODS = 12
 _REQUESTS_PER_PERIOD = 150
+_LEAST_EARLIER_SHARE = 0.1  # of the window's requests; with less, its own parts say more
 _TICK = timedelta(microseconds=1)
 
 
@@ -35,7 +36,7 @@ class DryRunLine:
 
 
 class DryRun:
-    """The periods are the windows before this one, or its own parts if nothing is older."""
+    """The periods are the windows before this one, or its own parts if little is older."""
 
     def __init__(self, source: Source, selection: Selection, text: str) -> None:
         budgets = parse(text.removeprefix("\ufeff"), path=source.budgets().path)
@@ -99,7 +100,8 @@ def _earlier_windows(traffic: Traffic) -> tuple[Traffic, list[Period]] | None:
         return None
     edges = [since - (until - since) * back for back in range(_MOST_PERIODS, -1, -1)]
     past = Traffic(traffic.source, replace(traffic.selection, since=edges[0], until=since))
-    if not (extent := past.scope.extent):
+    extent = past.scope.extent
+    if not extent or past.scope.requests < _LEAST_EARLIER_SHARE * traffic.scope.requests:
         return None
     return past, [(start, end) for start, end in pairwise(edges) if end > extent[0]]
 

@@ -46,6 +46,12 @@ def test_without_older_traffic_every_request_is_in_one_part_of_the_window(read):
     assert dry_run.overlaps(connection.traffic().scope.extent) == (True, True)
 
 
+def test_a_sliver_of_older_traffic_does_not_stand_for_an_earlier_window(read):
+    source = read(chats(100, count=3, hours_ago=25), chats(100, count=300)).source
+    dry_run = DryRun(source, Selection(), 'actions.chat.p95 = "200ms"')
+    assert verdicts(dry_run.of("chat")[0]) == ["ok", "ok"]
+
+
 def test_a_dry_run_follows_the_texts_own_window_and_conditions(read):
     source = read(chats(300, hours_ago=2), chats(100, release="v2")).source
 

@@ -1,4 +1,4 @@
-"""How to send spans, whether they arrive, the collector's health, and a first budgets file."""
+"""How to send spans, whether they arrive, the collector's health, and the budgets editor."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ _VIEWS = {
     "send": "Send traces",
     "doctor": "Check instrumentation",
     "health": "Collector health",
-    "budgets": "Propose budgets",
+    "budgets": "Edit budgets",
 }
 _REFRESH_SECONDS = 5
 
@@ -33,7 +33,7 @@ _REFRESH_SECONDS = 5
 def show(visit: Visit) -> None:
     view = visit.url.one_of("view", _VIEWS)
     if view == "budgets":
-        draw(_top(visit, "Try budgets before you adopt them", problems(visit.context.health())))
+        draw(_top(visit, "Try an edit before you save it", problems(visit.context.health())))
         show_editor(visit)
     elif view == "doctor":
         _show_diagnosis(visit)

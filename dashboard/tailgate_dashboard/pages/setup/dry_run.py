@@ -83,13 +83,14 @@ def _row(line: DryRunLine, dry_run: DryRun, palette: ui.Palette) -> ui.Cells:
         tag("small", now.note) if now.verdict == "no_data" and now.note else None,
     ]
     marks = map(_period_mark, line.periods, dry_run.periods)
-    breached = f"{line.breaches} of {line.judged}"
+    breached = f"{line.breaches} of {line.judged}" if line.periods else "–"
+    periods = muted("Whole window only") if budget.peers else tag("div.periods", marks)
     return {
         "Budget": ui.Cell("name", name),
         "Now": ui.Cell("plain", tag("span", ui.budget_chip(now), title=ui.remark(now) or None)),
         "Observed": ui.against_ceiling(now),
         "Requests": f"{now.requests:,}",
-        "Periods, oldest first": ui.Cell("plain", tag("div.periods", marks)),
+        "Periods, oldest first": ui.Cell("plain", periods),
         "Breached": tag("span.ink.breach", breached) if line.breaches else muted(breached),
     }
 

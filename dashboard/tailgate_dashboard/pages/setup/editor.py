@@ -1,69 +1,62 @@
-"""A proposed budgets file to edit, beside what it would say of stored traffic."""
+"""The budgets file to edit, beside what it would say of stored traffic."""
 
-from dataclasses import dataclass
 from typing import cast
 
 import streamlit as st
 
 from tailgate_analysis import TailgateError
-from tailgate_analysis.selection import MOST_IN_DETAIL, Selection
-from tailgate_analysis.verdicts import HEADROOM, DryRun, Period, proposal_text, propose
-from tailgate_dashboard.markup import Content, link, notice, tag, with_code
+from tailgate_analysis.verdicts import HEADROOM, DryRun
+from tailgate_budgets.editing import read_text
+from tailgate_dashboard.markup import Content, link, notice, tag
+from tailgate_dashboard.pages.setup import draft as drafts
+from tailgate_dashboard.pages.setup.draft import Draft
 from tailgate_dashboard.pages.setup.dry_run import dry_run_report
 from tailgate_dashboard.shell import Visit, controls, draw, reworded
 
 _HEADROOMS = (0, 10, 20, 30, 50, 100)
-_ACTIONS_AT_FIRST = 6
-_EDITOR = "budgets-text"
-
-
-@dataclass
-class _Draft:
-    """Lives in the session, so that neither new spans nor a visit to another page change it."""
-
-    basis: tuple[Selection, int]  # with the headroom, in per cent
-    origin: Period | None
-    proposed: str
-    text: str
-    tried: tuple[tuple[Selection, str], DryRun] | None = None
-
-    @property
-    def is_edited(self) -> bool:
-        return self.text != self.proposed
+_ACTIONS_AT_FIRST = 8
+_NARROWING = ("since", "until", "release", "run")
+_EDITOR, _TOKEN, _DRAFT = "budgets-text", "edit-token", "draft"
 
 
 def show_editor(visit: Visit) -> None:
     headroom = _headroom(visit)
+    on_disk = read_text(visit.context.budgets_file.path)
+    is_hidden = drafts.may_hold_a_key(on_disk) and not visit.context.may_edit(_token())
     try:
-        draft = _draft(visit, headroom)
+        draft = _draft(visit, on_disk, is_hidden, headroom)
     except TailgateError as error:
         way_in = link(visit.url.to("setup"), "Send traces")
         draw(notice(f"Not yet: {reworded(str(error))}", way_in))
+        _ask_for_token(visit)
         return
-    left, right = st.columns([1, 2.15], gap="medium")
+    left, right = st.columns([1, 2.05], gap="medium")
     try:
-        dry_run = _dry_run(visit, draft)
-        report = _report(visit, draft, dry_run)
+        report, is_sound = _report(visit, draft, drafts.tried(draft, visit)), True
     except TailgateError as error:
-        dry_run = None
-        report = notice(f"This cannot be tried or downloaded yet. {error}", kind="error")
+        report = notice(f"This cannot be tried or saved yet. {error}", kind="error")
+        is_sound = False
     with left, st.container(key="editor"):
-        _show_controls(draft, can_download=dry_run is not None)
-        draw(_where_to_save(visit))
+        _show_origin(visit, draft, headroom, can_open_file=bool(on_disk) and not is_hidden)
+        _show_text(draft)
+        _show_buttons(visit, draft, is_sound)
     with right:
-        draw(tag("div.dry-run", report))
+        draw(tag("div.dry-run", _notices(visit, draft, on_disk, is_hidden), report))
 
 
-def _draft(visit: Visit, percent: int) -> _Draft:
-    basis = visit.url.selection(), percent
-    draft = cast(_Draft | None, st.session_state.get("draft"))
-    if draft is None or (draft.basis != basis and not draft.is_edited):
-        traffic, headroom = visit.traffic, percent / 100
-        text = visit.cached(
-            ("proposal", headroom),
-            lambda: proposal_text(traffic, propose(traffic, headroom, MOST_IN_DETAIL), headroom),
-        )
-        draft = st.session_state["draft"] = _Draft(basis, traffic.scope.extent, text, text)
+def _draft(visit: Visit, on_disk: str, is_hidden: bool, percent: int) -> Draft:
+    """An unedited one is renewed on each visit. A refresh keeps it: the user may be typing."""
+    basis = visit.url.but(), is_hidden
+    draft = cast(Draft | None, st.session_state.get(_DRAFT))
+    if draft is not None:
+        is_same_visit = _EDITOR in st.session_state and draft.basis == basis
+        if draft.is_edited or is_same_visit:
+            return draft
+    if on_disk and not is_hidden and visit.url["start"] != "proposal":
+        draft = drafts.from_file(basis, on_disk)
+    else:
+        draft = drafts.from_traffic(basis, on_disk, visit, percent / 100)
+    st.session_state[_DRAFT] = draft
     return draft
 
 
@@ -74,24 +67,35 @@ def _headroom(visit: Visit) -> int:
     return int(typed)
 
 
-def _dry_run(visit: Visit, draft: _Draft) -> DryRun:
-    asked = visit.url.selection(), draft.text
-    if draft.tried is None or draft.tried[0] != asked:
-        dry_run = visit.cached(
-            ("dry run", draft.text), lambda: DryRun(visit.traffic.source, *asked)
-        )
-        draft.tried = asked, dry_run
-    return draft.tried[1]
+def _notices(visit: Visit, draft: Draft, on_disk: str, is_hidden: bool) -> list[Content]:
+    url, extent = visit.url, visit.traffic.scope.extent
+    found: list[Content] = []
+    if on_disk != draft.on_disk:
+        words = "The file has changed on disk, so this cannot be saved over it. Download any edit "
+        found.append(notice(words, "that you need, then start again."))
+    elif draft.origin and extent and extent[1] > draft.origin[1] and not draft.is_edited:
+        found.append(notice("More requests have arrived since this was proposed.", kind="offer"))
+    if is_hidden:
+        words = "The file has a `url`, which may hold a key, so it opens only with the edit token."
+        found.append(notice(words))
+    if url["where"]:
+        words = "is left out here: budgets judge all of an action's requests."
+        found.append(notice("The filter", tag("code", url["where"]), " ", words))
+    if any(url[name] for name in _NARROWING):
+        words = "Proposals and dry runs use only the range, release or load run chosen above."
+        whole = link(url.but(**dict.fromkeys(_NARROWING)), "Use the whole window")
+        found.append(notice(words, whole))
+    return found
 
 
-def _report(visit: Visit, draft: _Draft, dry_run: DryRun) -> Content:
+def _report(visit: Visit, draft: Draft, dry_run: DryRun) -> Content:
     if not dry_run.actions:
         return notice('There is no budget in this text. Add `[actions.NAME]` and `p95 = "1s"`.')
     url, budgets = visit.url, dry_run.traffic.declarations
     shown = dry_run.actions if url["actions"] == "all" else dry_run.actions[:_ACTIONS_AT_FIRST]
     partly = f"Only the first {len(shown)} of {len(dry_run.actions):,} actions are tried here."
     everything = link(url.but(actions="all"), "Try them all", stay=True)
-    other_rules = budgets.rules and budgets.rules != visit.traffic.declarations.rules
+    other_rules = budgets.rules != visit.traffic.declarations.rules
     notes: Content = [
         [notice(reworded(words)) for words in (*budgets.warnings, *dry_run.traffic.scope.caveats)],
         notice("Its rules are not tried: steps are as stored.") if other_rules else None,
@@ -100,26 +104,31 @@ def _report(visit: Visit, draft: _Draft, dry_run: DryRun) -> Content:
     return dry_run_report(dry_run, shown, draft.origin, visit.palette, notes)
 
 
-def _show_controls(draft: _Draft, can_download: bool) -> None:
-    def keep_edit() -> None:
-        draft.text = st.session_state[_EDITOR]
-
-    def try_afresh() -> None:
-        draft.tried = None
-
+def _show_origin(visit: Visit, draft: Draft, percent: int, can_open_file: bool) -> None:
     def start_again() -> None:
-        del st.session_state["draft"]
+        del st.session_state[_DRAFT]
 
     with st.container(horizontal=True, vertical_alignment="center", height=42, border=False):
         if draft.is_edited:
-            draw("Edited. This tab keeps it until a reload.")
+            draw("Edited, and not saved.")
+            words = "Discard edits"
+        elif draft.origin:
+            options = {str(each): f"{each}% headroom" for each in (*_HEADROOMS, percent)}
+            controls.choice("Headroom", "headroom", options, current=str(percent))
+            words = "Propose again"
         else:
-            options = {str(percent): f"{percent}% headroom" for percent in _HEADROOMS}
-            current = str(draft.basis[1])
-            options.setdefault(current, f"{current}% headroom")
-            controls.choice("Headroom", "headroom", options, current=current)
-        words = "Discard edits" if draft.is_edited else "Propose again"
+            draw(link(visit.url.but(start="proposal"), "Start from a proposal"))
+            words = "Reload the file"
         st.button(words, on_click=start_again, type="tertiary")
+    if draft.origin and can_open_file and not draft.is_edited:
+        back = link(visit.url.but(start=None), "Back to the file")
+        draw(tag("small", "Saving this replaces the whole file. ", back))
+
+
+def _show_text(draft: Draft) -> None:
+    def keep_edit() -> None:
+        draft.text, draft.outcome = st.session_state[_EDITOR], None
+
     # Setting it needlessly would wipe out what the user is in the middle of typing.
     if st.session_state.get(_EDITOR) != draft.text:
         st.session_state[_EDITOR] = draft.text
@@ -127,30 +136,44 @@ def _show_controls(draft: _Draft, can_download: bool) -> None:
         "budgets.toml",
         draft.text,
         key=_EDITOR,
-        height=440,
+        height=520,
         on_change=keep_edit,
         label_visibility="collapsed",
     )
+
+
+def _show_buttons(visit: Visit, draft: Draft, is_sound: bool) -> None:
+    path = visit.context.budgets_file.path
+
+    def try_afresh() -> None:
+        draft.tried = None
+
+    def save() -> None:
+        draft.text = st.session_state[_EDITOR]
+        try:
+            drafts.save(draft, visit, _token())
+        except TailgateError as error:
+            draft.outcome = notice(f"Not saved: {error}.", kind="error")
+        else:
+            draft.outcome = notice("Saved, and in force.", kind="offer")
+            draft.basis = visit.url.but(start=None), False
+            controls.change_url(start=None)
+
+    _ask_for_token(visit)
     with st.container(horizontal=True):
         st.button("Try it", on_click=try_afresh)
+        st.button("Save", on_click=save, type="primary")
         st.download_button(
-            "Download budgets.toml",
-            draft.text,
-            "budgets.toml",
-            on_click="ignore",
-            type="primary",
-            disabled=not can_download,
+            "Download", draft.text, "budgets.toml", on_click="ignore", disabled=not is_sound
         )
+    draw(draft.outcome, tag("small.after", "Saves to ", tag("code", str(path))))
 
 
-def _where_to_save(visit: Visit) -> Content:
-    path = tag("code", str(visit.context.budgets_file.path))
-    loss = (
-        " That file exists: copy over its other settings, such as rules, alerts, retention and "
-        "`drop_attributes`, or they are lost."
-    )
-    return tag(
-        "small.after",
-        ["Save it as ", path, " and the server follows at once."],
-        with_code(loss) if visit.traffic.declarations.path else None,
-    )
+def _ask_for_token(visit: Visit) -> None:
+    if not visit.context.may_edit(""):
+        label = "Edit token: the server's `TAILGATE_EDIT_TOKEN`, if it has one"
+        st.text_input(label, type="password", key=_TOKEN, autocomplete="off")
+
+
+def _token() -> str:
+    return str(st.session_state.get(_TOKEN, ""))
