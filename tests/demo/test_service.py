@@ -43,7 +43,9 @@ def test_the_service_sends_spans_like_the_historys_and_only_where_it_is_told(sto
     assert all(newest.items() <= span.resource.items() for span in sink.spans)
     history = simulate(time.time_ns()).select("name", "attributes").unique()
     known = {(name, key) for name, text in history.iter_rows() for key in json.loads(text)}
-    assert {(span.name, key) for span in sink.spans for key in span.attributes} <= known
+    sent = {(span.name, key) for span in sink.spans for key in span.attributes}
+    # Stopping the service cancels whatever it was doing.
+    assert {key for _, key in sent - known} <= {"tailgate.cancelled"}
 
 
 def test_the_service_ends_when_its_parent_dies():

@@ -17,6 +17,7 @@ from tailgate_budgets.model import percentile_key
 # A step has shown that it can be as fast as this share of its runs were.
 FASTEST = 0.05
 _LEAST_SHARE_OF_SLACK = 0.1  # so that a steady step gets some room too
+_NOISE_MS = 1
 _HALVINGS = 24
 _TOLERANCE = 1.05
 
@@ -63,7 +64,10 @@ class Allocation:
         )
 
     def lines(self) -> list[Budget]:
-        ceilings = {None: self.target_ms} | {each.step: each.budget_ms for each in self.steps}
+        """Without the steps so short that noise alone would breach their ceilings."""
+        least = min(_NOISE_MS, self.target_ms / 1000)
+        steps = {each.step: each.budget_ms for each in self.steps if each.budget_ms >= least}
+        ceilings = {None: self.target_ms} | steps
         return [
             Budget(self.action, step, "duration", self.percentile, ms, "ms", "file")
             for step, ms in ceilings.items()

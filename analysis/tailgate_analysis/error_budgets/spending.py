@@ -106,14 +106,20 @@ class ErrorBudget:
         subject = f"The {period} error budget of {self.line.label}"
         if self.spent is None:
             return f"{subject} has no requests."
-        outlook = "At the recent rate it lasts."
-        if end := self.runs_out_at:
-            when = "It ran out by" if self.spent >= 1 else "At the recent rate it runs out"
-            outlook = f"{when} {show_moment(end)}."
+        # With less history than the period, the allowance is still small.
+        idle = int(np.argmax(self.requests > 0))
+        young = f" since {show_moment(self.since + self.width * idle)}" if idle > _RECENT else ""
         return (
             f"{subject} is {self.spent:.0%} spent: {counted(self.bad.sum(), 'bad request')}, of "
-            f"{self.allowed:,.0f} allowed in {self.requests.sum():,.0f}. {outlook}"
+            f"{self.allowed:,.0f} allowed in {self.requests.sum():,.0f}{young}. {self.outlook}"
         )
+
+    @property
+    def outlook(self) -> str:
+        if not (end := self.runs_out_at):
+            return "At the recent rate it lasts."
+        when = "It ran out by" if (self.spent or 0) >= 1 else "At the recent rate it runs out"
+        return f"{when} {show_moment(end)}."
 
     def as_row(self) -> dict[str, Any]:
         row = self.line.as_row() | {

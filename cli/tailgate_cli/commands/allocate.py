@@ -44,7 +44,7 @@ def allocate(
     found = allocation.allocate(traffic, action, target_ms, percentile, keep or ())
     warn(*traffic.notes)
     if write and found.reachable:
-        warn(f"Wrote {len(found.steps)} step ceilings to {_write(found, traffic)}.")
+        warn(f"Wrote {len(found.lines()) - 1} step ceilings to {_write(found, traffic)}.")
     elif write:
         warn("Nothing was written; choose a --target that is in reach.")
     elif warning := allocation.overcommitted(traffic, action):
@@ -88,6 +88,11 @@ def _write(found: "Allocation", traffic: "Traffic") -> Path:
         raise TailgateError(
             f"{found.action!r} has its budget from a pattern, which other actions share; give it "
             "a table of its own, and run this again"
+        )
+    if traffic.selection.where:
+        raise TailgateError(
+            "with --where these ceilings fit only a part of the action; leave out --write, and "
+            "copy them into that segment's `steps`"
         )
     path = Path(options.file or declarations.path or DEFAULT_NAME).expanduser()
     set_ceilings(path, found.lines())

@@ -36,7 +36,7 @@ def exactly(low: float, high: float, logarithmic: bool = False) -> alt.Scale:
 def by_series(channel: Callable[..., Any], values: Mapping[str, str]) -> Any:
     """A channel with a legend, which gives each row the colour or shape of its `series`."""
     scale = alt.Scale(domain=list(values), range=list(values.values()))
-    return channel("series:N", scale=scale, title=None)
+    return channel("series:N", scale=scale, title=None, legend=alt.Legend(labelLimit=320))
 
 
 def _axis(

@@ -29,7 +29,7 @@ _BUDGET_FIGURES = ("Against its ceiling", "Observed", "Headroom")
 def own_budgets(statuses: list[Status]) -> Html:
     return table(
         {
-            "Budget": Cell("plain", tag("b", status.budget.label)),
+            "Budget": Cell("plain.label", tag("b", status.budget.label)),
             "Verdict": Cell("plain", budget_chip(status)),
             bar_title(statuses): _bar(status),
             "Observed": against_ceiling(status),
@@ -86,7 +86,7 @@ def _step_budget(status: Status) -> Cells:
     return {
         "Verdict": Cell("plain", verdict_chip(status.verdict)),
         "Against its ceiling": _bar(status),
-        "Observed": [muted(status.budget.label, " "), against_ceiling(status)],
+        "Observed": [tag("span.muted.measure", status.budget.label), " ", against_ceiling(status)],
         "Headroom": headroom_text(status),
     }
 

@@ -62,6 +62,8 @@ ann_search = "600ms"
     (path := tmp_path / "budgets.toml").write_text(text)
     assert "cannot meet its own" in cli("report").out
     assert (cli("allocate", "--target", "50ms", "--write").code, path.read_text()) == (1, text)
+    assert "only a part" in cli("allocate", "--target", "0.8s", "--where", "true", "--write").err
+    assert path.read_text() == text
     found = json.loads(cli("allocate", "--target", "0.8s", "--write", "--format", "json").out)
     lines = {(line.step, line.percentile): line.target for line in load(path).lines()}
     expected = {(each["step"], 95): each["budget_ms"] for each in found["steps"]}

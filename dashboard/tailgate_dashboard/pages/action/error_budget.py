@@ -8,6 +8,7 @@ from tailgate_dashboard.shell import ActionVisit, Panel
 
 _MOST_INCIDENTS = 8
 _MOST_SCORES = 3
+_LEAST_SHARE_OF_COST = 0.01
 _ASSOCIATION = (
     "This is an association. Slow requests may differ in other ways, such as harder questions, "
     "so it does not show what speeding them up would gain."
@@ -29,11 +30,21 @@ def _burn_down(visit: ActionVisit) -> Panel:
     if not (budgets := _budgets(visit)):
         how = 'To count one, give the action a period in the budgets file: `objective = "30d"`.'
         return Panel("Error budget", body=notice(how))
-    first, *others = budgets
     how = "A p95 ceiling allows 5% of the period's requests to be over it."
-    body = [tag("p", each.summary) for each in others]
+    body = ui.table(map(_spending, budgets)) if len(budgets) > 1 else None
     chart = charts.burn_down_chart(budgets)
-    return Panel("Error budget", how, first.summary, "FROM error_budgets", body, chart)
+    return Panel("Error budget", how, budgets[0].summary, "FROM error_budgets", body, chart)
+
+
+def _spending(budget: ErrorBudget) -> ui.Cells:
+    spent = budget.spent or 0
+    return {
+        "Budget": ui.Cell("plain.label", tag("b", budget.line.label)),
+        "Spent": tag("span.ink.breach" if spent >= 1 else "span", f"{spent:.0%}"),
+        "Bad requests": f"{budget.bad.sum():,.0f}",
+        "Allowed": f"{budget.allowed:,.0f}",
+        "Outlook": ui.Cell("plain", budget.outlook),
+    }
 
 
 def _incidents(visit: ActionVisit) -> Panel:
@@ -43,7 +54,7 @@ def _incidents(visit: ActionVisit) -> Panel:
     rows: list[ui.Cells] = [
         {
             "When": ui.Cell("plain", show_range(incident.since, incident.until)),
-            "Budget": ui.Cell("plain", line.label),
+            "Budget": ui.Cell("plain.label", line.label),
             "Bad requests": f"{incident.bad:,.0f}",
             "Of the allowance": f"{incident.spent:.0%}",
         }
@@ -64,6 +75,7 @@ def _money(visit: ActionVisit) -> Panel:
     rows: list[ui.Cells] = [
         {"Step": ui.Cell("name", visit.palette.label(step)), "Cost": show_cost(cost, loss.currency)}
         for step, cost in loss.steps.items()
+        if cost >= _LEAST_SHARE_OF_COST * loss.total
     ]
     return Panel(title, answer=with_code(loss.summary), body=ui.table(rows) if rows else None)
 

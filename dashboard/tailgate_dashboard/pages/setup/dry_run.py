@@ -2,7 +2,14 @@
 
 from tailgate_analysis.selection import MOST_IN_DETAIL
 from tailgate_analysis.text import counted, show_range, show_value
-from tailgate_analysis.verdicts import DryRun, DryRunLine, Period, Status
+from tailgate_analysis.verdicts import (
+    DryRun,
+    DryRunLine,
+    Period,
+    Status,
+    statuses_of,
+    summary_of_values,
+)
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Content, Html, heading, join, muted, notice, tag
 
@@ -24,12 +31,16 @@ def dry_run_report(
         ),
         _bias_warning(dry_run, origin),
         notes,
-        (
-            (heading(action), ui.table(_row(line, dry_run, palette) for line in dry_run.of(action)))
-            for action in actions
-        ),
+        (_action(action, dry_run, palette) for action in actions),
         tag("small.after", _periods(dry_run), " ", _KEY),
     )
+
+
+def _action(action: str, dry_run: DryRun, palette: ui.Palette) -> Html:
+    """Many values of a `per` get no row each, so a sentence counts them."""
+    values = [status for status in statuses_of(dry_run.traffic, action) if status.budget.peers]
+    rows = (_row(line, dry_run, palette) for line in dry_run.of(action))
+    return join(heading(action, summary_of_values(values)), ui.table(rows))
 
 
 def _now(lines: list[DryRunLine]) -> str:
