@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 import tomllib
+from pathlib import Path
 from xml.etree import ElementTree
 
 import httpx
@@ -161,11 +162,17 @@ def test_init(frozen):
     assert_as_released("commands", "init --force", proposed)
 
 
+def released_columns(view):
+    """An old store has no values for the columns that came later, until it is rebuilt."""
+    views = json.loads((Path(__file__).parent / "frozen" / "sql.json").read_text("utf-8"))
+    return ", ".join(views[view]["types"])
+
+
 def test_import_reads_the_export(frozen):
     line = "import export.parquet --db new.duckdb --budgets budgets.toml --format json"
     assert_as_released("commands", line, keys_of(json.loads(tailgate(frozen, line))))
     for view in ("requests", "request_steps", "scores"):
-        query = f"FROM {view} ORDER BY ALL"
+        query = f"SELECT {released_columns(view)} FROM {view} ORDER BY ALL"
         imported = connect(frozen / "new.duckdb").sql(query)
         assert imported.equals(connect(frozen / "backup.duckdb").sql(query))
 
@@ -184,7 +191,7 @@ def test_backup(frozen):
 
 def test_rebuild_stores_the_journal_and_keeps_the_rest(frozen):
     tailgate(frozen, "rebuild --db tailgate.duckdb --budgets budgets.toml")
-    query = "FROM requests ORDER BY started_at, trace_id, span_id"
+    query = f"SELECT {released_columns('requests')} FROM requests ORDER BY started_at, 1, 2"
     rebuilt = connect(frozen / "tailgate.duckdb").sql(query)
     assert rebuilt[:-5].equals(connect(frozen / "backup.duckdb").sql(query))
     assert rebuilt[-5:]["trace_id"].to_list() == [f"{9000 + n:032x}" for n in range(5)]
