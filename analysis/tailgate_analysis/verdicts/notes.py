@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from tailgate.durations import format_ms
 from tailgate_analysis.selection import REAL_TRAFFIC, Sample, Traffic, load_attributes
 from tailgate_analysis.text import counted, listed, nearest_name, show_moment, show_value
 from tailgate_analysis.verdicts.judging import Status, judge
 from tailgate_budgets import Budget
 from tailgate_budgets.model import CACHE_HITS, MAX
 from tailgate_budgets.patterns import is_pattern
+from tailgate_budgets.values import shorten
 from tailgate_sql.read import DIMENSIONS
 
 _MOST_NAMED = 5
@@ -20,6 +22,19 @@ _LACKING = {
     "longest_gap": "None of its requests has the gaps of a stream; `tailgate.wrap` times them.",
     CACHE_HITS: 'No request says whether a cache hit; call tailgate.tag({"cache.hit": ...}).',
 }
+
+
+def narrowing(traffic: Traffic, action: str) -> str | None:
+    """Which of the window's requests a budget judges, if not all. A segment's name says its own."""
+    options, window_ms = traffic.options(action), traffic.own_window_ms(action)
+    is_whole = traffic.segment is None and not traffic.scope.load_run
+    parts = (
+        is_whole and options.service and f"of the service {options.service}",
+        is_whole and options.where and f"where {shorten(' '.join(options.where.split()))}",
+        window_ms and f"in the last {format_ms(window_ms)}",
+    )
+    said = ", ".join(str(part) for part in parts if part)
+    return f"Judged on requests {said}." if said else None
 
 
 def no_key(traffic: Traffic, action: str, key: str) -> str:

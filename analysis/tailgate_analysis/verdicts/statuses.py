@@ -8,10 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from tailgate.durations import format_ms
 from tailgate_analysis.selection import MOST_IN_DETAIL, Sample, Traffic, Value, values_of
 from tailgate_analysis.verdicts.judging import Status, judge
-from tailgate_analysis.verdicts.notes import latest_differs, no_key, summary_of_values, why_no_data
+from tailgate_analysis.verdicts.notes import (
+    latest_differs,
+    narrowing,
+    no_key,
+    summary_of_values,
+    why_no_data,
+)
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
 from tailgate_sql.read import Filter, Reader
@@ -105,8 +110,7 @@ def _of_segment(traffic: Traffic, action: str) -> list[Status]:
     else:
         with ThreadPoolExecutor(2) as pool:  # NumPy lets go of the interpreter
             first, *others = pool.map(status_of, lines)
-    if window_ms := traffic.own_window_ms(action):
-        first = first.noting(f"Its window is the last {format_ms(window_ms)}.")
+    first = first.noting(narrowing(traffic, action))
     pairs, missing = _lines_per_value(traffic, action)
     of_values = [judge_exactly(line, value.sample, reader, value.filter) for value, line in pairs]
     # A key that no request has must not pass for one whose values all hold.

@@ -61,7 +61,9 @@ def test_a_segment_without_requests_holds_up_the_gate_unless_it_is_optional(read
 def test_a_segment_is_within_its_action_s_condition(read):
     requests = chats(90, 100, tier="enterprise") + chats(90, 900, tier="enterprise", test=True)
     text = CHAT + """where = "attributes->>'test' IS NULL"\n""" + ENTERPRISE
-    assert verdicts(read(traffic(requests), budgets=text)) == {None: "ok", "enterprise": "ok"}
+    connection = read(traffic(requests), budgets=text)
+    assert verdicts(connection) == {None: "ok", "enterprise": "ok"}
+    assert "requests where attributes->>'test' IS NULL" in statuses_of(connection.traffic())[0].note
 
 
 @pytest.mark.parametrize("key", ["region", "cloud.region", "service"])
