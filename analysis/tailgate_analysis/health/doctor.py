@@ -62,7 +62,7 @@ def diagnose(traffic: Traffic) -> Diagnosis:
         spans.ids_in_names(inner, latest),
         spans.clock_skew(inner),
         arrivals.fast_clocks(traffic.source),
-        spans.calls_seen_twice(inner),
+        spans.calls_seen_twice(inner, latest),
         requests.unexplained_time(latest),
         spans.no_first_token(inner, latest),
         requests.no_tokens(latest),

@@ -38,8 +38,8 @@ def first_bytes(requests: pl.DataFrame) -> Problem | None:
         return None
     return Problem(
         f"The first token of {which} is only the first byte",
-        "Their format is unknown, so no first-token budget can pass. Call "
-        "`tailgate.first_token()` when the first text leaves.",
+        "Their format is unknown or their first chunk is empty, so no first-token budget can "
+        "pass. Call `tailgate.first_token()` when the first text leaves.",
     )
 
 

@@ -60,10 +60,12 @@ def clock_skew(spans: pl.DataFrame) -> Problem | None:
     )
 
 
-def calls_seen_twice(spans: pl.DataFrame) -> Problem | None:
-    """An engine or a gateway in another service rightly describes the call as well."""
+def calls_seen_twice(spans: pl.DataFrame, requests: pl.DataFrame) -> Problem | None:
+    """A second span is welcome from an engine or a gateway, or if it brings the first token."""
+    untimed = requests.filter(pl.col("ttft_ms").is_null()).select("trace", request="span")
     doubled = (
-        spans.filter(pl.col("call_id").is_not_null(), pl.col("kind") != _SERVER)
+        spans.join(untimed, ["trace", "request"], "semi")
+        .filter(pl.col("call_id").is_not_null(), pl.col("kind") != _SERVER)
         .group_by("trace", "call_id", "service")
         .agg(pl.col("scope").drop_nulls().unique().sort())
         .filter(pl.col("scope").list.len() > 1)
@@ -75,7 +77,7 @@ def calls_seen_twice(spans: pl.DataFrame) -> Problem | None:
         f"Two instrumentations record the same model call, {counted(len(doubled), 'time')}: "
         f"{some(scopes)}",
         "These were counted once, but a call whose two spans disagree would be counted twice. "
-        "Switch one off: `OTEL_PYTHON_DISABLED_INSTRUMENTATIONS=NAME`.",
+        "If one adds nothing, switch it off: `OTEL_PYTHON_DISABLED_INSTRUMENTATIONS=NAME`.",
     )
 
 

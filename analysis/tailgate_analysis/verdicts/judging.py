@@ -113,7 +113,7 @@ def judge(budget: Budget, sample: Sample) -> Status:
     if budget.metric == "ttft" and sample.first_byte.any():
         count = counted(int(sample.first_byte.sum()), "request")
         why = (
-            f"For {count} this is the first byte of an unknown format, which may be empty; "
+            f"For {count} this is only the first byte or chunk, which may hold no text; "
             "call `tailgate.first_token()` when text leaves."
         )
         status = _at_worst(status, values, sample.first_byte, sample).noting(why)

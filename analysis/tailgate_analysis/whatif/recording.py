@@ -26,6 +26,7 @@ _REQUEST_COLUMNS = (
 _SPAN_COLUMNS = (
     *("trace_hi", "trace", "span", "parent", "request", "name", "step", "process", "start_ns"),
     *("duration_ns", "kind", "follows", "cancelled", "failed", "lost", "has_depth"),
+    "critical_ms",
 )
 _SERVER, _PRODUCER, _CONSUMER = 2, 4, 5
 _ENOUGH_TO_NAME_QUEUES = 200
@@ -108,7 +109,7 @@ def _requests(
 def _nodes(reader: Reader, requests: pl.DataFrame) -> pl.DataFrame:
     spans = reader.spans(requests, *_SPAN_COLUMNS, usage=True)
     spans = spans.with_columns(is_inner=pl.col("request") != pl.col("span")).drop("request")
-    phases = reader.phases(requests).drop("critical_ms").with_columns(name="step", is_phase=True)
+    phases = reader.phases(requests).with_columns(name="step", is_phase=True)
     return (
         pl.concat([spans, phases], how="diagonal")
         .rename({"parent": "parent_span"})
@@ -161,6 +162,8 @@ def _plant(requests: pl.DataFrame, nodes: pl.DataFrame) -> Recording:
     ).with_columns(
         pl.col("process").fill_null(pl.col("process").gather(pl.col("parent").clip(0))),
         step=pl.when(is_root).then(pl.lit("other")).when(inherited).then("name").otherwise("step"),
+        # A nested action's critical times are those of the request around it.
+        critical_ms=pl.when(~pl.col("is_inner").gather("request")).then("critical_ms"),
         overrun=ended[row] - end,
         is_server=kind == _SERVER,
         detached=~is_root

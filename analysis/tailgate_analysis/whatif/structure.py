@@ -117,8 +117,22 @@ def _holds(nodes: pl.DataFrame, tree: _Tree) -> Flags:
     np.minimum.at(first, parent[phase], tree.start[phase])
     np.maximum.at(last, parent[phase], tree.end[phase])
     shared = np.minimum(tree.end, last[parent]) - np.maximum(tree.start, first[parent])
-    repeats = ~flag("is_phase") & (shared > tree.length / 2)
-    return np.asarray((parent < 0) | ~(outlives | background | lost | repeats | flag("detached")))
+    charged = nodes["critical_ms"].to_numpy() * 1e6
+    repeats = ~flag("is_phase") & (shared > tree.length / 2) & ~(charged > tree.length / 2)
+    aside = outlives | background | lost | repeats | flag("detached")
+    return np.asarray((parent < 0) | ~(aside | _listeners(tree, charged, aside)))
+
+
+def _listeners(tree: _Tree, charged: Floats, aside: Flags) -> Flags:
+    """Spans that the critical path passed over, though they end last or only send a chunk."""
+    has_parent = tree.parent >= 0
+    childless = np.bincount(tree.parent[has_parent], minlength=tree.size) == 0
+    passed_over = childless & (charged < tree.length / 2)
+    work = np.flatnonzero(has_parent & ~passed_over & ~aside & (tree.length > tree.slack))
+    last = np.zeros(tree.size)
+    np.maximum.at(last, tree.parent[work], tree.end[work])
+    ends_last = (last[tree.parent] > 0) & (tree.end > last[tree.parent])
+    return np.asarray(passed_over & (ends_last | (tree.length < _PROMPTLY_NS)))
 
 
 def _sequences(tree: _Tree, holder: Ints, child: Ints) -> tuple[Ints, Ints]:

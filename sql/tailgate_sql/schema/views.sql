@@ -73,7 +73,7 @@ SELECT
     escalated,  -- whether it or a span inside it has `tailgate.escalated`
     r.attributes::JSON AS attributes,  -- those of the request's own span
     rejected,  -- whether it was turned down with a 4xx status, which is no error and no success
-    ttft_is_first_byte,  -- whether the body's format is unknown, so that `ttft_ms` may be too early
+    ttft_is_first_byte,  -- whether the body's format is unknown or its first chunk was empty, so that `ttft_ms` may be too early
     tool_calls,  -- how many tools it ran
     session_id,  -- the conversation that it is part of
     paused_ns / 1e6 AS paused_ms,  -- how long it waited for a person, which `duration_ms` leaves out

@@ -9,6 +9,7 @@ from tests.support.spans import rows, span, table, traffic
 
 CHAT = {"gen_ai.operation.name": "chat"}
 TOKENS = {"gen_ai.usage.input_tokens": 20, "gen_ai.usage.output_tokens": 5}
+WHOLE = CHAT | TOKENS | {"gen_ai.request.stream": False}
 STREAMED = CHAT | TOKENS | {"gen_ai.response.time_to_first_chunk": 0.1}
 
 
@@ -31,7 +32,7 @@ FAULTS = {
     "have no first token": lambda n: ask(call=CHAT | TOKENS),
     "have no token counts": lambda n: ask(call=CHAT | {"gen_ai.request.stream": False}),
     "record the same model call": lambda n: ask(
-        span("again", 101, 489, attributes=STREAMED, scope="two")
+        span("again", 101, 489, attributes=WHOLE, scope="two"), call=WHOLE
     ),
     "only the first byte": lambda n: ask(
         call={}, **{"tailgate.first_output_ms": 1, "tailgate.first_output_is_byte": True}
@@ -52,8 +53,7 @@ def test_each_fault_is_found_alone(read, fault):
 
 
 def test_healthy_traffic_gets_one_line(read, store, cli):
-    whole = CHAT | TOKENS | {"gen_ai.request.stream": False}
-    read(traffic([ask(remote(0)), ask(name="GET /users/{id}", call=whole)] * 30, release="1"))
+    read(traffic([ask(remote(0)), ask(name="GET /users/{id}", call=WHOLE)] * 30, release="1"))
     store.close()
     healthy = "The instrumentation is healthy: nothing is wrong in 60 recent requests.\n"
     assert cli("doctor").out == healthy
