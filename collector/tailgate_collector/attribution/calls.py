@@ -11,7 +11,9 @@ from tailgate_collector.conventions import describe_tools
 from tailgate_sql.store import lists
 
 
-def with_calls(requests: pl.DataFrame, nodes: pl.DataFrame, model: ModelCalls) -> pl.DataFrame:
+def with_calls(
+    requests: pl.DataFrame, nodes: pl.DataFrame, model: ModelCalls, paused_ns: Ints
+) -> pl.DataFrame:
     """Add the list `calls`, and the count `tool_calls`."""
     calls = _model_calls(nodes, model)
     if nodes["tool"].any():
@@ -32,7 +34,7 @@ def with_calls(requests: pl.DataFrame, nodes: pl.DataFrame, model: ModelCalls) -
         *("span_id", "is_tool", "name", *model.holds_tokens, "ttft_ns", "repeated"),
         turn=pl.Series(np.cumsum(~is_tool) - earlier_turns[request]),
         offset_ns=pl.col("start_ns") - requests["start_ns"].gather(request),
-        duration_ns=pl.col("end_ns") - pl.col("start_ns"),
+        duration_ns=pl.col("end_ns") - pl.col("start_ns") - pl.Series(paused_ns[calls["node"]]),
         status=STATUS,
     )
     return requests.with_columns(calls=lists(listed.to_struct(), lengths), tool_calls=tools)

@@ -54,11 +54,13 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
             nodes, placed, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
         )
     )
-    requests = with_calls(describe_requests(nodes, model), nodes, model)
+    requests = describe_requests(nodes, model)
     derived = pl.concat([model.phases, waits.queue_phases(nodes)])
     timed = _timed(_with_phases(nodes, derived, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))
-    timed, requests = waits.without_pauses(timed, requests)
+    paused = waits.paused_times(timed)
+    requests = with_calls(requests, nodes, model, paused)
+    timed, requests = waits.without_pauses(timed, requests, paused)
     return Facts(
         spans=_span_facts(spans, nodes, own, phases, model.identity),
         phases=_phase_facts(spans, phases, derived["source"]),

@@ -42,16 +42,25 @@ def queue_phases(nodes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def paused_times(timed: pl.DataFrame) -> Ints:
+    """How long each node only waited for a person."""
+    within = _within_pause(timed)
+    waited: Ints = timed["critical_ns"].to_numpy() * within
+    return trees.subtree_sums(timed["parent"].to_numpy(), waited) if within.any() else waited
+
+
+def _within_pause(timed: pl.DataFrame) -> trees.Flags:
+    parent = timed["parent"].to_numpy()
+    return trees.nearest(parent, timed["paused"].to_numpy() & (parent >= 0)) >= 0
+
+
 def without_pauses(
-    timed: pl.DataFrame, requests: pl.DataFrame
+    timed: pl.DataFrame, requests: pl.DataFrame, paused: Ints
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Take the time in which a request only waited for a person out of it and its steps."""
     parent, root = timed["parent"].to_numpy(), timed["root"].to_numpy()
-    is_pause = timed["paused"].to_numpy() & (parent >= 0)
-    if not is_pause.any():
+    if not (within := _within_pause(timed)).any():
         return timed.with_columns(paused_ns=0), requests.with_columns(paused_ns=0)
-    within = trees.nearest(parent, is_pause) >= 0
-    paused = trees.subtree_sums(parent, timed["critical_ns"].to_numpy() * within)
     before_token = np.zeros(len(root), np.int64)
     np.add.at(before_token, root, timed["before_token_ns"].to_numpy() * within)
     roots = requests["root"].to_numpy()

@@ -162,7 +162,7 @@ SELECT
     session_id,  -- the request's session
     c.turn AS turn,  -- how many of the request's model calls had begun with this call or before it
     r.started_at + to_microseconds(c.offset_ns // 1000) AS started_at,  -- after any correction for clock skew
-    c.duration_ns / 1e6 AS duration_ms,  -- from start to end
+    c.duration_ns / 1e6 AS duration_ms,  -- from start to end, less any pause
     c.status AS status,  -- `ok`, `error`, `cancelled` or `unfinished`
     c AS _call
 FROM (SELECT *, unnest(_calls) AS c FROM _request_rows) AS r;

@@ -62,6 +62,12 @@ def test_calls_are_numbered_by_turn_and_counted_once_even_if_they_come_late(read
     assert store.sql(CALLS_THAT_DISAGREE).rows() == []
 
 
+def test_a_wait_for_a_person_is_no_part_of_its_tool(read):
+    wait = span("approval", 20, 90, attributes={"tailgate.paused": True})
+    store = read(table(span("agent", 0, 100, tool("refund", 10, 95, None, wait))))
+    assert store.sql("SELECT duration_ms FROM tool_calls").item() == 15
+
+
 def test_bare_phases_are_a_call(read):
     phases = span("prefill", 10, 30), span("decode", 30, 90)
     store = read(table(span("ask", 0, 100, *phases, attributes=usage(7))))
