@@ -141,7 +141,7 @@ def test_the_selection_lives_in_the_url(tab):
     tab.open("requests", where="nonsense >")
     tab.shows("The filter is no condition")
     tab.follow("Clear the selection")
-    tab.shows("1 to 50 of 903 requests")
+    tab.shows("1 to 50 of 907 requests")
     tab.choose("Action", "chat")
     tab.shows("1 to 50 of 400 requests")
     tab.follow("Next →")
@@ -166,7 +166,7 @@ def test_hostile_names_stay_text(tab):
     stays_text("error", within="details[open] dl")
 
     tab.follow("SQL")
-    tab.shows("4 rows in")
+    tab.shows("5 rows in")
     query = tab.page.get_by_role("textbox", name="Query")
     query.fill("SELECT action AS \"a.b['c']\", -1 AS n FROM requests WHERE action LIKE '=%'")
     tab.page.get_by_role("button", name="Run").click()
