@@ -29,7 +29,7 @@ with (
 ):
     tab.open()
     tab.shows("over budget")
-    save(tab, "budgets", 790)
+    save(tab, "budgets", 808)
     tab.follow("A slow request")
     tab.shows("Waterfall")
     save(tab, "waterfall", 700)

@@ -78,9 +78,11 @@ def _health_checks(spans: pl.DataFrame) -> Proposed:
 def _jobs(spans: pl.DataFrame) -> Proposed:
     jobs = spans.filter(kind=_CONSUMER, parent_kind=_PRODUCER)
     waited = ((pl.col("start_ns") - pl.col("parent_end_ns")) / 1e6).clip(lower_bound=0)
+    named = dict(jobs.select("name", "action").drop_nulls().rows())  # by a rule in force
     for name, count, ms in _commonest(jobs, waited):
+        rule = Rule(span=name, action=named.get(name, name), from_enqueue=True)
         evidence = f"A job: {counted(count, 'run')} began a median of {show_value(ms)} after "
-        yield Rule(span=name, action=name, from_enqueue=True), f"{evidence}being sent."
+        yield rule, f"{evidence}being sent."
 
 
 def _waits(spans: pl.DataFrame) -> Proposed:

@@ -1,5 +1,7 @@
 """One action's budgets, and its steps against theirs."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from tailgate_analysis.explain import Overrun
@@ -74,11 +76,16 @@ def step_budgets(
             ms = over.steps.get(name)
             share = share_bar(ms / over.ms, palette[name], show_value(ms)) if ms else muted("–")
             cells["Share of the overrun"] = Cell("plain", share)
-        judged = [_step_budget(status) for status in statuses if status.budget.step == name]
+        own = [status for status in statuses if status.budget.step == name]
+        judged = [_step_budget(status) for status in own if not status.budget.segment]
         if statuses:
             cells |= judged[0] if judged else _NO_BUDGET | dict.fromkeys(_BUDGET_FIGURES)
         cells |= {title: show_value(row.get(column)) for column, title in _TIMES.items()}
         rows += [cells | {"Ran in": f"{row.get('requests', 0):,}"}, *judged[1:]]
+        for status in own:
+            if segment := status.budget.segment:
+                part = Cell("name", muted(f"in {segment}", title=segment))
+                rows.append({"Step": part, **_step_budget(status)})
     return tag("div.step-budgets", table(rows))
 
 
@@ -86,7 +93,10 @@ def _step_budget(status: Status) -> Cells:
     return {
         "Verdict": Cell("plain", verdict_chip(status.verdict)),
         "Against its ceiling": _bar(status),
-        "Observed": [tag("span.muted.measure", status.budget.label), " ", against_ceiling(status)],
+        "Observed": [
+            muted(replace(status.budget, segment=None).label, " "),
+            against_ceiling(status),
+        ],
         "Headroom": headroom_text(status),
     }
 
