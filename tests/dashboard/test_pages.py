@@ -44,7 +44,7 @@ def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
 
         tab.follow("Try a proposal")
         with tab.page.expect_download() as download:
-            tab.page.get_by_role("button", name="Download budgets.toml").click()
+            tab.page.get_by_role("button", name="Download", exact=True).click()
         download.value.save_as(tmp_path / "budgets.toml")
         tab.follow("Action")
         tab.shows("Unclear", "would settle it", "With so few requests", "Over time")
