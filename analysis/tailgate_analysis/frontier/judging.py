@@ -13,7 +13,7 @@ from tailgate_analysis.stats import fewest_for
 from tailgate_analysis.text import counted, show_value
 from tailgate_analysis.verdicts import Status, judge, mostly_failed, round_request_count
 from tailgate_budgets import Budget
-from tailgate_budgets.model import SCORE_METRIC
+from tailgate_budgets.model import MAX, SCORE_METRIC
 from tailgate_budgets.prices import Prices
 
 
@@ -123,6 +123,8 @@ def _why_unsettled(status: Status, terms: Terms) -> str:
     line = status.budget
     if status.observed is None:
         return f"It has no {line.label}."
+    if line.percentile == MAX and status.looks_within and status.note:
+        return status.note
     if line.unit == "ms" and status.high is None and status.looks_within:
         return f"It has too few requests to bound its {line.label}."
     side = "below" if line.is_floor else "over"

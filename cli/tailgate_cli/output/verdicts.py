@@ -115,8 +115,12 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
 
 def _spending_blocks(traffic: Traffic, action: str) -> list[Block]:
     loss = loss_of(traffic, action)
-    found = [*error_budgets(traffic, action), *filter(None, [loss])]
-    return [*(each.summary for each in found), *filter(None, [overcommitted(traffic, action)])]
+    sentences = (
+        *(each.summary for each in error_budgets(traffic, action)),
+        loss.summary if loss else None,
+        overcommitted(traffic, action),
+    )
+    return [sentence for sentence in sentences if sentence]
 
 
 def _breakdown_blocks(breakdown: pl.DataFrame, summary: dict[str, Any]) -> list[Block]:

@@ -6,7 +6,7 @@ from tailgate.attributes import UNFINISHED
 from tailgate_collector.span_table import SCHEMA, TRACE
 
 _SPAN = [*TRACE, "span_id"]
-_LENGTH = ["end_ns", -pl.col("start_ns")]
+_LENGTH = [pl.col("end_ns"), -pl.col("start_ns")]
 _CONTENT = [name for name in SCHEMA if name not in (*_SPAN, "start_ns", "end_ns", "release_label")]
 # An abandoned stream ends at its last item, which may be before its last unfinished copy.
 _is_finished = ~pl.col("attributes").str.contains(f'"{UNFINISHED}"', literal=True)

@@ -35,9 +35,10 @@ def test_spans_go_before_facts_and_age_counts_from_the_later_of_arrival_and_time
     assert prune(writer, 13) == (4, 2)
     assert prune(writer, 15) == (2, 2)
     assert "removed 2 spans by age, imported ones among them" in caplog.text
-    assert rows(store, "SELECT count(*) FROM resources") == [(1,)]
+    assert rows(store, "SELECT count(*) FROM resources") == [(2,)]  # which `per` may need
     assert prune(writer, 25) == (0, 2)
     assert prune(writer, 91) == (0, 1)
+    assert rows(store, "SELECT count(*) FROM resources") == [(1,)]
     assert prune(writer, 101) == (0, 0)
     assert rows(store, "SELECT removed_spans, removed_requests FROM health") == [(4, 2)]
     left = [len(store.execute(f"FROM {name}")) for name in ("_batches", "_traces", "_steps")]
