@@ -59,7 +59,7 @@ def summary_of_values(statuses: Sequence[Status]) -> str | None:
         value for value, found in verdicts.items() if found - {"ok"} and "breach" not in found
     ]
     parts = [f"{len(verdicts) - len(breached) - len(unclear):,} ok"]
-    for values, words in ((breached, "in breach"), (unclear, "with too few requests to tell")):
+    for values, words in ((breached, "in breach"), (unclear, "unclear without more requests")):
         if values:
             parts.append(f"{len(values):,} {words} ({listed(values, _MOST_NAMED)})")
     return f"Of {counted(len(verdicts), 'value')} judged alone: {'; '.join(parts)}."

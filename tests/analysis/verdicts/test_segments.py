@@ -75,7 +75,7 @@ def test_each_value_is_judged_alone_and_a_rare_one_does_not_hold_up_the_gate(rea
     connection = read(place("us", chats(900, 200)), place("ap", chats(3, 200)), budgets=text)
     assert verdicts(connection) == {None: "ok", f"{key}=us": "ok", f"{key}=ap": "unclear"}
     assert outcome(connection) is Outcome.PASS
-    assert f"too few requests to tell ({key}=ap)" in statuses_of(connection.traffic())[0].note
+    assert f"unclear without more requests ({key}=ap)" in statuses_of(connection.traffic())[0].note
     connection = read(place("eu", chats(5, 3000)), budgets=text)
     assert (verdicts(connection)[f"{key}=eu"], outcome(connection)) == ("breach", Outcome.FAIL)
     assert len(connection.sql("FROM budgets")) == 4
