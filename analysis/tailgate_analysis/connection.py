@@ -194,9 +194,12 @@ class Connection:
         *,
         percentile: float | None = None,
         keep: Sequence[str] = (),
+        segment: str | None = None,
         **filters: Unpack[Filters],
     ) -> Allocation:
-        return allocate(self.traffic(action, **filters), action, target_ms, percentile, keep)
+        return allocate(
+            self.traffic(action, **filters), action, target_ms, percentile, keep, segment
+        )
 
     def hedging(
         self,

@@ -82,19 +82,21 @@ def save(path: Path, text: str, replaces: str | None = None) -> None:
 
 
 def set_ceilings(path: Path, lines: Sequence[Budget]) -> None:
-    """Set ceilings on the duration of one action and its steps, the action's own first."""
-    action = lines[0].action
+    """Set ceilings on the duration of one action or segment and its steps, its own first."""
+    action, segment = lines[0].action, lines[0].segment
     by_hand = TailgateError(f"{path} is written in a way that cannot be updated; edit it by hand")
     text = read_text(path)
-    before = parse(text, path.name, path).actions.get(action, ActionBudget()).lines
-    main = main_percentile([*before, *lines])
+    before = parse(text, path.name, path).actions.get(action, ActionBudget()).all_lines()
+    main = main_percentile(line for line in (*before, *lines) if line.segment == segment)
     try:
         document = tomlkit.parse(text)
         table = _table(_table(document, "actions"), action, exact=True)
+        if segment is not None:
+            table = _table(_table(table, "segments"), segment, exact=True)
         for line in lines:
             _set(table, line, main)
         edited = tomlkit.dumps(document)
-        after = parse(edited, path.name, path).actions[action].lines
+        after = parse(edited, path.name, path).actions[action].all_lines()
     except (TOMLKitError, TailgateError):
         raise by_hand from None
     # Nothing else may change, as a bare value would if another percentile came first.
@@ -106,7 +108,7 @@ def set_ceilings(path: Path, lines: Sequence[Budget]) -> None:
 
 
 def _key(line: Budget) -> tuple[object, ...]:
-    return line.step, line.metric, line.percentile
+    return line.segment, line.step, line.metric, line.percentile
 
 
 def _table(parent: Any, name: str, *, exact: bool = False) -> Any:

@@ -12,7 +12,7 @@ from tailgate_analysis.stats import Distribution, Floats
 from tailgate_analysis.text import listed, show_value
 from tailgate_analysis.whatif import REMAINDERS, Replay
 from tailgate_budgets import Budget, TailgateError
-from tailgate_budgets.model import percentile_key
+from tailgate_budgets.model import main_percentile, own_lines, percentile_key
 
 # A step has shown that it can be as fast as this share of its runs were.
 FASTEST = 0.05
@@ -40,6 +40,7 @@ class Allocation:
     predicted_ms: float
     reachable: bool  # else the steps have the nearest ceilings
     steps: list[StepCeiling]
+    segment: str | None = None
 
     @property
     def summary(self) -> str:
@@ -69,7 +70,7 @@ class Allocation:
         steps = {each.step: each.budget_ms for each in self.steps if each.budget_ms >= least}
         ceilings = {None: self.target_ms} | steps
         return [
-            Budget(self.action, step, "duration", self.percentile, ms, "ms", "file")
+            Budget(self.action, step, "duration", self.percentile, ms, "ms", "file", self.segment)
             for step, ms in ceilings.items()
         ]
 
@@ -144,12 +145,18 @@ def allocate(
     target_ms: float | None = None,
     percentile: float | None = None,
     keep: Sequence[str] = (),
+    segment: str | None = None,
 ) -> Allocation:
     """Each step gives up the same share of the gap between its percentile and its fastest runs."""
     if percentile is not None and not 1 <= percentile <= 100:
         raise TailgateError(f"{percentile:g} is no percentile; write one like 95 or 99.9")
-    ceilings = traffic.budgets.ceilings(action)
-    percentile = percentile or traffic.budgets.main_percentile(action)
+    if segment is not None and segment not in (known := traffic.options(action).segments):
+        raise TailgateError(
+            f"{action!r} has no segment {segment!r}; it has: {listed(known) or 'none'}"
+        )
+    traffic, lines = traffic.of_segment(segment), traffic.budgets.of(action, segment)
+    ceilings = {line.percentile: line.target for line in own_lines(lines, "duration")}
+    percentile = percentile or main_percentile(lines)
     if not (target := target_ms or ceilings.get(percentile)):
         raise TailgateError(
             f"{action!r} has no {percentile_key(percentile)} ceiling to split; give one with "
@@ -186,7 +193,9 @@ def allocate(
         for step, ms in scaling.steps_ms(factors(meets)).items()
     ]
     predicted = scaling.action_ms(factors(meets))
-    return Allocation(action, percentile, scaling.observed_ms, target, predicted, reachable, steps)
+    return Allocation(
+        action, percentile, scaling.observed_ms, target, predicted, reachable, steps, segment
+    )
 
 
 def overcommitted(traffic: Traffic, action: str) -> str | None:

@@ -17,6 +17,7 @@ from tailgate_analysis.text import (
     show_range,
 )
 from tailgate_budgets import TailgateError
+from tailgate_budgets.values import shorten
 from tailgate_sql.read import Condition, Filter, Reader, any_of, equal, unless
 
 REAL_TRAFFIC = Filter().where(load_run=None)
@@ -54,6 +55,7 @@ class Scope:
     caveats: tuple[str, ...]  # about which requests these are
     staleness: str | None
     load_run: str | None = None
+    where: str | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -104,6 +106,7 @@ class Scope:
             window,
             self.release and f"release {self.release}",
             self.environment and f"environment {self.environment}",
+            self.where and f"where {shorten(' '.join(self.where.split()))}",
             counted(self.requests, "request"),
             self.simulated and "simulated data",
         ]
@@ -137,7 +140,9 @@ def resolve(source: Source, selection: Selection) -> Scope:
         notes.append(_where_the_data_is(source, chosen))
     elif (age := now - max(counts["last"])) > _OLD:
         staleness = f"This data is old: its newest request began {show_age(age)} ago."
-    return Scope(chosen, counts, release, environment, tuple(notes), staleness, run)
+    return Scope(
+        chosen, counts, release, environment, tuple(notes), staleness, run, selection.where
+    )
 
 
 def _release(reader: Reader, name: str, chosen: Filter, now: datetime) -> tuple[str, Condition]:

@@ -28,6 +28,9 @@ def allocate(
     keep: Annotated[
         list[str] | None, Option(help="This step stays as fast as it is.", metavar="STEP")
     ] = None,
+    segment: Annotated[
+        str | None, Option(help="Split this segment's ceiling.", metavar="NAME")
+    ] = None,
     write: Annotated[bool, Option("--write", help="Put them in the budgets file.")] = False,
     format: Format = "table",
     output: Output = None,
@@ -41,7 +44,7 @@ def allocate(
     target_ms = None if target is None else _duration(target)
     traffic = reading.traffic()
     action = traffic.only_action()
-    found = allocation.allocate(traffic, action, target_ms, percentile, keep or ())
+    found = allocation.allocate(traffic, action, target_ms, percentile, keep or (), segment)
     warn(*traffic.notes)
     if write and found.reachable:
         warn(f"Wrote {len(found.lines()) - 1} step ceilings to {_write(found, traffic)}.")
@@ -63,7 +66,7 @@ def allocate(
         ]
         blocks: list[Block] = [
             traffic.scope.describe(),
-            Heading(action),
+            Heading(f"{action}, {segment}" if segment else action),
             Styled(found.summary, "bold"),
         ]
         show([*blocks, Table(headers, rows, headers[1:]), found.why_no_sum], format, output)
@@ -91,8 +94,8 @@ def _write(found: "Allocation", traffic: "Traffic") -> Path:
         )
     if traffic.selection.where:
         raise TailgateError(
-            "with --where these ceilings fit only a part of the action; leave out --write, and "
-            "copy them into that segment's `steps`"
+            "with --where these ceilings fit only a part of the action; make that a segment, and "
+            "name it with --segment"
         )
     path = Path(options.file or declarations.path or DEFAULT_NAME).expanduser()
     set_ceilings(path, found.lines())

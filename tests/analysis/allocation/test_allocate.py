@@ -91,6 +91,23 @@ def test_files_of_any_shape_are_updated(tmp_path, text):
     assert set(load(path).lines()) == before | set(lines)
 
 
+def test_a_segment_s_ceilings_go_into_its_own_table(read, store, cli, tmp_path):
+    read(traffic(chats(1, 200), release="a"), traffic(chats(2, 200, {"decode": 0.5}), release="b"))
+    store.close()
+    text = """[actions.chat]
+p95 = "1s"
+
+[actions.chat.segments.quick]
+where = "release = 'b'"
+p95 = "500ms"
+"""
+    (path := tmp_path / "budgets.toml").write_text(text)
+    found = json.loads(cli("allocate", "--segment", "quick", "--write", "--format", "json").out)
+    assert found["observed_ms"] < 700 and found["target_ms"] == 500
+    assert {line.segment for line in load(path).lines() if line.step} == {"quick"}
+    assert "it has: quick" in cli("allocate", "--segment", "slow").err
+
+
 def test_without_a_target_it_asks_for_one(read):
     with pytest.raises(TailgateError, match="--target"):
         read(traffic(chats(1, 5))).allocate("chat")
