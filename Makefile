@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Three workers keep two cores busy, as many tests wait for a server.
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
 
 # uv installs many times faster than pip. `make UV=` uses pip anyway.
 UV ?= $(shell command -v uv)
@@ -24,7 +26,10 @@ example: .venv/installed-example
 	../../$(BIN)/python -m rag
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 integrations: .venv/installed
 	$(BIN)/python -m integrations.run $(ONLY)

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.stores import HOSTILE
@@ -5,6 +6,7 @@ from tests.dashboard.stores import HOSTILE
 CHART = "[data-testid=stVegaLiteChart]"
 
 
+@pytest.mark.slow
 def test_a_point_a_cell_and_a_row_lead_to_their_requests(tab):
     tab.open("action", action="chat")
     tab.shows("Release v2 broke", "ann_search accounts for all of that", "in no step", "onset")
@@ -45,6 +47,7 @@ def test_views_without_data_say_what_to_add_and_names_stay_text(tab):
     tab.shows("1 to 2 of 2 requests")
 
 
+@pytest.mark.slow
 def test_a_bar_has_a_tooltip_and_a_link_and_the_heat_map_zooms(tab):
     tab.open("action", action="chat", tab="distribution", live="off")
     bar = tab.page.locator(f"{CHART} path[aria-label*=' requests of ']").first

@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.stores import HOSTILE
 
 
+@pytest.mark.slow
 def test_an_agents_turns_lead_to_a_repeated_call_and_on_to_its_session(tab):
     tab.open("action", action="search")
     tab.shows("Model and caches")

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import PAGES, VIEWS, opened
@@ -21,6 +22,7 @@ def walk(tab, **parameters):
     return texts
 
 
+@pytest.mark.slow
 def test_on_an_empty_store_and_then_on_one_request(browser, tmp_path):
     with serving(tmp_path) as server, opened(browser, server.url) as tab:
         assert "No requests to show" in walk(tab)[""]

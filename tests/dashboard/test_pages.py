@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tailgate_analysis.text import show_value
@@ -30,6 +31,7 @@ assert tailgate.flush(30)
 """
 
 
+@pytest.mark.slow
 def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
     with serving(tmp_path) as server, opened(browser, server.url) as tab:
         tab.open()
@@ -58,6 +60,7 @@ def test_from_an_empty_store_to_a_decorated_functions_number(browser, tmp_path):
         assert "Traceback" not in server.log
 
 
+@pytest.mark.slow
 def test_ingest_goes_on_while_two_dashboards_and_a_command_read(browser, tmp_path):
     def send_until_read():
         sent = 0
@@ -94,6 +97,7 @@ def test_ingest_goes_on_while_two_dashboards_and_a_command_read(browser, tmp_pat
         assert "Traceback" not in server.log
 
 
+@pytest.mark.slow
 def test_the_culprits_waterfall_is_two_clicks_from_the_first_screen(tab):
     tab.open()
     tab.shows("1 of 2 actions is over budget")
@@ -112,6 +116,7 @@ def test_the_culprits_waterfall_is_two_clicks_from_the_first_screen(tab):
     assert tab.page.url == first
 
 
+@pytest.mark.slow
 def test_the_selection_lives_in_the_url(tab):
     tab.open("action", action="chat")
     tab.shows("400 requests", "v2", "p95 budget 300 ms")
@@ -182,6 +187,7 @@ def test_hostile_names_stay_text(tab):
     tab.shows("read-only")
 
 
+@pytest.mark.slow
 def test_forty_steps_fold_and_a_thousand_spans_are_all_drawn(tab):
     tab.open("action", action="agent")
     tab.shows("31 smaller steps", "Show all 41 steps")

@@ -1,6 +1,9 @@
 import json
 
+import pytest
 
+
+@pytest.mark.slow
 def test_a_profile_zooms_compares_and_downloads(tab):
     tab.open("profile", action="chat", of="slow")
     tab.shows("The 200 requests over the p95 budget of 300 ms took 451 ms", "None were sampled")
@@ -17,6 +20,7 @@ def test_a_profile_zooms_compares_and_downloads(tab):
     assert [round(sum(profile["weights"])) for profile in profiles] == [102, 452]
 
 
+@pytest.mark.slow
 def test_a_request_of_a_thousand_spans_leads_to_its_profile(tab):
     tab.open("requests", over="900ms", under="1s")
     tab.shows("1 to 1 of 1 request that took at least 900 ms and at most 1 s")

@@ -9,6 +9,7 @@ from tailgate_dashboard.ui import Palette
 from tailgate_dashboard.ui.bridge import bridge
 
 
+@pytest.mark.slow
 def test_from_a_finding_to_its_waterfalls_and_its_report(tab):
     tab.open("regressions")
     tab.shows("1 regression is open", "Release v2 broke chat's p95")
@@ -20,6 +21,7 @@ def test_from_a_finding_to_its_waterfalls_and_its_report(tab):
     tab.shows("Waterfall", "ann_search", "v2")
 
 
+@pytest.mark.slow
 def test_releases_are_chosen_and_ranges_typed(tab):
     tab.open("regressions", baseline="v2", candidate="v1", action="chat")
     tab.shows("chat's p95 got faster")

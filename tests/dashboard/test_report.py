@@ -2,6 +2,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.store import Store
 from tests.dashboard.browser import opened
@@ -54,6 +56,7 @@ def test_hostile_names_stay_text_in_a_file_that_asks_for_nothing(browser, cli, t
         assert ink(media="print", color_scheme="dark") == ink(media="screen", color_scheme="light")
 
 
+@pytest.mark.slow
 def test_every_format_opens_with_the_conclusion_and_the_regression(cli, tmp_path):
     regress(tmp_path, "chat", "rerank", "v2")
     (tmp_path / "budgets.toml").write_text('[actions.chat]\np95 = "1s"\n[actions.b]\np95 = "1s"')

@@ -81,6 +81,7 @@ def test_who_may_save(access, host, offered, may):
     assert access.may_edit(host, offered) is may
 
 
+@pytest.mark.slow
 def test_the_pasted_snippet_arrives_and_an_edit_outlives_the_refresh(browser, tmp_path):
     def run_snippet():
         command = f'{headers.replace("YOUR_TOKEN", SEND)}; "$0" -c "$1"'

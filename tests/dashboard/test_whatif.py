@@ -1,3 +1,4 @@
+@pytest.mark.slow
 def test_a_ranked_lever_is_tried_and_joined_by_another(tab):
     tab.open("whatif", action="chat")
     tab.shows("Halve ann_search: that recovers most")

@@ -22,6 +22,7 @@ def wait_for(sink, names):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_the_service_sends_spans_like_the_historys_and_only_where_it_is_told(stop):
     with Sink() as sink, Sink() as users_own:
         settings = {

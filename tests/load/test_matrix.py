@@ -45,6 +45,7 @@ def recording():
             server.shutdown()
 
 
+@pytest.mark.slow
 def test_variants_take_turns_on_the_same_questions_and_are_judged_by_their_scores(
     cli, tmp_path, monkeypatch
 ):
@@ -77,6 +78,7 @@ def test_variants_take_turns_on_the_same_questions_and_are_judged_by_their_score
     assert json.loads(again.out)["recommended"] == "k=1"
 
 
+@pytest.mark.slow
 def test_values_reach_the_url_and_the_body_and_runs_can_be_compared(cli, tmp_path):
     with recording() as (url, seen):
         (tmp_path / "matrix.toml").write_text(

@@ -19,6 +19,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 def test_phases_retries_and_tokens_reach_sql(server):
     tailgate.init(endpoint=server.otlp_http_url)
     with ModelServer() as model:

@@ -109,6 +109,7 @@ def test_the_sdk_sends_the_token(public):
     assert {("argument",), ("variable",)} <= set(public.sql("SELECT service FROM requests"))
 
 
+@pytest.mark.slow
 def test_signing_in_returns_to_the_link(public):
     send(public, headers=bearer(INGEST))
     with chromium() as browser, opened(browser, public.url) as tab:

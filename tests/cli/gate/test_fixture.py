@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 SUITE = """
 import asyncio, time
 import pytest, tailgate
@@ -40,6 +42,7 @@ async def test_async_from_the_file(tailgate_budget):
 """
 
 
+@pytest.mark.slow
 def test_the_fixture_asserts_and_its_spans_still_reach_run(cli, budgets, tmp_path):
     (tmp_path / "test_app.py").write_text(SUITE)
     budgets('[actions.search]\nmax = "10ms"')

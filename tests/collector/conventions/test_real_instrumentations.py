@@ -13,6 +13,7 @@ APP = Path(__file__).with_name("instrumented_app.py")
 
 
 @pytest.mark.parametrize("stacks", ["openinference", "openllmetry", "openinference openllmetry"])
+@pytest.mark.slow
 def test_steps_phases_and_tokens_reach_sql(server, stacks):
     with ModelServer() as model:
         model.pause_s = 0.02

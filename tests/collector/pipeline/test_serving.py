@@ -18,6 +18,7 @@ def test_no_acknowledged_span_is_lost_to_kills(tmp_path):
     assert [result[k] for k in ("lost", "extra", "wrong_requests", "left_in_journal")] == [0] * 4
 
 
+@pytest.mark.slow
 def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp_path, cli):
     root, child = otlp_spans([100], hours_ago=1)
     with serving(tmp_path, "--no-dashboard") as server:
