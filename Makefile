@@ -14,7 +14,7 @@ CREATE := "$(UV)" venv --seed --python $(PYTHON) .venv
 INSTALL := "$(UV)" pip install --python $(BIN)/python
 endif
 
-.PHONY: demo example test integrations lint docs
+.PHONY: demo example test test-all integrations lint docs
 
 demo: .venv/installed
 	$(BIN)/tailgate demo
@@ -52,9 +52,10 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	@touch $@
 
+# Without the pins, pip searches for many minutes for versions that fit together.
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	@echo "Installing Tailgate and its test tools into .venv, once. $(SLOW)"
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]' --constraint constraints.txt
 	@touch $@ .venv/installed
 
 .venv/installed-example: examples/rag_service/requirements.txt .venv/installed

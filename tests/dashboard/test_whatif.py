@@ -1,3 +1,6 @@
+import pytest
+
+
 @pytest.mark.slow
 def test_a_ranked_lever_is_tried_and_joined_by_another(tab):
     tab.open("whatif", action="chat")
