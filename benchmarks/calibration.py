@@ -14,7 +14,7 @@ from scipy import stats
 from benchmarks.simulation import STEPS, World, as_sample, durations, joined, simulate
 from tailgate_analysis.change.comparing import compare_samples
 from tailgate_analysis.change.difference import Question, difference
-from tailgate_analysis.change.onsets import find_onsets
+from tailgate_analysis.change.search.onsets import find_onsets
 from tailgate_analysis.explain.breakdowns import breakdown_of
 from tailgate_analysis.verdicts import judge
 from tailgate_budgets import Budget

@@ -1,5 +1,6 @@
 """What changed between two sets of requests, why, and since when."""
 
+from tailgate_analysis.change.causes.model import SpanChange, StepChange
 from tailgate_analysis.change.comparing import compare, side, sides
 from tailgate_analysis.change.evidence import (
     Evidence,
@@ -8,13 +9,14 @@ from tailgate_analysis.change.evidence import (
     evidence_of_finding,
     example_of,
 )
-from tailgate_analysis.change.findings import (
+from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.pairs import around_onset, as_typed, pair_of, usual_pair
+from tailgate_analysis.change.search.findings import (
     identities,
     live,
     regressions,
     regressions_view,
     why_none,
 )
-from tailgate_analysis.change.model import Comparison, Finding, SpanChange, StepChange
-from tailgate_analysis.change.pairs import around_onset, as_typed, pair_of, usual_pair
+from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.sentences import change_interval, subject

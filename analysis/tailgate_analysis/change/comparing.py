@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailgate_analysis.change.causes.explanation import explained
+from tailgate_analysis.change.causes.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.difference import Question, difference, tail_for, with_budget
-from tailgate_analysis.change.explanation import explained
 from tailgate_analysis.change.model import Comparison
-from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.sentences import describe_comparison
 from tailgate_analysis.selection import STEP_VALUE, Sample, Selection, Source, Traffic
 from tailgate_analysis.stats import Distribution, Signal, find_shifts

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from tailgate_analysis.change.findings import searched, sides_of
-from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.change.moved_spans import Requests
+from tailgate_analysis.change.causes.moved_spans import Requests
+from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.search.findings import searched, sides_of
+from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import show_range
 from tailgate_analysis.traces import Request, requests_with_steps

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from tailgate_analysis.change.model import Finding
+from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.selection import Traffic
 from tailgate_sql.read import known
 

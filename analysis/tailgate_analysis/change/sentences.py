@@ -1,8 +1,9 @@
-"""A comparison or a finding in one plain sentence."""
+"""A comparison in one plain sentence."""
 
 from tailgate.durations import format_ms
-from tailgate_analysis.change.model import Comparison, Finding
-from tailgate_analysis.text import show_change, show_interval, show_moment, show_value
+from tailgate_analysis.change.causes.sentences import blame
+from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.text import show_change, show_interval, show_value
 from tailgate_budgets.model import percentile_key
 
 _METRICS = {"duration": "", "ttft": "first-token "}
@@ -21,7 +22,7 @@ def describe_comparison(comparison: Comparison) -> str:
     change = f"{show_change(comparison.change_ms)} ({_levels(comparison)})"
     if comparison.verdict == "regression":
         verb = "broke its budget" if comparison.breaks_budget else "got slower"
-        return f"{what} {verb}: {change}{_blame(comparison)}."
+        return f"{what} {verb}: {change}{blame(comparison)}."
     if comparison.verdict == "improvement":
         best = comparison.steps[-1:]
         credit = "".join(
@@ -33,23 +34,6 @@ def describe_comparison(comparison: Comparison) -> str:
     more = comparison.more_requests
     needed = f"; about {more:,} more requests on each side would settle it" if more else ""
     return f"{what} may or may not have changed: {change}{needed}.{_worse_step(comparison)}"
-
-
-def describe_finding(finding: Finding) -> str:
-    what, when = subject(finding), show_moment(finding.started_at)
-    if finding.release is not None:
-        verb = "broke" if finding.breaks_budget else "slowed"
-        opening = f"Release {finding.release} {verb} {what} at {when}"
-    elif finding.kind == "creep":
-        opening = f"{what} crept {'over its budget' if finding.breaks_budget else 'up'} from {when}"
-    else:
-        opening = f"{what} {'broke its budget' if finding.breaks_budget else 'rose'} at {when}"
-    sentence = f"{opening}: {show_change(finding.change_ms or 0)}{_blame(finding)}."
-    if finding.tail_only:
-        sentence += " Only the tail moved."
-    if finding.recovered_at:
-        sentence += f" It recovered at {show_moment(finding.recovered_at)}."
-    return sentence
 
 
 def change_interval(comparison: Comparison) -> str:
@@ -66,17 +50,3 @@ def _worse_step(comparison: Comparison) -> str:
     root = comparison.root_cause and comparison.root_cause.step
     worse = (step for step in comparison.steps if step.step == root)
     return "".join(f" One step is surely worse: {step.step} {step.reason}." for step in worse)
-
-
-def _blame(comparison: Comparison) -> str:
-    if comparison.root_cause is None:
-        return ""
-    root = next(step for step in comparison.steps if step.step == comparison.root_cause.step)
-    waits = [step for step in comparison.steps if step.behind == root.step]
-    exceeds = root.change_ms > (comparison.change_ms or 0)
-    share = "all of it" if exceeds and not waits else f"{format_ms(root.change_ms)} of it"
-    return (
-        f", {share} in {root.step}"
-        + (f", which {root.reason}" if root.reason else "")
-        + "".join(f", and {format_ms(w.change_ms)} in {w.step} as a knock-on" for w in waits)
-    )

@@ -110,8 +110,9 @@ def _changes(evaluation: Evaluation) -> Iterator[Metric]:
     rises = []
     for finding in open_:
         labels = {"action": finding.action, "id": finding.id, "release": finding.release or ""}
-        root = vars(finding.root_cause) if finding.root_cause else {"step": "", "cause": ""}
-        rises.append((labels | root, (finding.change_ms or 0) / 1000))
+        root = finding.root_cause
+        labels |= {"step": root.step if root else "", "cause": root.cause if root else ""}
+        rises.append((labels, (finding.change_ms or 0) / 1000))
     yield _family("regression_change_seconds", "How much an open regression added", rises)
 
 

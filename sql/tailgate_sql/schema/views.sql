@@ -344,7 +344,7 @@ SELECT
     NULL::VARCHAR AS release,  -- the release that it came with; NULL between releases
     NULL::DOUBLE AS change_ms,  -- how far the percentile rose
     NULL::VARCHAR AS step,  -- the root cause
-    NULL::VARCHAR AS cause,  -- `slower`, `more_tokens`, `more_calls` or `more_load`
+    NULL::VARCHAR AS cause,  -- one of the [causes](regressions.md#which-step-and-why), such as `slower`
     NULL::BOOLEAN AS breaks_budget,  -- whether the budget is breached after it
     NULL::VARCHAR AS id,  -- stays the same as more requests arrive
     NULL::VARCHAR AS metric,  -- `duration` or `ttft`
@@ -355,7 +355,9 @@ SELECT
     NULL::DOUBLE AS high_ms,  -- the upper end; NULL while unbounded
     NULL::BOOLEAN AS tail_only,  -- whether lower percentiles stayed much as they were
     NULL::TIMESTAMPTZ AS recovered_at,  -- NULL while it lasts
-    NULL::VARCHAR AS summary  -- all this in one sentence
+    NULL::VARCHAR AS summary,  -- all this in one sentence
+    NULL::VARCHAR AS service,  -- in which the step's time grew
+    NULL::VARCHAR AS segment  -- such as `region=eu`, where it is confined there or its share grew
 WHERE _needs_analysis();
 
 -- `spans` that began at `since` or later, and before `until`.

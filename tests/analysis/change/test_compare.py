@@ -46,7 +46,7 @@ def test_the_command_names_step_and_cause_and_its_shares_sum(cli, read, tmp_path
     (tmp_path / "budgets.toml").write_text('[actions.chat]\np95 = "1.3s"')
     (chat,) = as_json(cli("compare", "--baseline", "v1", "--format", "json"))["actions"]
     assert (chat["verdict"], chat["breaks_budget"]) == ("regression", True)
-    assert chat["root_cause"] == {"step": "decode", "cause": "slower"}
+    assert (chat["root_cause"]["step"], chat["root_cause"]["cause"]) == ("decode", "slower")
     assert causes(chat) == {"decode": "slower", "queue": "knock_on"}
     assert 0 < chat["low_ms"] < chat["change_ms"] < chat["high_ms"]
     shares = [step["change_ms"] for step in chat["steps"]]

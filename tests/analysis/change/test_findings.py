@@ -4,7 +4,7 @@ import pytest
 from benchmarks.simulation import World, as_sample, simulate
 from tailgate_analysis.change import identities, regressions
 from tailgate_analysis.change.difference import Question
-from tailgate_analysis.change.onsets import find_onsets
+from tailgate_analysis.change.search.onsets import find_onsets
 from tailgate_analysis.verdicts import judge
 from tailgate_budgets import Budget
 from tests.analysis.change.simulated import spans_of

@@ -19,7 +19,8 @@ def test_a_baseline_alone_fails_only_a_regression(cli, fill, baseline, search_ms
     got, answer = check(cli, "--baseline", baseline)
     (chat,) = answer["actions"]
     assert (got, chat["baseline_requests"], chat["candidate_requests"]) == (code, 300, 250)
-    assert chat["root_cause"] == ({"step": "ann_search", "cause": "slower"} if code else None)
+    root = chat["root_cause"]
+    assert (root and (root["step"], root["cause"])) == (("ann_search", "slower") if code else None)
 
 
 @pytest.mark.parametrize(

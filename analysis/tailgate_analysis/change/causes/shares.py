@@ -6,6 +6,7 @@ percentile is taken again. A step's Shapley share is its effect averaged over or
 """
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -17,20 +18,26 @@ _MOST_STEPS = 60
 
 
 def step_shares(
-    baseline: Sample, candidate: Sample, metric: str, percent: float, change: float
+    baseline: Sample,
+    candidate: Sample,
+    metric: str,
+    percent: float,
+    change: float,
+    only: Collection[str] = (),
 ) -> dict[str, float]:
     """Milliseconds for each step, summing to `change`. Both samples are unweighted."""
     value = STEP_VALUE[metric]
     before, after = (side.step_means(value) for side in (baseline, candidate))
     shares = {step: 0.0 for step in before | after if before.get(step) or after.get(step)}
-    steps = sorted(shares, key=lambda s: (-max(before.get(s, 0), after.get(s, 0)), s))[:_MOST_STEPS]
+    among = [step for step in shares if not only or step in only]
+    steps = sorted(among, key=lambda s: (-max(before.get(s, 0), after.get(s, 0)), s))[:_MOST_STEPS]
     if not steps:
         return {}
     old, new = (
         np.nan_to_num([side.step(step, value) for step in steps]) for side in (baseline, candidate)
     )
-    forward = _shapley(baseline.metric(metric), _swapped(old, new) - old, percent)
-    backward = _shapley(candidate.metric(metric), _swapped(new, old) - new, percent)
+    forward = _shapley(baseline.metric(metric), swap_by_rank(old, new) - old, percent)
+    backward = _shapley(candidate.metric(metric), swap_by_rank(new, old) - new, percent)
     effects = (forward - backward) / 2
     # What is left comes from steps coinciding differently, and has no owner of its own.
     sizes = np.abs(effects) if effects.any() else np.ones(len(steps))
@@ -38,7 +45,7 @@ def step_shares(
     return shares | dict(zip(steps, effects.tolist(), strict=True))
 
 
-def _swapped(times: Floats, others: Floats) -> Floats:
+def swap_by_rank(times: Floats, others: Floats) -> Floats:
     """Each row of `times`, with every value replaced by that of the same rank in `others`."""
     count = times.shape[1]
     shuffle = np.random.default_rng(0).permutation(count)  # so that ties do not follow the clock

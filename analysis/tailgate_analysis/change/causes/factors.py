@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from tailgate_analysis.change.model import Cause, StepChange
+from tailgate_analysis.change.causes.model import Cause, StepChange
 from tailgate_analysis.selection import TURNS, Sample
 from tailgate_analysis.stats import SECTIONS, Floats, section_sums, surplus_variance
 from tailgate_analysis.text import show_value
@@ -34,6 +34,7 @@ class Pace:
     """The gaps between a side's arrivals, and how many came just before each sampled request."""
 
     gaps_s: Floats
+    arrivals: Floats  # in each gap: more than one where requests were sampled
     crowding: Floats
 
 
@@ -54,7 +55,7 @@ class _Growth:
 class Causes:
     def __init__(self, baseline: Sample, candidate: Sample, paces: tuple[Pace, Pace]) -> None:
         self._sides, self._paces = (baseline, candidate), paces
-        self._load = _growth(*((np.ones(len(pace.gaps_s)), pace.gaps_s) for pace in paces))
+        self._load = _growth(*((pace.arrivals, pace.gaps_s) for pace in paces))
 
     def explain(self, step: str, change_ms: float) -> StepChange:
         ran = [bool((~np.isnan(side.step(step, "calls"))).any()) for side in self._sides]
@@ -65,7 +66,7 @@ class Causes:
             return replace(change, presence="appeared", cause="more_calls", reason="is new")
         if change_ms <= 0:
             return change
-        if _WAITS.search(step) and not step.startswith("retry"):
+        if is_wait(step):
             return self._explain_wait(change)
         return self._explain_work(change)
 
@@ -184,6 +185,10 @@ class Causes:
 
     def _rates(self) -> str:
         return f"{self._load.before:.3g} to {self._load.after:.3g} requests a second"
+
+
+def is_wait(step: str) -> bool:
+    return bool(_WAITS.search(step)) and not step.startswith("retry")
 
 
 def _calls_reason(growth: _Growth, calls: list[Floats]) -> str:

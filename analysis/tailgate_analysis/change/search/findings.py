@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from tailgate_analysis.change.causes.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.comparing import questions
-from tailgate_analysis.change.model import Finding
-from tailgate_analysis.change.moved_spans import Requests, with_moved_spans
-from tailgate_analysis.change.onsets import find_onsets
-from tailgate_analysis.change.sentences import describe_finding
+from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.change.search.onsets import find_onsets
+from tailgate_analysis.change.search.sentences import describe_finding
 from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic, load_sample
 
 MOST_ACTIONS = 50
@@ -41,6 +41,8 @@ VIEW_SCHEMA = pl.Schema(
         "tail_only": pl.Boolean,
         "recovered_at": _MOMENT,
         "summary": pl.String,
+        "service": pl.String,
+        "segment": pl.String,
     }
 )
 _IDENTITY_SCHEMA = pl.Schema(
@@ -119,8 +121,8 @@ def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     since, findings = traffic.scope.since, []
     for found in find_onsets(sample, asked, actions):
         if since is None or max(found.candidate_from, found.recovered_at or since) > since:
-            steps = with_moved_spans(found, *sides_of(traffic, found)).steps
-            findings.append(replace(found, steps=steps, summary=describe_finding(found)))
+            detailed = replace(found, **vars(with_moved_spans(found, *sides_of(traffic, found))))
+            findings.append(replace(detailed, summary=describe_finding(detailed)))
     return findings
 
 

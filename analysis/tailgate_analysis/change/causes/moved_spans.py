@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tailgate_analysis.change.model import Comparison, SpanChange
+from tailgate_analysis.change.causes.model import SpanChange
+from tailgate_analysis.change.model import Comparison
 from tailgate_sql.read import Filter, Reader
 
 _REQUESTS = 3000

@@ -1,13 +1,14 @@
 """Adds the steps' shares, their causes and the root cause to a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from tailgate_analysis.change.causes import Causes, Pace
-from tailgate_analysis.change.model import Comparison, RootCause, StepChange
-from tailgate_analysis.change.shares import step_shares
+from tailgate_analysis.change.causes.factors import Causes, Pace
+from tailgate_analysis.change.causes.model import RootCause, StepChange
+from tailgate_analysis.change.causes.shares import step_shares
+from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import Ints
 
@@ -18,14 +19,20 @@ _PAUSE = 50  # a gap of this many usual ones is a pause between runs, and no par
 
 
 def explained(
-    comparison: Comparison, sides: Sequence[Sample], details: Sequence[Sample]
+    comparison: Comparison,
+    sides: Sequence[Sample],
+    details: Sequence[Sample],
+    only: Collection[str] = (),
 ) -> Comparison:
-    """`sides` have every request; `details` have the steps, of all the requests or of a part."""
+    """`sides` have every request; `details` have the steps, of all the requests or of a part.
+
+    `only` are the steps that share the change, where it was estimated from those alone.
+    """
     metric = comparison.metric
     if comparison.change_ms is None or any(np.isnan(d.metric(metric)).all() for d in details):
         return comparison
     before, after = (detail.alone(_representative_rows(detail, metric)) for detail in details)
-    shares = step_shares(before, after, metric, comparison.percentile, comparison.change_ms)
+    shares = step_shares(before, after, metric, comparison.percentile, comparison.change_ms, only)
     causes = Causes(before, after, (_pace(sides[0], before), _pace(sides[1], after)))
     larger = sorted(shares, key=lambda step: -abs(shares[step]))[:_MOST_EXPLAINED]
     steps = [
@@ -48,12 +55,13 @@ def _representative_rows(sample: Sample, metric: str) -> Ints:
 
 def _pace(sample: Sample, part: Sample) -> Pace:
     started = sample.started_us
-    gaps = np.diff(started) / 1e6 / sample.weight[1:]
+    gaps, weight = np.diff(started) / 1e6, sample.weight[1:]
     if gaps.size:
-        gaps = gaps[gaps <= _PAUSE * np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9)]
+        is_usual = gaps <= _PAUSE * np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9)
+        gaps, weight = gaps[is_usual], weight[is_usual]
     reach = round(float(part.duration.mean()) * 1000)
     arrivals = np.searchsorted(started, part.started_us + np.array([[-reach], [reach]]))
-    return Pace(gaps, (arrivals[1] - arrivals[0]).astype(float))
+    return Pace(gaps, weight, (arrivals[1] - arrivals[0]).astype(float))
 
 
 def _root_cause(comparison: Comparison, steps: list[StepChange]) -> RootCause | None:

@@ -11,9 +11,10 @@ from hashlib import sha256
 
 import numpy as np
 
+from tailgate_analysis.change.causes.explanation import explained
 from tailgate_analysis.change.difference import Question, difference, with_budget
-from tailgate_analysis.change.explanation import explained
-from tailgate_analysis.change.model import Comparison, Finding
+from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import TAIL, Shift, Signal, find_shifts
 from tailgate_analysis.text import moment_at

@@ -1,0 +1,1 @@
+"""Which steps a change lies in, and why they take longer."""
