@@ -344,7 +344,7 @@ SELECT
     NULL::VARCHAR AS release,  -- the release that it came with; NULL between releases
     NULL::DOUBLE AS change_ms,  -- how far the percentile rose
     NULL::VARCHAR AS step,  -- the root cause
-    NULL::VARCHAR AS cause,  -- one of the [causes](regressions.md#which-step-and-why), such as `slower`
+    NULL::VARCHAR AS cause,  -- one of the [causes](causes.md), such as `slower`
     NULL::BOOLEAN AS breaks_budget,  -- whether the budget is breached after it
     NULL::VARCHAR AS id,  -- stays the same as more requests arrive
     NULL::VARCHAR AS metric,  -- `duration` or `ttft`
