@@ -123,11 +123,12 @@ class Connection:
         *,
         metric: str | None = None,
         percentile: float | None = None,
+        pair_by: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
-        """Each side is a release or `FROM..TO`."""
+        """Each side is a release or `FROM..TO`. `pair_by` is an attribute that names test cases."""
         both = sides(self.source, Selection(action=action, **filters), baseline, candidate)
-        return _frame(compare(*both, metric, percentile), Comparison)
+        return _frame(compare(*both, metric, percentile, pair_by=pair_by), Comparison)
 
     def regressions(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         return regressions_view(regressions(self.traffic(action, **filters)))

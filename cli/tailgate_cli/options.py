@@ -22,6 +22,14 @@ BudgetsPath = Annotated[
 ]
 Format = Annotated[Literal["table", "json", "markdown"], Option(help="How to show it.")]
 SummaryFormat = Annotated[Literal["table", "json"], Option(help="How to show the summary.")]
+PairBy = Annotated[
+    str | None,
+    Option(
+        help="Compare each test case with itself; this attribute names it.",
+        show_default="test.case.name, if both sides have it",
+        metavar="ATTRIBUTE",
+    ),
+]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Write it to this file.", metavar="FILE")
 ]

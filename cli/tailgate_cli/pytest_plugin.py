@@ -10,5 +10,5 @@ def tailgate_budget(request: pytest.FixtureRequest) -> Iterator[Callable[..., No
     """Call it after a test's requests: `tailgate_budget("chat")`, or with `max="2s"`."""
     from tailgate_cli.gate.assertion import recording
 
-    with recording(request.config.rootpath) as assert_budget:
+    with recording(request.config.rootpath, request.node.nodeid) as assert_budget:
         yield assert_budget

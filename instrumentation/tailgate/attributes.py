@@ -13,6 +13,7 @@ COLD_START = "faas.coldstart"
 ERROR_TYPE = "error.type"  # the class of the exception that ended the span
 CACHE_HIT = "cache.hit"
 SESSION = "session.id"
+TEST_CASE = "test.case.name"  # pairs the requests of two runs
 TOOL_DIGEST = "tailgate.tool.digest"  # equal for equal arguments, within one process
 QUEUE_DEPTH = "tailgate.queue.depth"
 

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
+from tailgate_analysis.change.cases import likely_key, nothing_to_pair, shared_cases
 from tailgate_analysis.change.causes.explanation import explained
 from tailgate_analysis.change.causes.moved_spans import Requests, with_moved_spans
-from tailgate_analysis.change.difference import Question, difference, tail_for, with_budget
+from tailgate_analysis.change.difference import Question, difference, with_budget
+from tailgate_analysis.change.measuring import Measured, Subject, measure
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.change.sentences import describe_comparison
 from tailgate_analysis.selection import STEP_VALUE, Sample, Selection, Source, Traffic
@@ -57,16 +60,26 @@ def compare(
     metric: str | None = None,
     percentile: float | None = None,
     most_actions: int | None = None,
+    pair_by: str | None = None,
 ) -> list[Comparison]:
-    """Worst first. By default at each budgeted percentile of duration and ttft, or else at p95."""
+    """Worst first. By default at each budgeted percentile of duration and ttft, or else at p95.
+
+    Unless one percentile is asked for, the centre is tested too: by pairs, or else at the median.
+    """
+    if pair_by is not None and not pair_by.strip():
+        raise TailgateError("--pair-by is empty; give an attribute, such as test.case.name")
     actions = list(dict.fromkeys([*candidate.action_names, *baseline.action_names]))[:most_actions]
     if not actions:
         raise TailgateError(
             f"neither side has requests to compare. {' '.join(baseline.scope.notes)}"
         )
-    asked = [q for action in actions for q in questions(candidate, action, metric, percentile)]
-    tail = tail_for(sum(q.action in baseline.action_names for q in asked))
-    results = [_compare(replace(q, tail=tail), baseline, candidate) for q in asked]
+    both = baseline, candidate
+    asked = [questions(candidate, action, metric, percentile) for action in actions]
+    with_centre = percentile is None or pair_by is not None
+    subjects = [each for own in asked for each in _subjects(own, both, with_centre, pair_by)]
+    if pair_by and not any(each.cases for each in subjects):
+        raise nothing_to_pair(both, pair_by)
+    results = [_compare(each, *both) for each in measure(subjects)]
     return sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
 
 
@@ -94,7 +107,13 @@ def compare_samples(
     question: Question, baseline: Sample, candidate: Sample, details: Sequence[Sample] = ()
 ) -> Comparison:
     """`details` are parts of the two sides with their steps, where those come without."""
-    comparison = difference(question, baseline, candidate)
+    both = baseline, candidate
+    return _described(Measured(question, difference(question, *both), both), details)
+
+
+def _described(measured: Measured, details: Sequence[Sample]) -> Comparison:
+    question, comparison = measured.question, measured.comparison
+    baseline, candidate = measured.samples
     comparison = with_budget(
         explained(comparison, (baseline, candidate), details or (baseline, candidate)),
         question,
@@ -104,19 +123,35 @@ def compare_samples(
     notes = [
         f"In the {name}: {note}"
         for name, sample in (("baseline", baseline), ("candidate", candidate))
-        if (note := _unsteady(question, sample))
+        if not comparison.paired_by and (note := _unsteady(question, sample))
     ]
     return replace(
         comparison, notes=comparison.notes + notes, summary=describe_comparison(comparison)
     )
 
 
-def _compare(question: Question, *sides: Traffic) -> Comparison:
-    action = question.action
+def _subjects(
+    asked: Sequence[Question], sides: Sequence[Traffic], with_centre: bool, pair_by: str | None
+) -> list[Subject]:
+    """One action's questions, by metric."""
+    action = asked[0].action
     with ThreadPoolExecutor(2) as pool:  # DuckDB and NumPy both let go of the interpreter
-        baseline, candidate = pool.map(lambda side: side.sample(action), sides)
+        samples = list(pool.map(lambda side: side.sample(action), sides))
+    cases = shared_cases(sides, action, pair_by) if with_centre else None
+    by_metric = groupby(asked, lambda question: question.metric)
+    return [Subject(list(own), samples, cases, with_centre) for _, own in by_metric]
+
+
+def _compare(measured: Measured, *sides: Traffic) -> Comparison:
+    action = measured.question.action
+    with ThreadPoolExecutor(2) as pool:
         details = list(pool.map(lambda side: side.detail(action), sides))
-    comparison = compare_samples(question, baseline, candidate, details)
+    has_steps = all(sample.steps for sample in measured.samples)
+    comparison = _described(measured, () if has_steps else details)
+    is_open = comparison.verdict == "unclear" and comparison.centre and not comparison.paired_by
+    if is_open and (key := likely_key(sides, action)):
+        hint = f"If both sides ran the same cases, `--pair-by {key}` needs far fewer requests."
+        comparison = replace(comparison, notes=[*comparison.notes, hint])
     before, after = (
         Requests(side.reader, side.filter(action), side.count(action)) for side in sides
     )

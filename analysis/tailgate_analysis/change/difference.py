@@ -76,22 +76,32 @@ def _difference(question: Question, baseline: Sample, candidate: Sample) -> Comp
     fewer = min(map(len, sides))
     if old is None or new is None:
         return replace(comparison, more_requests=fewest)
-    change, least = new.value - old.value, question.least_change * old.value
-    low = high = None
+    change, low, high = new.value - old.value, None, None
     # Each side's interval is lopsided, so the facing halves are combined.
     if new.low is not None and old.high is not None:
         low = change - math.hypot(new.value - new.low, old.high - old.value)
     if new.high is not None and old.low is not None:
         high = change + math.hypot(new.high - new.value, old.value - old.low)
-    verdict = _verdict(change, low, high, least)
-    comparison = replace(comparison, change_ms=change, low_ms=low, high_ms=high, verdict=verdict)
-    if verdict != "unclear":
-        return comparison
+    measured = replace(comparison, change_ms=change, low_ms=low, high_ms=high)
+    return settled(measured, question, fewer, fewest)
+
+
+def settled(
+    comparison: Comparison, question: Question, count: int, fewest: int, drift_ms: float = 0
+) -> Comparison:
+    """Adds the verdict on an interval from `count` requests a side, of which `fewest` bound it.
+
+    A change counts only if its interval is more than `drift_ms` from zero.
+    """
+    change, low, high = comparison.change_ms or 0, comparison.low_ms, comparison.high_ms
+    least = question.least_change * (comparison.baseline_ms or 0)
+    if (verdict := _verdict(change, low, high, least, drift_ms)) != "unclear":
+        return replace(comparison, verdict=verdict)
     if low is None or high is None:
-        return replace(comparison, more_requests=max(fewest - fewer, math.ceil(fewer / 10)))
-    room = abs(change) if abs(change) >= least else least - abs(change)
+        return replace(comparison, more_requests=max(fewest - count, math.ceil(count / 10)))
+    room = abs(change) - drift_ms if abs(change) >= least else least - abs(change)
     needed = ((high - low) / 2 / max(room, least / 10, 1e-9)) ** 2
-    return replace(comparison, more_requests=round_request_count(fewer * max(needed - 1, 0.1)))
+    return replace(comparison, more_requests=round_request_count(count * max(needed - 1, 0.1)))
 
 
 def _estimates(question: Question, sides: list[Distribution]) -> list[Estimate | None]:
@@ -107,10 +117,12 @@ def _estimates(question: Question, sides: list[Distribution]) -> list[Estimate |
     return found
 
 
-def _verdict(change: float, low: float | None, high: float | None, least: float) -> ChangeVerdict:
-    if low is not None and low > 0 and change >= least:
+def _verdict(
+    change: float, low: float | None, high: float | None, least: float, drift: float
+) -> ChangeVerdict:
+    if low is not None and low > drift and change >= least:
         return "regression"
-    if high is not None and high < 0 and -change >= least:
+    if high is not None and high < -drift and -change >= least:
         return "improvement"
     if low is not None and high is not None and -least <= low and high <= least:
         return "no_change"

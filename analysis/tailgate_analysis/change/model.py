@@ -8,6 +8,23 @@ from tailgate_analysis.change.causes.model import RootCause, StepChange
 ChangeVerdict = Literal["regression", "improvement", "no_change", "unclear"]
 
 
+@dataclass(frozen=True)
+class Centre:
+    """The change of the typical request, in shares of the baseline: by pairs, or at the median."""
+
+    change: float | None = None
+    low: float | None = None  # None while unbounded
+    high: float | None = None
+    doubt: str | None = None  # why the interval does not settle it
+
+    @classmethod
+    def of(cls, comparison: "Comparison") -> "Centre":
+        old = comparison.baseline_ms
+        ms = comparison.change_ms, comparison.low_ms, comparison.high_ms
+        change, low, high = (each / old if old and each is not None else None for each in ms)
+        return cls(change, low, high)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     action: str
@@ -29,3 +46,7 @@ class Comparison:
     more_requests: int | None = None  # on each side, to settle an `unclear`
     notes: list[str] = field(default_factory=list)
     summary: str = ""
+    centre: Centre | None = None  # None where one percentile was asked for
+    paired_by: str | None = None  # if set, the figures are the typical change of a test case
+    cases: int | None = None  # how many were paired
+    slower_cases: list[str] = field(default_factory=list)  # if any, the figures are of these

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from tailgate_analysis.change import Comparison, compare
+from tailgate_analysis.gate.margins import ruled_out, why_open
 from tailgate_analysis.gate.sides import Sides
 from tailgate_analysis.selection import Traffic, find_run
 from tailgate_analysis.stats import backlog_grows
 from tailgate_analysis.text import counted
-from tailgate_analysis.verdicts import Status, mostly_failed, statuses_of
+from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_budgets import TailgateError
 
 
@@ -65,7 +66,9 @@ class Gate:
                 self.comparisons and "no regression was found",
             ]
         said = ", and ".join(str(reason) for reason in reasons if reason)
-        return f"{opening}: {said or 'there is no budget or baseline to judge by yet'}."
+        sentence = f"{opening}: {said or 'there is no budget or baseline to judge by yet'}."
+        bounds = ruled_out(self.comparisons) if self.outcome is Outcome.PASS else None
+        return f"{sentence} {bounds}" if bounds else sentence
 
 
 def check_budgets(
@@ -98,17 +101,17 @@ def check_budgets(
     return Gate(statuses, unsettled=unsettled, failure=_overload(traffic))
 
 
-def check_change(sides: Sides, *, allow_unclear: bool = False) -> Gate:
+def check_change(sides: Sides, *, allow_unclear: bool = False, pair_by: str | None = None) -> Gate:
     """The budgets, if there are any, and the candidate against its baseline."""
     gate = check_budgets(sides.judged, allow_unclear=allow_unclear, may_lack_budgets=True)
-    comparisons = compare(sides.baseline, sides.candidate)
     with_own_budget = _with_own_budget(gate.statuses)
-    unsettled = [
-        each
-        for each in comparisons
-        if (each.action, None) not in with_own_budget
-        and _lacks_evidence(each, sides, allow_unclear)
-    ]
+    comparisons, unsettled = [], []
+    for each in compare(sides.baseline, sides.candidate, pair_by=pair_by):
+        why = why_open(each, sides, (each.action, None) in with_own_budget, allow_unclear)
+        comparisons.append(
+            replace(each, notes=list(dict.fromkeys([*each.notes, why]))) if why else each
+        )
+        unsettled += comparisons[-1:] if why else []
     return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled)
 
 
@@ -124,17 +127,3 @@ def _overload(traffic: Traffic) -> str | None:
 def _with_own_budget(statuses: list[Status]) -> set[tuple[str, str | None]]:
     lines = (status.budget for status in statuses)
     return {(line.action, line.segment) for line in lines if line.step is None}
-
-
-def _lacks_evidence(comparison: Comparison, sides: Sides, allow_unclear: bool) -> bool:
-    action = comparison.action
-    if comparison.verdict == "regression":
-        return False
-    if comparison.candidate_ms is None or action not in sides.judged.action_names:
-        return not sides.judged.options(action).optional
-    if mostly_failed(sides.candidate.sample(action)):
-        return True
-    if comparison.verdict != "unclear" or None not in (comparison.low_ms, comparison.high_ms):
-        return False
-    least = sides.candidate.declarations.min_regression * (comparison.baseline_ms or 0)
-    return not (allow_unclear and (comparison.change_ms is None or comparison.change_ms < least))

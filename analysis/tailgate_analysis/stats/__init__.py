@@ -12,6 +12,7 @@ from tailgate_analysis.stats.intervals import (
     percentile_estimate,
     rate_estimate,
 )
+from tailgate_analysis.stats.paired import FEWEST_PAIRS, outlying_cases, paired_estimate
 from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Distribution, percentile
 from tailgate_analysis.stats.sections import SECTIONS, section_sums, surplus_variance
 from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts, level_changes

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from tailgate_cli.options import Format, Output, Reading
+from tailgate_cli.options import Format, Output, PairBy, Reading
 from tailgate_cli.output.terminal import warn
 
 
@@ -23,6 +23,7 @@ def compare(
         Literal["duration", "ttft"] | None, Option(help="Only this, whatever the budgets name.")
     ] = None,
     percentile: Annotated[float | None, Option(help="Only this, such as 99.", metavar="P")] = None,
+    pair_by: PairBy = None,
     format: Format = "table",
     output: Output = None,
 ) -> None:
@@ -42,7 +43,7 @@ def compare(
         else:
             chosen = choose_sides(source, reading.selection(), saved, candidate)
             before, after = chosen.baseline, chosen.candidate
-        comparisons = compare(before, after, metric, percentile)
+        comparisons = compare(before, after, metric, percentile, pair_by=pair_by)
         fields = {"baseline": window_fields(before), "candidate": window_fields(after)}
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":

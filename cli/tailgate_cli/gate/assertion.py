@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from opentelemetry.trace import SpanKind
 
+from tailgate.attributes import ACTION, TEST_CASE
 from tailgate.internal import Span, config, encode_request, encode_span, runtime
 from tailgate_analysis.explain import breakdown
 from tailgate_analysis.gate import Outcome, check_budgets
@@ -26,17 +28,25 @@ from tailgate_collector.decode import otlp_protobuf
 from tailgate_sql.read import Filter
 
 _SPANS_PER_CHUNK = 20_000
+_ENTRY_KINDS = (SpanKind.SERVER, SpanKind.CONSUMER)
 
 
 @contextmanager
-def recording(root: Path) -> Iterator[Callable[..., None]]:
-    """Spans are kept for the assertion, and still go wherever they were going."""
+def recording(root: Path, case: str) -> Iterator[Callable[..., None]]:
+    """Spans are kept for the assertion, and still go wherever they were going.
+
+    Requests are labelled as the test `case`, unless they name their own.
+    """
     named = os.environ.get("TAILGATE_BUDGETS")
     budgets = load(named or (root / DEFAULT_NAME if (root / DEFAULT_NAME).exists() else None))
     spans: list[Span] = []
     previous = runtime.capture
 
     def keep(span: Span) -> None:
+        given = span.all_attributes()
+        is_request = not span.parent_id or ACTION in given or span.spec.kind in _ENTRY_KINDS
+        if is_request and TEST_CASE not in given:
+            span.tags = {**(span.tags or {}), TEST_CASE: case}  # it has ended, so not by `mark`
         spans.append(span)
         if previous:
             previous(span)

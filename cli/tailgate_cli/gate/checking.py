@@ -21,6 +21,8 @@ def check_options(reading: Reading, gating: Gating) -> None:
         raise TailgateError("--baseline is empty; give a release, a range FROM..TO or a file")
     if gating.candidate and not gating.baseline:
         raise TailgateError("--candidate needs a --baseline; to judge one release, use --release")
+    if gating.pair_by is not None and not (gating.baseline or gating.save_baseline):
+        raise TailgateError("--pair-by needs a --baseline whose requests to pair with")
     if _lacks_file(gating) and not gating.allow_missing_baseline:
         raise TailgateError(
             f"there is no baseline at {gating.baseline}; make one with --save-baseline, "
@@ -35,7 +37,7 @@ def run_gate(reading: Reading, gating: Gating) -> Outcome:
     if gating.baseline and not _lacks_file(gating):
         with baselines.opened(gating.baseline, source) as baseline:
             sides = choose_sides(source, selection, baseline, gating.candidate)
-            result = check_change(sides, allow_unclear=gating.allow_unclear)
+            result = check_change(sides, allow_unclear=gating.allow_unclear, pair_by=gating.pair_by)
             report = Report(result, sides.judged, sides)
             publish(report, gating)
     else:

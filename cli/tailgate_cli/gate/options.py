@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tailgate_cli.options import Output
+from tailgate_cli.options import Output, PairBy
 
 
 def _file(meaning: str) -> Any:
@@ -22,6 +22,7 @@ class Gating:
     candidate: Annotated[
         str | None, Option(help="The release or range to compare with it.", metavar="SIDE")
     ] = None
+    pair_by: PairBy = None
     save_baseline: Annotated[Path | None, _file("Save the judged requests as Parquet.")] = None
     allow_missing_baseline: Annotated[
         bool,
@@ -29,7 +30,7 @@ class Gating:
     ] = False
     allow_unclear: Annotated[
         bool,
-        Option("--allow-unclear", help="Pass an unclear budget whose observed value is within it."),
+        Option("--allow-unclear", help="Pass what is unclear, if its observed value would pass."),
     ] = False
     format: Annotated[
         Literal["table", "json", "junit", "markdown"], Option(help="How to show it.")

@@ -108,7 +108,11 @@ def _markdown(report: Report) -> str:
     reasons += map(describe_status, gate.breached)
     if not reasons:
         reasons = list(map(describe_status, gate.unsettled))
-        reasons += [each.summary for each in gate.comparisons if each.verdict != "no_change"]
+        for each in gate.comparisons:
+            if each in gate.unsettled_comparisons:
+                reasons.append(" ".join([each.summary, *each.notes]))
+            elif each.verdict != "no_change":
+                reasons.append(each.summary)
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"And {len(reasons) - _MOST_REASONS:,} more."]
     label = " (simulated data)" if report.simulated else ""

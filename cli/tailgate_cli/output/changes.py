@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
-from tailgate_analysis.change import Comparison, StepChange, change_interval, subject
+from tailgate_analysis.change import (
+    Comparison,
+    StepChange,
+    change_interval,
+    interval_heading,
+    subject,
+)
 from tailgate_analysis.explain import Traits
 from tailgate_analysis.text import show_change, show_value
 from tailgate_cli.output.document import Block, Heading, Styled, Table
@@ -31,7 +37,7 @@ def comparison_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
         )
         for each in comparisons
     ]
-    interval = f"{comparisons[0].confidence * 100:.4g}% interval"
+    interval = interval_heading(comparisons)
     headers = ("Compared", "Verdict", "Baseline", "Candidate", "Change", interval, "Requests")
     blocks: list[Block] = [Table(headers, rows, headers[2:])]
     detailed = set()
@@ -39,7 +45,7 @@ def comparison_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
         if each.verdict in ("regression", "improvement") and each.action not in detailed:
             detailed.add(each.action)
             blocks += change_blocks(each)
-        elif each.verdict != "no_change" or each.root_cause:
+        elif each.verdict != "no_change" or each.paired_by or each.notes:
             blocks += [each.summary, *each.notes]
     return blocks
 

@@ -2,7 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from tailgate_analysis.change import Comparison, Evidence, Side, change_interval, subject
+from tailgate_analysis.change import (
+    Comparison,
+    Evidence,
+    Side,
+    change_interval,
+    interval_heading,
+    subject,
+)
 from tailgate_analysis.text import show_change, show_value
 from tailgate_analysis.traces import Request
 from tailgate_budgets.model import percentile_key
@@ -38,7 +45,7 @@ def comparison_table(
         (tone, sign, words), name = state_of(each), subject(each)
         current = tag("b", name, title=name, aria_current="true")
         chip = tag(f"span.chip.{tone}", tag("i", sign, aria_hidden="true"), words)
-        root = each.root_cause
+        root = each.root_cause if each.verdict == "regression" else None
         return {
             "Compared": Cell(
                 "name", current if each is shown else link(href(each), name, title=name)
@@ -47,7 +54,7 @@ def comparison_table(
             "Baseline": show_value(each.baseline_ms),
             "Candidate": show_value(each.candidate_ms),
             "Change": "–" if each.change_ms is None else tag("b", show_change(each.change_ms)),
-            f"{shown.confidence * 100:.4g}% interval": muted(change_interval(each)),
+            interval_heading(comparisons): muted(change_interval(each)),
             "Requests": f"{each.baseline_requests:,} / {each.candidate_requests:,}",
             **({"Worse step": Cell("name", palette.label(root.step))} if root else {}),
         }

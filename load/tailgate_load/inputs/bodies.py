@@ -1,5 +1,6 @@
 """The bodies that a run sends in turn."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ from tailgate_budgets import TailgateError
 from tailgate_load.inputs.text_files import read_text
 
 EXPECTED = "_expected"  # a field for the scoring function, which the target never sees
+CASE = "_case"  # the name of its test case, likewise
 
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
 
@@ -35,8 +37,16 @@ def typed_body(text: str) -> Any:
 
 def as_sent(body: Any) -> Any:
     if isinstance(body, dict):
-        return {key: value for key, value in body.items() if key != EXPECTED}
+        return {key: value for key, value in body.items() if key not in (EXPECTED, CASE)}
     return body
+
+
+def case_name(body: Any) -> str:
+    """Its own, or else one from its content, which outlasts a new order of the file."""
+    if isinstance(body, dict) and body.get(CASE) is not None:
+        return str(body[CASE])
+    content = json.dumps(as_sent(body), sort_keys=True, default=repr).encode()
+    return f"body-{hashlib.sha256(content).hexdigest()[:10]}"
 
 
 def _values(text: str, origin: str) -> list[Any]:
