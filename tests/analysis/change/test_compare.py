@@ -122,7 +122,8 @@ def test_verdicts(read, after, budgets, verdict):
 
 
 def test_too_few_requests_are_unclear_and_say_how_many_are_needed(read):
-    result = compared(releases(read, chain(("auth", 10)), chain(("auth", 90)), count=20))
+    connection = releases(read, chain(("auth", 10)), chain(("auth", 90)), count=20)
+    result = compared(connection, percentile=95)
     assert (result["verdict"], result["low_ms"], result["more_requests"]) == ("unclear", None, 52)
 
 
