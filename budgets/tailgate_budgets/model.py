@@ -84,6 +84,18 @@ class _Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class TailSampling(_Model):
+    """A sampler kept every trace longer than `over_ms`, and the share `rest` of the others."""
+
+    over_ms: PositiveFloat
+    rest: PositiveFloat
+    errors: bool = False  # it also kept every trace with an error
+    head: PositiveFloat = 1  # the share that an earlier sampler kept, and wrote as a weight
+    since_s: float | None = None  # after the epoch
+    environment: str | None = None
+    action: str | None = None  # a name or a pattern; None is the whole file's
+
+
 class Rule(_Model):
     """Says what some spans are. In a pattern only `*` and `?` are special."""
 
@@ -96,6 +108,7 @@ class Rule(_Model):
     pause: bool = False  # it is a wait for a person
     ignore: bool = False  # neither it nor anything inside it is a request
     from_enqueue: bool = False  # the action starts when its producer's span ended
+    sampling: TailSampling | None = None  # in place of all the above: it shapes facts as they do
 
 
 class LatencyCost(_Model):
@@ -119,6 +132,7 @@ class ActionBudget(_Model):
     window_ms: PositiveFloat | None = None  # likewise
     objective_ms: PositiveFloat | None = None  # the period of its error budget
     latency_cost: LatencyCost | None = None
+    tail_sampling: TailSampling | None = None  # applied through `Budgets.rules`
     per: tuple[str, ...] = ()  # columns or attributes, each of whose values is also judged alone
     segments: dict[str, "ActionBudget"] = Field(default_factory=dict)
     file: str | None = None  # the included file that it stands in
@@ -179,6 +193,7 @@ class Budgets(_Model):
     environment: str | None = None
     cold_starts: ColdStarts = "include"
     min_regression: PositiveFloat = 0.05
+    tail_sampling: TailSampling | None = None  # applied through `rules`
     rules: list[Rule] = Field(default_factory=list)
     actions: dict[str, ActionBudget] = Field(default_factory=dict)
     alerts: tuple[Destination, ...] = ()
@@ -213,6 +228,16 @@ class Budgets(_Model):
             for name, budget in self.actions.items()
             for action in matched.get(name, [name])
         }
+
+
+def policy_for(rules: Iterable[Rule], action: str) -> TailSampling | None:
+    """The action's own, else that of the closest pattern, else the file's."""
+    policies = (rule.sampling for rule in rules if rule.sampling)
+    return max(
+        (each for each in policies if each.action is None or stands_for(each.action, action)),
+        key=lambda each: (each.action == action, len((each.action or "").replace("*", ""))),
+        default=None,
+    )
 
 
 def percentile_key(percentile: float) -> str:

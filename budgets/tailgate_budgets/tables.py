@@ -16,10 +16,12 @@ from tailgate_budgets.model import (
     Budget,
     Budgets,
     LatencyCost,
+    Rule,
     main_percentile,
 )
 from tailgate_budgets.retention import read_globs, read_retention
 from tailgate_budgets.rules import read_rules
+from tailgate_budgets.sampling import read_tail_sampling
 from tailgate_budgets.values import BadEntry, Entry, shorten, toml_string
 
 Setting = tuple[str, Callable[[Entry], object]]  # the model's field, and how to read it
@@ -36,7 +38,14 @@ def read_budgets(document: dict[str, Any]) -> Budgets:
             raise _unknown_in_file(entry)
         field, read = _FILE[entry.name]
         fields[field] = read(entry)
-    return Budgets.model_validate(fields)
+    budgets = Budgets.model_validate(fields)
+    policies = [
+        budget.tail_sampling.model_copy(update={"action": name})
+        for name, budget in budgets.actions.items()
+        if budget.tail_sampling
+    ]
+    weighing = [Rule(sampling=each) for each in (*policies, budgets.tail_sampling) if each]
+    return budgets.model_copy(update={"rules": budgets.rules + weighing})
 
 
 def _unknown_in_file(entry: Entry) -> BadEntry:
@@ -107,6 +116,8 @@ def _segments(table: Entry, blank: Budget) -> dict[str, ActionBudget]:
         if not (found.where or found.service or found.window_ms or found.cold_starts):
             example = """where = "attributes->>'tier' = 'enterprise'\""""
             raise entry.error(f"selects no requests of its own; add a line like {example}")
+        if found.tail_sampling:
+            raise entry.error("cannot have its own tail_sampling; move that to the action")
         if not found.lines:
             raise entry.error('has no budget; add one, like p95 = "800ms"')
     return segments
@@ -158,6 +169,7 @@ _FILE: dict[str, Setting] = {
     "include": ("include", lambda entry: entry.texts('include = ["teams/*.toml"]')),
     "actions": ("actions", _actions),
     "rules": ("rules", read_rules),
+    "tail_sampling": ("tail_sampling", read_tail_sampling),
     "alerts": ("alerts", read_alerts),
     "burn_rates": ("burn_rates", read_burn_rates),
     "dashboard_url": ("dashboard_url", read_url),
@@ -174,4 +186,5 @@ _ACTION: dict[str, Setting] = {
     "per": ("per", _per),
     "objective": ("objective_ms", Entry.duration_ms),
     "latency_cost": ("latency_cost", _latency_cost),
+    "tail_sampling": ("tail_sampling", read_tail_sampling),
 }

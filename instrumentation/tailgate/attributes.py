@@ -108,6 +108,7 @@ INSTANCE = "service.instance.id"
 ENVIRONMENT = "deployment.environment.name"
 REGION = "cloud.region"
 SIMULATED = "tailgate.simulated"
+UNSAMPLED = "tailgate.unsampled"  # true if no sampler saw its spans, whatever policy is stated
 DROPPED_SPANS = "tailgate.dropped_spans"  # this instance's running total; absent means 0
 
 

@@ -55,6 +55,7 @@ def diagnose(traffic: Traffic) -> Diagnosis:
     inner = reader.first_spans(latest, *_SPAN_COLUMNS, limit=_MOST_SPANS)
     found = [
         *lost,
+        *(Problem(fault.what, fault.advice) for fault in traffic.sampling_faults),
         requests.first_bytes(latest),
         requests.unfinished(latest),
         requests.shared_names(traffic.shared_names),

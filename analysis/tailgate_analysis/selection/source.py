@@ -35,7 +35,7 @@ def store_notes(source: Source) -> list[str]:
     notes = list(budgets.warnings)
     if budgets.path and budgets.rules != rules:
         notes.append(
-            f"The steps shown follow other rules than those in {budgets.path}; "
+            f"The steps or weights shown follow other rules than those in {budgets.path}; "
             "run `tailgate rebuild` to apply these."
         )
     elif rebuilt < 1:

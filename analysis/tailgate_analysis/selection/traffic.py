@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import polars as pl
@@ -10,14 +11,17 @@ import polars as pl
 from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, measures_for
 from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_sample
 from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.selection.sampling import SamplingFault, sampling_fault
 from tailgate_analysis.selection.scope import Scope, Selection, resolve, window_start
 from tailgate_analysis.selection.source import Source, store_notes
+from tailgate_analysis.stats import FEWEST_FOR_CUT
 from tailgate_analysis.text import listed
 from tailgate_budgets import ActionBudget, TailgateError
 from tailgate_sql.read import ChartQueries, Filter
 
 MOST_IN_DETAIL = 40_000
 _MOST_SHARED_NAMES = 3
+_MOST_CHECKED_FOR_SAMPLING = 12
 
 _T = TypeVar("_T")
 
@@ -180,10 +184,25 @@ class Traffic:
     def chart_queries(self, action: str) -> ChartQueries:
         return ChartQueries(self.filter(action), self.sample(action).weights is not None)
 
+    @cached_property
+    def sampling_faults(self) -> list[SamplingFault]:
+        """Of the busiest actions. A load generator records every request."""
+        actions = [] if self.scope.load_run else self.action_names[:_MOST_CHECKED_FOR_SAMPLING]
+        rules, _ = self.reader.rules()
+        found = (
+            sampling_fault(
+                self.reader, each.filter.sampled(each.requests, MOST_IN_DETAIL), name, rules
+            )
+            for name in actions
+            if (each := self.scope.of(name)).requests >= FEWEST_FOR_CUT
+        )
+        return list(islice(filter(None, found), _MOST_SHARED_NAMES))
+
     @property
     def notes(self) -> list[str]:
         """What a reader should know before trusting any figure here."""
         notes = [*self.scope.notes, *store_notes(self.source)]
+        notes += (f"{fault.what}. {fault.advice}" for fault in self.sampling_faults)
         for action, services in list(self.shared_names.items())[:_MOST_SHARED_NAMES]:
             notes.append(
                 f"The services {listed(services)} share the action name {action!r} and are judged "

@@ -2,6 +2,7 @@
 
 from tailgate_analysis.stats.arrays import Flags, Floats, Ints
 from tailgate_analysis.stats.backlog import backlog_grows
+from tailgate_analysis.stats.cuts import FEWEST_FOR_CUT, find_cut, lacks_cut
 from tailgate_analysis.stats.fits import median_fit
 from tailgate_analysis.stats.intervals import (
     TAIL,
@@ -11,6 +12,7 @@ from tailgate_analysis.stats.intervals import (
     mean_estimate,
     percentile_estimate,
     rate_estimate,
+    share_estimate,
 )
 from tailgate_analysis.stats.paired import FEWEST_PAIRS, outlying_cases, paired_estimate
 from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Distribution, percentile

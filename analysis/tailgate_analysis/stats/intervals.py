@@ -38,6 +38,7 @@ class Estimate:
     count: int
     effective_count: float
     inflation: float = 1  # of the variance, by correlation
+    upper_count: float | None = None  # the effective count of the upper bound, if that is fewer
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def percentile_estimate(
         count,
         below,
         correlation.inflation,
+        above,
     )
 
 
@@ -100,10 +102,21 @@ def rate_estimate(
 ) -> Estimate:
     rate = float(np.average(happened, weights=weights))
     size = _correlation(happened, weights, levels).effective_count(tail)
+    return Estimate(rate, *_binomial_bounds(rate, size, tail), len(happened), size)
+
+
+def share_estimate(share: float, of: Estimate) -> Estimate:
+    """A share of the requests behind a percentile's estimate, with the same allowances."""
+    low, _ = _binomial_bounds(share, of.effective_count, TAIL)
+    _, high = _binomial_bounds(share, of.upper_count or of.effective_count, TAIL)
+    return replace(of, value=share, low=low, high=high)
+
+
+def _binomial_bounds(rate: float, size: float, tail: float) -> tuple[float, float]:
     hits, misses = size * rate, size * (1 - rate)
     low = float(scipy.special.betaincinv(hits, misses + 1, tail)) if hits else 0.0
     high = float(scipy.special.betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
-    return Estimate(rate, low, high, len(happened), size)
+    return low, high
 
 
 def mean_estimate(

@@ -9,6 +9,7 @@ from tailgate_analysis.verdicts.judging import (
     mostly_failed,
     round_request_count,
 )
+from tailgate_analysis.verdicts.longer_window import LongerWindow, longer_window
 from tailgate_analysis.verdicts.notes import summary_of_values
 from tailgate_analysis.verdicts.proposal import HEADROOM, proposal_text, propose
 from tailgate_analysis.verdicts.ranking import (

@@ -23,6 +23,7 @@ from tailgate_analysis.stats import (
     mean_estimate,
     percentile_estimate,
     rate_estimate,
+    share_estimate,
 )
 from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_analysis.verdicts.steadiness import unsteady
@@ -34,6 +35,7 @@ Verdict = Literal["ok", "breach", "unclear", "no_data"]
 WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
 FEWEST_FOR_COUNTS = 20
 _RECURRING = 0.1
+_NOT_IN_ROW = ("budget", "looks_within", "share_over")
 _MOST_WORTH_ASKING = 10_000_000
 
 
@@ -51,6 +53,7 @@ class Status:
     estimate: bool = False
     note: str | None = None
     looks_within: bool = False  # the observed value is within budget, and not thanks to failures
+    share_over: Estimate | None = None  # of requests over the ceiling, if that leaves it unclear
 
     def noting(self, note: str | None) -> "Status":
         return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
@@ -62,7 +65,7 @@ class Status:
         return show_interval(self.low, self.high, partial(show_value, unit=self.budget.unit))
 
     def as_row(self) -> dict[str, Any]:
-        own = {k: v for k, v in vars(self).items() if k not in ("budget", "looks_within")}
+        own = {k: v for k, v in vars(self).items() if k not in _NOT_IN_ROW}
         return self.budget.as_row() | own
 
 
@@ -202,6 +205,7 @@ def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> S
         seen, allowed = estimate.value, budget.target
     else:
         seen, allowed = distribution.share_above(budget.target), 1 - budget.percentile / 100
+        status = replace(status, share_over=share_estimate(seen, estimate))
     return replace(status, more_requests=_more_requests(estimate, seen, allowed))
 
 

@@ -1,10 +1,19 @@
 """Sentences that explain a verdict."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from tailgate.durations import format_ms
 from tailgate_analysis.selection import REAL_TRAFFIC, Sample, Traffic, load_attributes
-from tailgate_analysis.text import counted, listed, nearest_name, show_moment, show_value
+from tailgate_analysis.text import (
+    counted,
+    judged_noun,
+    listed,
+    nearest_name,
+    show_interval,
+    show_moment,
+    show_value,
+)
 from tailgate_analysis.verdicts.judging import Status, judge
 from tailgate_budgets import Budget
 from tailgate_budgets.model import CACHE_HITS, MAX
@@ -35,6 +44,19 @@ def narrowing(traffic: Traffic, action: str) -> str | None:
     )
     said = ", ".join(str(part) for part in parts if part)
     return f"Judged on requests {said}." if said else None
+
+
+def share_over(status: Status) -> str | None:
+    """What can be said of a percentile that is not settled."""
+    budget, share = status.budget, status.share_over
+    if status.verdict != "unclear" or share is None or budget.percentile is None:
+        return None
+    show, allowed = partial(show_value, unit="rate"), 1 - budget.percentile / 100
+    return (
+        f"{show(share.value)} of {judged_noun(budget)}s were over "
+        f"{show_value(budget.target, budget.unit)} (95% interval "
+        f"{show_interval(share.low, share.high, show)}); the budget allows {show(allowed)}."
+    )
 
 
 def no_key(traffic: Traffic, action: str, key: str) -> str:

@@ -14,6 +14,7 @@ from tailgate_analysis.verdicts.notes import (
     latest_differs,
     narrowing,
     no_key,
+    share_over,
     summary_of_values,
     why_no_data,
 )
@@ -102,7 +103,7 @@ def _of_segment(traffic: Traffic, action: str) -> list[Status]:
         if status.verdict == "no_data":
             status = status.noting(why_no_data(traffic, line, sample))
         elif line.step is None:
-            status = status.noting(latest_differs(status, sample))
+            status = status.noting(share_over(status)).noting(latest_differs(status, sample))
         return status.noting(loosened.get(line))
 
     if len(sample) <= MOST_IN_DETAIL:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from opentelemetry.trace import SpanKind
 
-from tailgate.attributes import ACTION, TEST_CASE
+from tailgate.attributes import ACTION, TEST_CASE, UNSAMPLED
 from tailgate.internal import Span, config, encode_request, encode_span, runtime
 from tailgate_analysis.explain import breakdown
 from tailgate_analysis.gate import Outcome, check_budgets
@@ -74,7 +74,7 @@ def recording(root: Path, case: str) -> Iterator[Callable[..., None]]:
 
 
 def _tables(spans: Sequence[Span]) -> Iterator[pl.DataFrame]:
-    resource = config.default_resource() | config.resource_of({}, {})
+    resource = config.default_resource() | config.resource_of({}, {}) | {UNSAMPLED: True}
     resource |= runtime.exporter.resource() if runtime.exporter else {}
     for start in range(0, len(spans), _SPANS_PER_CHUNK):
         scopes = defaultdict(list)

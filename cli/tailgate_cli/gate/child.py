@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tailgate.attributes import UNSAMPLED
 from tailgate_budgets import TailgateError
 
 _STDERR = 2
@@ -31,6 +32,8 @@ def environment(endpoint: str, budgets: Path | None) -> dict[str, str]:
     variables |= dict.fromkeys(("TAILGATE_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"), endpoint)
     if "otlp" not in variables.get("OTEL_TRACES_EXPORTER", ""):
         variables["OTEL_TRACES_EXPORTER"] = "otlp"
+    labels = variables.get("OTEL_RESOURCE_ATTRIBUTES"), f"{UNSAMPLED}=true"
+    variables["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, labels))
     direct = variables.get("no_proxy") or variables.get("NO_PROXY")
     if direct != "*":
         direct = ",".join(filter(None, (direct, "127.0.0.1")))

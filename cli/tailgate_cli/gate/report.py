@@ -35,7 +35,11 @@ class Report:
         if not self.was_judged:
             return []
         caveats = self.sides.baseline.scope.caveats if self.sides else ()
-        return list(dict.fromkeys(filter(None, [self.note, *self.traffic.notes, *caveats])))
+        # Against a baseline, a longer window would reach back into it.
+        unsettled = () if self.sides else (status.budget.action for status in self.gate.unsettled)
+        notes = [self.note, *self.traffic.notes, *caveats]
+        notes += verdicts.longer_windows(self.traffic, unsettled)
+        return list(dict.fromkeys(filter(None, notes)))
 
     @property
     def windows(self) -> dict[str, Traffic]:

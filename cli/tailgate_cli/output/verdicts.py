@@ -1,6 +1,7 @@
 """Verdicts and breakdowns as blocks of a document."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from tailgate_analysis.error_budgets import error_budgets, loss_of
 from tailgate_analysis.explain import breakdown, common_traits
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, judged_noun, show_value, would_settle
-from tailgate_analysis.verdicts import Status, statuses_of, worth_showing
+from tailgate_analysis.verdicts import Status, longer_window, statuses_of, worth_showing
 from tailgate_cli.output.changes import trait_blocks
 from tailgate_cli.output.document import Block, Heading, Styled, Table
 
@@ -22,6 +23,7 @@ VERDICTS = {
 }
 _ESTIMATE = "≈ An estimate: only the client saw the first token, so it includes network and queue."
 _MOST_STEPS = 15
+_MOST_WINDOWS = 3
 
 
 def window_fields(traffic: Traffic) -> dict[str, Any]:
@@ -47,6 +49,13 @@ def remarks(status: Status) -> str:
     wanted = status.more_requests if may_hold_up_gate else None
     more = wanted and would_settle(wanted, status.budget)
     return " ".join(part for part in (status.note, more) if part)
+
+
+def longer_windows(traffic: Traffic, actions: Iterable[str]) -> list[str]:
+    """The flag that would settle what is unclear, for the first few actions."""
+    found = (longer_window(traffic, action, from_now=True) for action in dict.fromkeys(actions))
+    shown = islice(filter(None, found), _MOST_WINDOWS)
+    return [f"{each.summary} To judge that, add --since {each.name}." for each in shown]
 
 
 def describe_status(status: Status) -> str:
@@ -107,6 +116,7 @@ def action_blocks(traffic: Traffic, summary: dict[str, Any]) -> list[Block]:
         Heading(action),
         " · ".join(facts),
         *status_blocks(statuses_of(traffic, action)),
+        *longer_windows(traffic, [action]),
         *_spending_blocks(traffic, action),
         *_breakdown_blocks(breakdown(traffic, action), summary),
         *(trait_blocks(common_traits(traffic, action)) if may_be_slow else []),

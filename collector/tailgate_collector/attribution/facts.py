@@ -20,6 +20,7 @@ from tailgate_collector.attribution.rules import with_rules
 from tailgate_collector.attribution.skew import clock_shifts
 from tailgate_collector.attribution.step_times import step_times
 from tailgate_collector.attribution.tools import tools_into_calls
+from tailgate_collector.attribution.weights import with_policy_weights
 from tailgate_collector.conventions import describe_resources, with_signals
 from tailgate_collector.span_table import SCHEMA, TRACE, Kind
 from tailgate_sql.store import Facts, lists
@@ -54,7 +55,7 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
             nodes, placed, nodes["answers_client"].to_numpy(), model.around_engine, model.identity
         )
     )
-    requests = describe_requests(nodes, model)
+    requests = with_policy_weights(describe_requests(nodes, model), nodes, rules)
     derived = pl.concat([model.phases, waits.queue_phases(nodes)])
     timed = _timed(_with_phases(nodes, derived, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))

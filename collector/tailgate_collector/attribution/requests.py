@@ -8,12 +8,12 @@ from tailgate_collector.attribution import load_runs, names
 from tailgate_collector.attribution.model_calls import ModelCalls
 from tailgate_collector.attribution.outcomes import STATUS
 from tailgate_collector.attribution.scores import request_scores
+from tailgate_collector.attribution.weights import carried_weight
 from tailgate_collector.span_table import TRACE
 
 _SPAN_LABELS = ("span_release", "span_environment", "session_id")
 _ONLY_A_METHOD = r"^(HTTP |HTTP$)?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)?$"
 _PASSED_ON_NS = 100_000_000  # a server that sends later than this did not send that chunk
-_SAMPLING_RANGE = 2**56
 
 
 def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
@@ -75,7 +75,7 @@ def describe_requests(nodes: pl.DataFrame, calls: ModelCalls) -> pl.DataFrame:
             "rejected",
             "session_id",
             "resource_id",
-            _sampling_weight().alias("weight"),
+            carried_weight().alias("weight"),
             "simulated",
             "load_run",
             "scores",
@@ -168,9 +168,3 @@ def _passed_on(last_calls: pl.LazyFrame, nodes: pl.DataFrame) -> pl.LazyFrame:
         first_token_ns=pl.coalesce("sent_ns", "first_token_ns"),
         made_is_byte=pl.col("made_is_byte") | pl.col("opens_empty") & ~held_back,
     )
-
-
-def _sampling_weight() -> pl.Expr:
-    digits = pl.col("trace_state").str.extract(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\b")
-    threshold = digits.str.pad_end(14, "0").str.to_integer(base=16)
-    return (float(_SAMPLING_RANGE) / (_SAMPLING_RANGE - threshold)).fill_null(1.0)

@@ -13,8 +13,10 @@ _DIMENSIONS = {
     "environment": (names.ENVIRONMENT, "deployment.environment", "langfuse.environment"),
     "region": (names.REGION,),
 }
+_FLAGS = {"simulated": names.SIMULATED, "unsampled": names.UNSAMPLED}
 _SCHEMA = pl.Schema(
-    {"resource": pl.String, "resource_id": pl.UInt64, "simulated": pl.Boolean}
+    {"resource": pl.String, "resource_id": pl.UInt64}
+    | dict.fromkeys(_FLAGS, pl.Boolean)
     | dict.fromkeys(_DIMENSIONS, pl.String)
 )
 
@@ -36,4 +38,5 @@ def _describe(resource: str) -> list[object]:
         next((str(values[key]) for key in keys if values.get(key) not in (None, "")), None)
         for keys in _DIMENSIONS.values()
     )
-    return [resource, identity, values.get(names.SIMULATED) in (True, "true"), *dimensions]
+    flags = (values.get(key) in (True, "true") for key in _FLAGS.values())
+    return [resource, identity, *flags, *dimensions]

@@ -4,9 +4,11 @@ from tailgate_analysis.change import Finding, example_of
 from tailgate_analysis.verdicts import ActionStatus, headline
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import Html, heading, link, notice, tag
+from tailgate_dashboard.pages.longer_window import offer_longer_window
 from tailgate_dashboard.shell import Visit, draw, draw_title, offer_report
 
 _ACTIONS_AT_FIRST = 25
+_MOST_OFFERS = 3
 
 
 def show(visit: Visit) -> None:
@@ -21,7 +23,8 @@ def show(visit: Visit) -> None:
         words = "There are no budgets yet. `tailgate init` proposes them from this traffic."
         draw(notice(words, link(url.to("setup", view="budgets"), "Try a proposal"), kind="offer"))
     if ranked:
-        draw(visit.rendered(_cards), rows)
+        unclear = [each.action for each in ranked if each.verdict == "unclear"][:_MOST_OFFERS]
+        draw(visit.rendered(_cards), [offer_longer_window(visit, name) for name in unclear], rows)
 
 
 def _cards(visit: Visit) -> Html:

@@ -11,7 +11,7 @@ COMPLETE = "complete_batches"  # the last batch whose absent parents are no long
 
 
 def encode(rules: Sequence[Rule]) -> str:
-    return json.dumps([rule.model_dump() for rule in rules])
+    return json.dumps([rule.model_dump(exclude_none=True) for rule in rules])
 
 
 def decode(setting: str | None) -> list[Rule]:

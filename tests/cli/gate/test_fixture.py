@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tailgate_analysis import connect
+
 SUITE = """
 import asyncio, time
 import pytest, tailgate
@@ -45,12 +47,18 @@ async def test_async_from_the_file(tailgate_budget):
 @pytest.mark.slow
 def test_the_fixture_asserts_and_its_spans_still_reach_run(cli, budgets, tmp_path):
     (tmp_path / "test_app.py").write_text(SUITE)
-    budgets('[actions.search]\nmax = "10ms"')
-    result = cli("run", "--format", "json", "--", sys.executable, "-m", "pytest", "-q")
+    budgets('tail_sampling = { over = "1h", rest = "1%" }\n[actions.search]\nmax = "10ms"')
+    result = cli(
+        "run", "--db", "kept.duckdb", "--format", "json", "--", sys.executable, "-m", "pytest", "-q"
+    )
     assert "4 passed" in result.err, result.err
     rows = json.loads(result.out)["budgets"]
     judged = {row["action"]: (row["requests"], row["verdict"]) for row in rows}
     assert judged == {"chat": (102, "ok"), "search": (1, "breach")}
+    labels = connect(tmp_path / "kept.duckdb").sql(
+        "SELECT attributes ->> 'test.case.name', weight FROM requests WHERE action = 'search'"
+    )
+    assert labels.rows() == [("test_app.py::test_async_from_the_file", 1)]
 
 
 def test_the_plugin_imports_nothing_else_of_ours():

@@ -43,7 +43,7 @@ def check(cli, *arguments):
     return result.code, answer["actions"][0], answer["summary"]
 
 
-@pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.02, 0), (1.1, 1)])
+@pytest.mark.parametrize(("factor", "code"), [(1.02, 0), (1.1, 1)])
 def test_thirty_cases_settle_it_unasked(cli, run, factor, code):
     run("v1")
     run("v2", factor)

@@ -15,6 +15,7 @@ from tailgate_dashboard.pages.action.load import show_load
 from tailgate_dashboard.pages.action.model import show_model
 from tailgate_dashboard.pages.action.overview import show_overview
 from tailgate_dashboard.pages.action.split import show_split
+from tailgate_dashboard.pages.longer_window import offer_longer_window
 from tailgate_dashboard.shell import ActionVisit, Visit, controls, draw, draw_nearest, draw_title
 
 _VIEWS = {
@@ -64,7 +65,8 @@ def show(visit: Visit) -> None:
     if current != "agent" and not visit.cached("turns", lambda: has_turns(visit.traffic, action)):
         del titles["agent"]
     cards = ui.finding_cards(visit.findings, visit.palette, url.to_finding)
-    draw(cards, summary, ui.tabs(titles, current, lambda tab: url.but(action=action, tab=tab)))
+    tabs = ui.tabs(titles, current, lambda tab: url.but(action=action, tab=tab))
+    draw(cards, offer_longer_window(visit, action), summary, tabs)
     with st.container(key=f"view-{current}"):
         _VIEWS[current][1](visit)
 
