@@ -49,7 +49,8 @@ def paired_estimate(differences: Floats, cases: Ints, tail: float) -> Estimate:
         variances.append((surplus_variance(*sums), SECTIONS - 1))
     sizes = np.bincount(cases).astype(np.float64)
     if FEWEST_PAIRS <= len(sizes) < count:
-        variances.append((surplus_variance(np.bincount(cases, spread), sizes), len(sizes) - 1))
+        by_case = np.bincount(cases, spread).astype(np.float64)
+        variances.append((surplus_variance(by_case, sizes), len(sizes) - 1))
     margin = max(
         -float(scipy.special.stdtrit(freedom, tail)) * math.sqrt(variance) / len(kept)
         for variance, freedom in variances

@@ -9,7 +9,6 @@ from tailgate_analysis.verdicts.judging import (
     mostly_failed,
     round_request_count,
 )
-from tailgate_analysis.verdicts.longer_window import LongerWindow, longer_window
 from tailgate_analysis.verdicts.notes import summary_of_values
 from tailgate_analysis.verdicts.proposal import HEADROOM, proposal_text, propose
 from tailgate_analysis.verdicts.ranking import (
@@ -27,3 +26,4 @@ from tailgate_analysis.verdicts.statuses import (
     worth_showing,
 )
 from tailgate_analysis.verdicts.steadiness import unsteady
+from tailgate_analysis.verdicts.windows import LongerWindow, longer_window
