@@ -11,6 +11,8 @@ from tailgate_analysis.selection.sample import StepEntries
 SLOTS = 4
 MEAN_SERVICE_MS = 615
 STEPS = ("auth", "cache", "ann_search", "queue", "prefill", "decode", "post_processing")
+MIDNIGHT_US = 1_789_948_800_000_000  # when every sample begins
+DAY_MS = 86_400_000
 _WARM_UP = 500
 
 
@@ -33,14 +35,17 @@ class World:
         return replace(self, **changes)
 
 
-def simulate(world, count, seed):
-    """Arrays of arrival times, tokens and each step's time in ms; NaN where a step did not run."""
+def simulate(world, count, seed, warp=lambda arrival_ms: arrival_ms):
+    """Arrays of arrival times, tokens and each step's time in ms; NaN where a step did not run.
+
+    `warp` moves the steady arrivals in time.
+    """
     rng, size = np.random.default_rng(seed), count + _WARM_UP
 
     def around(median, spread):
         return median * rng.lognormal(0, spread, size)
 
-    arrival = rng.exponential(MEAN_SERVICE_MS / SLOTS / world.utilisation, size).cumsum()
+    arrival = warp(rng.exponential(MEAN_SERVICE_MS / SLOTS / world.utilisation, size).cumsum())
     tokens_in = np.ceil(around(800 * world.input_tokens, 0.4))
     tokens_out = np.ceil(around(60 * world.output_tokens, 0.35))
     prefill = tokens_in * around(0.12, 0.05)
@@ -60,6 +65,23 @@ def simulate(world, count, seed):
         "post_processing": around(15, 0.3) + world.post_extra_ms,
     }
     return {name: values[_WARM_UP:] for name, values in columns.items()}
+
+
+def days_of(busyness, recorded_a_day, seed):
+    """A day for each factor on the load. Utilisation is 0.15 at 02:00 and 0.75 at 14:00."""
+    clock = np.arange(0, len(busyness) * DAY_MS + 1, 60_000)
+    swing = 1 - np.cos(2 * np.pi * (clock / DAY_MS - 2 / 24)) * 2 / 3
+    factor = np.interp(
+        clock,
+        np.arange(len(busyness)).repeat(2) * DAY_MS + [DAY_MS / 6, DAY_MS] * len(busyness),
+        np.repeat(busyness, 2),
+    )
+    steady_ms = (swing * factor).cumsum() * 60_000
+    gap_ms = MEAN_SERVICE_MS / SLOTS / World().utilisation
+    count = round(steady_ms[-1] / gap_ms * 0.997)
+    run = simulate(World(), count, seed, lambda at_ms: np.interp(at_ms, steady_ms, clock))
+    kept = np.random.default_rng(seed).random(count) < recorded_a_day * gap_ms / DAY_MS
+    return {name: values[kept] for name, values in run.items()}
 
 
 def durations(run):
@@ -113,7 +135,7 @@ def as_sample(run, release_starts=()):
     names = {name: index for index, name in enumerate(STEPS)}
     duration, never = durations(run), np.zeros(count, bool)
     return Sample(
-        started_us=(run["arrival_ms"] * 1000).astype(np.int64) + 1_790_000_000_000_000,
+        started_us=(run["arrival_ms"] * 1000).astype(np.int64) + MIDNIGHT_US,
         span_id=np.arange(count, dtype=np.uint64),
         key=np.arange(count, dtype=np.uint64),
         duration=duration,

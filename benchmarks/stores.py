@@ -29,15 +29,18 @@ _TOKENS = {"prefill": "input_tokens", "decode": "output_tokens"}
 _REQUESTS_PER_WRITE = 12_000
 
 
-def span_table(run, release, began_ns):
+def span_table(run, release, began_ns, attributes=None, resource=None):
+    """`attributes` are the request's own."""
+    own = orjson.dumps(attributes or {}).decode()
     count, rng = len(run["arrival_ms"]), np.random.default_rng(began_ns)
     high, low, root = rng.integers(1, 2**63, (3, count), dtype=np.uint64)
     clock = began_ns + (run["arrival_ms"] * 1e6).astype(np.int64)
-    resource = {"service.name": "rag", "service.version": release, "tailgate.simulated": True}
+    resource = {"service.name": "rag", "service.version": release, **(resource or {})}
+    resource["tailgate.simulated"] = True
 
     def spans(name, span_id, parent_id, ms):
         tokens = _TOKENS.get(name)
-        attributes = pl.lit("{}")
+        attributes = pl.lit("{}" if name in STEPS else own)
         if tokens:
             counts = pl.Series(run[tokens].astype(int)).cast(pl.String)
             attributes = pl.lit(f'{{"gen_ai.usage.{tokens}":' + counts + "}")
@@ -55,6 +58,19 @@ def span_table(run, release, began_ns):
     shared = {"follows": False, "kind": 1, "status": 0, "resource": orjson.dumps(resource).decode()}
     filled = pl.concat(tables).with_columns(**{name: pl.lit(v) for name, v in shared.items()})
     return pl.concat([SCHEMA.to_frame(), filled], how="diagonal_relaxed").cast(SCHEMA)
+
+
+def labelled_table(run, began_ns, **labels):
+    """`labels` are arrays: each request's `release`, and its `tier`, `pod` or `region`."""
+    keys = {"pod": "k8s.pod.name", "region": "cloud.region"}
+    tables = []
+    groups = pl.DataFrame(labels).with_row_index().group_by(*labels, maintain_order=True)
+    for n, group in enumerate(groups.agg("index").rows(named=True)):
+        rows, release = group.pop("index"), group.pop("release")
+        resource = {keys[key]: group.pop(key) for key in keys if key in group}
+        part = {name: values[rows] for name, values in run.items()}
+        tables.append(span_table(part, release, began_ns + n, group, resource))
+    return pl.concat(tables)
 
 
 def fill(path, releases, requests_each):

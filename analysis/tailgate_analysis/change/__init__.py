@@ -25,3 +25,4 @@ from tailgate_analysis.change.sentences import (
     show_share,
     subject,
 )
+from tailgate_analysis.change.search.peaks import DailyPeak, daily_peaks

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tailgate_analysis.change.causes.model import RootCause, StepChange
+from tailgate_analysis.change.segments.model import SegmentChange
 
 ChangeVerdict = Literal["regression", "improvement", "no_change", "unclear"]
 
@@ -40,6 +41,7 @@ class Comparison:
     target_ms: float | None = None
     breaks_budget: bool = False
     root_cause: RootCause | None = None
+    segment: SegmentChange | None = None
     steps: list[StepChange] = field(default_factory=list)  # by falling change
     baseline_requests: int = 0
     candidate_requests: int = 0

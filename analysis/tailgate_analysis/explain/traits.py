@@ -7,7 +7,14 @@ import numpy as np
 import polars as pl
 import scipy
 
-from tailgate_analysis.selection import Attributes, Traffic, load_attributes, quantities, slow_limit
+from tailgate_analysis.selection import (
+    NOT_CAUSES,
+    Attributes,
+    Traffic,
+    load_attributes,
+    quantities,
+    slow_limit,
+)
 from tailgate_analysis.stats import Flags, Floats, section_sums
 
 FEWEST_WITH_TRAIT = 20
@@ -17,11 +24,6 @@ _FEWEST_SLOW = 5
 _SMALLEST_EXCESS = 0.02
 _NEARLY_ALL = 0.85
 _MOST_KEYS = 200
-# Keys that repeat a column, or that measure slowness or follow from it, and so cannot explain it.
-_NOT_TRAITS = (
-    r"^(tailgate|gen_ai\.(usage|latency))\.|^(cache\.hit|faas\.coldstart|gen_ai\.re\w+\.model)$"
-    r"|(_ms|duration|latency|elapsed|time_to_first_\w+)$|^(status|environment|queue_depth)$"
-)
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def _rank(trait: Trait) -> tuple[bool, float, str]:
 
 
 def _candidates(attributes: Attributes) -> Iterator[tuple[tuple[str, str, str], Flags]]:
-    pairs = attributes.pairs.filter(~pl.col("key").str.contains(_NOT_TRAITS))
+    pairs = attributes.pairs.filter(~pl.col("key").str.contains(NOT_CAUSES))
     groups = sorted(pairs.partition_by("key"), key=lambda group: (-len(group), group["key"][0]))
     marked = attributes.marked
     for group in groups[:_MOST_KEYS]:

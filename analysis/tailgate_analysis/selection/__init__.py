@@ -3,7 +3,9 @@
 from tailgate_analysis.selection.attributes import (
     LABELS,
     LENGTHS,
+    NOT_CAUSES,
     Attributes,
+    attributes_of,
     load_attributes,
     load_columns,
     quantities,

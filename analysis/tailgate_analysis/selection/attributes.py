@@ -28,6 +28,11 @@ LABELS = (
     "cache_hit",
 )
 LENGTHS = ("input_tokens", "output_tokens", "reasoning_tokens", "model_calls", "queue_depth")
+# Keys that repeat a column, or that measure slowness or follow from it, and so cannot explain it.
+NOT_CAUSES = (
+    r"^(tailgate|gen_ai\.(usage|latency))\.|^(cache\.hit|faas\.coldstart|gen_ai\.re\w+\.model)$"
+    r"|(_ms|duration|latency|elapsed|time_to_first_\w+)$|^(status|environment|queue_depth)$"
+)
 
 _MOST_NUMBERS_AS_LABELS = 12
 _MOST_TO_SAMPLE = 200_000
@@ -38,7 +43,7 @@ _REQUESTS_PER_RUN = 400
 @dataclass(frozen=True)
 class Attributes:
     sample: Sample
-    # row (of the sample), key, value, and origin: a `column`, its `own` span, or an `inner` one
+    # row (of the sample), key, value, and origin: `column`, `own` span, `inner` span or `resource`
     pairs: pl.DataFrame
 
     def keys(self) -> dict[str, int]:
@@ -66,7 +71,12 @@ def load_attributes(traffic: Traffic, action: str) -> Attributes:
     if traffic.count(action) > _MOST_TO_SAMPLE:  # a random part would touch every block of spans
         whole = traffic.sample(action)
         chosen = whole.filter.in_runs(whole.started_us, _RUNS, _REQUESTS_PER_RUN)
-    sample = load_sample(reader, reader.pinned(chosen), releases=traffic.scope.releases(action))
+    return attributes_of(
+        reader, load_sample(reader, reader.pinned(chosen), releases=traffic.scope.releases(action))
+    )
+
+
+def attributes_of(reader: Reader, sample: Sample) -> Attributes:
     pairs = [_column_pairs(reader, sample), load_span_attributes(reader, sample)]
     return Attributes(sample, pl.concat(pairs))
 

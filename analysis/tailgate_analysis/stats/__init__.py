@@ -3,6 +3,7 @@
 from tailgate_analysis.stats.arrays import Flags, Floats, Ints
 from tailgate_analysis.stats.backlog import backlog_grows
 from tailgate_analysis.stats.cuts import FEWEST_FOR_CUT, find_cut, lacks_cut
+from tailgate_analysis.stats.cycles import DAY_US, HOUR_US, daily_profile, without_daily_cycle
 from tailgate_analysis.stats.fits import median_fit
 from tailgate_analysis.stats.intervals import (
     TAIL,
@@ -16,5 +17,5 @@ from tailgate_analysis.stats.intervals import (
 )
 from tailgate_analysis.stats.paired import FEWEST_PAIRS, outlying_cases, paired_estimate
 from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Distribution, percentile
-from tailgate_analysis.stats.sections import SECTIONS, section_sums, surplus_variance
+from tailgate_analysis.stats.sections import SECTIONS, mean_change, section_sums, surplus_variance
 from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts, level_changes

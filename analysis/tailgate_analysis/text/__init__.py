@@ -3,6 +3,7 @@
 from tailgate_analysis.text.exports import as_json, json_rows, spreadsheet_csv
 from tailgate_analysis.text.moments import (
     Moment,
+    epoch_us,
     moment_at,
     parse_moment,
     show_age,

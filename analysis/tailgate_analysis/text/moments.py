@@ -48,3 +48,7 @@ def show_age(age: timedelta) -> str:
 
 def moment_at(epoch_us: SupportsInt) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(epoch_us))
+
+
+def epoch_us(moment: datetime) -> int:
+    return (moment - moment_at(0)) // timedelta(microseconds=1)

@@ -55,19 +55,19 @@ def compare(
 
 def regressions(reading: Reading, format: Format = "table", output: Output = None) -> None:
     """Find when an action got slower, in which step, and why."""
-    from tailgate_analysis.change import regressions, why_none
+    from tailgate_analysis.change import daily_peaks, regressions, why_none
     from tailgate_cli.output.changes import change_blocks
     from tailgate_cli.output.document import Block, show, show_json
     from tailgate_cli.output.verdicts import window_fields
 
     traffic = reading.traffic()
-    found = regressions(traffic)
+    found, peaks = regressions(traffic), daily_peaks(traffic)
     warn(*traffic.notes)
     if format == "json":
-        show_json({"regressions": found} | window_fields(traffic), output)
+        show_json({"regressions": found, "daily_peaks": peaks} | window_fields(traffic), output)
         return
     blocks: list[Block] = [f"Window: {traffic.scope.describe()}"]
     blocks += [block for finding in found for block in change_blocks(finding)]
     if not found:
         blocks.append(why_none(traffic))
-    show(blocks, format, output)
+    show([*blocks, *(peak.summary for peak in peaks)], format, output)

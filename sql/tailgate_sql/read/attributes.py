@@ -8,12 +8,16 @@ from tailgate_sql.read.filters import Filter, within
 from tailgate_sql.read.requests import RequestReader, rows_of
 from tailgate_sql.read.spans import of_traces
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
-from tailgate_sql.text import json_pointer, literals
+from tailgate_sql.text import json_pointer, literal, literals
 
 MOST_PROFILES = 2000
 
 _MOST_SPANS_SEARCHED = 300_000
 _MOST_PROFILE_TEXT = 4_000_000
+# A request's columns hold these already, or they describe the instrumentation.
+_NOT_OF_SENDERS = (
+    r"^(tailgate|telemetry)\.|^(service\.(name|version)|cloud\.region)$|^deployment\.environment"
+)
 _HEDGE_FACTS = {
     "delay_ms": (names.HEDGE_DELAY_MS, "DOUBLE"),
     "max_extra": (names.HEDGE_MAX_EXTRA, "DOUBLE"),
@@ -24,24 +28,37 @@ _HEDGE_FACTS = {
 
 class AttributeReader(RequestReader):
     def attributes(self, chosen: Filter) -> pl.DataFrame:
-        """Each short `key` and `value`, whose `origin` is a request's `own` span or an `inner`."""
+        """Each short `key` and `value`, whose `origin` is a request's `own` span, an `inner`
+        one, or the `resource` of either."""
         return self._frame(f"""
             WITH chosen AS MATERIALIZED (
                 SELECT _batch, _trace_lo, _span_id AS span, epoch_us(started_at) AS started_us,
-                    attributes AS own
+                    attributes AS own, _resource_id
                 FROM ({rows_of(chosen)})
+            ),
+            inside AS MATERIALIZED (
+                SELECT span, started_us, attributes, resource_id FROM _spans JOIN chosen
+                    ON batch = _batch AND trace_lo = _trace_lo AND request_id = span
+                WHERE batch IN ({literals(self._batches(chosen))}) AND span_id != span
             ),
             described AS (
                 SELECT span, started_us, 'own' AS origin, own::VARCHAR AS attributes FROM chosen
                 UNION
-                SELECT span, started_us, 'inner', attributes FROM _spans JOIN chosen
-                    ON batch = _batch AND trace_lo = _trace_lo AND request_id = span
-                WHERE batch IN ({literals(self._batches(chosen))}) AND span_id != span
+                SELECT span, started_us, 'inner', attributes FROM inside
+                WHERE strlen(attributes) < 20000
+            ),
+            senders AS MATERIALIZED (
+                SELECT span, started_us, _resource_id AS resource_id FROM chosen
+                UNION SELECT span, started_us, resource_id FROM inside
             ),
             pairs AS (
-                SELECT span, started_us, origin,
-                    unnest(map_entries(attributes::JSON::MAP(VARCHAR, VARCHAR)), recursive := true)
-                FROM described WHERE origin = 'own' OR strlen(attributes) < 20000
+                SELECT span, started_us, origin, {_entries("attributes")} FROM described
+                UNION ALL
+                SELECT DISTINCT span, started_us, 'resource', key, value FROM senders JOIN (
+                    SELECT resource_id, {_entries("resource")}
+                    FROM _resources SEMI JOIN senders USING (resource_id)
+                ) USING (resource_id)
+                WHERE NOT regexp_matches(key, {literal(_NOT_OF_SENDERS)})
             )
             FROM pairs WHERE length(value) <= 200
         """)
@@ -111,3 +128,7 @@ class AttributeReader(RequestReader):
         """)
         is_cut = len(rows) == MOST_PROFILES or (rows["found"] > len(rows)).any()
         return rows.drop("found"), is_cut or not batches["fits"].all()
+
+
+def _entries(column: str) -> str:
+    return f"unnest(map_entries({column}::JSON::MAP(VARCHAR, VARCHAR)), recursive := true)"

@@ -133,7 +133,8 @@ def in_flight_expression(chosen: Filter) -> Expression:
 
 @dataclass(frozen=True)
 class KeyConditions:
-    """Conditions on a key, wherever it was seen: a `column`, the `own` span, or an `inner` one."""
+    """Conditions on a key, wherever it was seen: a `column`, the `own` span, an `inner` one, or
+    a `resource`."""
 
     key: str
     origins: set[str]
@@ -160,6 +161,8 @@ class KeyConditions:
             "own": on_span,
             "inner": "(trace_id, span_id) IN "
             f"(SELECT trace_id, request_span_id FROM spans WHERE {on_span})",
+            "resource": "trace_id IN (SELECT trace_id FROM spans WHERE resource_id IN "
+            f"(SELECT resource_id FROM resources WHERE {on_span}))",
         }
         return " OR ".join(sql for origin, sql in tests.items() if origin in self.origins)
 

@@ -3,21 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tailgate_analysis.change.causes.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.comparing import questions
+from tailgate_analysis.change.difference import Question
+from tailgate_analysis.change.matching.hours import at_same_hours
+from tailgate_analysis.change.search.contrasts import with_id
 from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.search.onsets import find_onsets
+from tailgate_analysis.change.search.recovery import AT_FAULT
 from tailgate_analysis.change.search.sentences import describe_finding
+from tailgate_analysis.change.segments.locating import located
 from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic, load_sample
+from tailgate_sql.read import Filter, equal, unless
 
 MOST_ACTIONS = 50
 FEWEST_REQUESTS = 100
 MOST_REQUESTS = 100_000  # of an action; beyond that, a random part is searched
 
+EARLIER_DAYS = timedelta(days=7)
+
+_MOST_OF_EARLIER_DAYS = 60_000
 _EARLIER = 5000  # requests before the window, so that an onset at its very start has a baseline
 _SAME_ONSET = timedelta(minutes=5)
 _MOMENT: Any = pl.Datetime("us", "UTC")
@@ -81,6 +92,11 @@ def sides_of(traffic: Traffic, finding: Finding) -> tuple[Requests, Requests]:
     chosen = traffic.filter(finding.action)
     before = chosen.between(finding.baseline_from, finding.baseline_until)
     after = chosen.between(finding.candidate_from, finding.candidate_until)
+    if finding.compared_with == "same_hours":
+        before, after = at_same_hours(before, after)
+    if finding.release is not None:
+        before = before.where(unless(equal(release=finding.release)))
+        after = after.where(release=finding.release)
     return (
         Requests(traffic.reader, before, finding.baseline_requests),
         Requests(traffic.reader, after, finding.candidate_requests),
@@ -118,12 +134,67 @@ def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     sample = _with_earlier_requests(traffic, action)
     if len(sample) < FEWEST_REQUESTS:
         return []
-    since, findings = traffic.scope.since, []
-    for found in find_onsets(sample, asked, actions):
-        if since is None or max(found.candidate_from, found.recovered_at or since) > since:
-            detailed = replace(found, **vars(with_moved_spans(found, *sides_of(traffic, found))))
-            findings.append(replace(detailed, summary=describe_finding(detailed)))
-    return findings
+    services: dict[str, str] = {}
+    if len(sample.releases) > 1:
+        sample, services = _in_order_of_release(traffic, sample)
+    days = partial(_with_earlier_days, traffic, sample)
+    since = traffic.scope.since
+    found = (
+        _detailed(traffic, finding, asked[0])
+        for finding in find_onsets(sample, asked, actions, days, services)
+        if since is None or _is_news(finding, since)
+    )
+    return [finding for finding in found if finding]
+
+
+def _is_news(finding: Finding, since: datetime) -> bool:
+    is_alongside = finding.compared_with == "alongside"
+    compared = finding.candidate_until if is_alongside else finding.candidate_from
+    return max(compared, finding.recovered_at or since) > since
+
+
+def _detailed(traffic: Traffic, finding: Finding, asked: Question) -> Finding | None:
+    """With what only the store's spans and attributes can tell."""
+    question = replace(asked, metric=finding.metric, percentile=finding.percentile)
+    sides = sides_of(traffic, finding)
+    finding = replace(finding, **vars(located(with_moved_spans(finding, *sides), question, *sides)))
+    if finding.release and _is_due_to_traffic(finding):
+        if finding.compared_with == "alongside":  # it was only given the slower requests
+            return None
+        note = f"Release {finding.release} came then too, but the traffic explains the change."
+        finding = with_id(replace(finding, release=None, kind="jump", notes=[*finding.notes, note]))
+    return replace(finding, summary=describe_finding(finding))
+
+
+def _is_due_to_traffic(finding: Finding) -> bool:
+    cause = finding.root_cause and finding.root_cause.cause
+    otherwise = sum(s.change_ms for s in finding.steps if s.cause not in (None, "more_load"))
+    is_load = cause == "more_load" and otherwise < AT_FAULT * (finding.change_ms or 0)
+    return cause == "traffic_mix" or (is_load and finding.compared_with != "alongside")
+
+
+def _in_order_of_release(traffic: Traffic, sample: Sample) -> tuple[Sample, dict[str, str]]:
+    """The window cannot tell which of two that ran all through it is newer. Also their services."""
+    known = traffic.remember("releases", lambda: traffic.reader.releases(Filter()))
+    known = known.filter(pl.col("release").is_in(sample.releases))
+    served = known.filter(pl.col("service").is_in(traffic.scope.counts["service"].implode()))
+    names = tuple(dict.fromkeys([*known["release"], *sample.releases]))
+    codes = np.array([*map(names.index, sample.releases), -1], np.int32)
+    services = dict(served.select("release", "service").reverse().rows())
+    return replace(sample, release=codes[sample.release], releases=names), services
+
+
+def _with_earlier_days(traffic: Traffic, sample: Sample) -> Sample | None:
+    chosen = replace(sample.filter, share=1)
+    if chosen.since is None:
+        return None
+    chosen = chosen.between(chosen.since - EARLIER_DAYS, chosen.until)
+    if not traffic.reader.count(chosen.between(chosen.since, sample.filter.since)):
+        return None
+    chosen = chosen.sampled(traffic.reader.count(chosen), _MOST_OF_EARLIER_DAYS)
+    days = load_sample(traffic.reader, chosen, ALL_STEP_VALUES)
+    # Rates are compared across the two, so a request must stand for as many in both.
+    return replace(days, weight=days.weight * sample.filter.share / chosen.share)
 
 
 def _with_earlier_requests(traffic: Traffic, action: str) -> Sample:

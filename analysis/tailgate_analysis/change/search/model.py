@@ -6,6 +6,8 @@ from typing import Literal
 
 from tailgate_analysis.change.model import Comparison
 
+ComparedWith = Literal["before", "same_hours", "alongside"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Comparison):
@@ -20,4 +22,6 @@ class Finding(Comparison):
     baseline_until: datetime
     candidate_from: datetime
     candidate_until: datetime
+    # The requests just before, the same hours of other days, or older releases at the same time
+    compared_with: ComparedWith = "before"
     recovered_at: datetime | None = None

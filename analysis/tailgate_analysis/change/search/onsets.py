@@ -1,97 +1,99 @@
 """Finds the regressions in one action's requests, unaided.
 
-A change usually shows far more clearly in one step than in the whole, so the steps' series are
-searched too. Each change of level, and each new release, is then put to the same comparison as
-any two releases, and only a regression of the action itself becomes a finding.
+Releases that ran side by side are compared first. Then each change of level, and each new release,
+is held against what came before it. Only a regression of the action itself becomes a finding.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from hashlib import sha256
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from tailgate_analysis.change.causes.explanation import explained
-from tailgate_analysis.change.difference import Question, difference, with_budget
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.difference import Question
+from tailgate_analysis.change.matching.hours import FEWEST_ALONGSIDE, between, length_us
+from tailgate_analysis.change.search.contrasts import SAME_LOAD, Contrast
+from tailgate_analysis.change.search.edges import TAIL_PERCENTILE, Edge, Series, release_behind
 from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.change.search.other_days import OtherDays
+from tailgate_analysis.change.search.recovery import Open
+from tailgate_analysis.change.search.side_by_side import overlaps, slower_alongside
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import TAIL, Shift, Signal, find_shifts
-from tailgate_analysis.text import moment_at
+from tailgate_analysis.stats import DAY_US, TAIL
 
-_FALSE_ALARMS = 0.05
-_SEARCHES = 5  # a server searches much the same data each minute: about this many are independent
-_TAIL_PERCENTILE = 99.0
-_MOST_STEPS = 12
 _FEWEST_AFTER_RELEASE = 30
 _FEWEST_AFTER_SHIFT = 80
-_MOST_RELEASES = 30
-_ROLLOUT = 0.2  # the share of traffic that a release must gain for a change to be its doing
 
 
-@dataclass(frozen=True, order=True)
-class _Edge:
-    shift: Shift
-    was_found: bool  # by the search, and not merely where a release began
+def find_onsets(
+    sample: Sample,
+    asked: Sequence[Question],
+    actions: int = 1,
+    with_earlier_days: Callable[[], Sample | None] = lambda: None,
+    services: Mapping[str, str] | None = None,
+) -> list[Finding]:
+    """`asked` are the action's budgeted percentiles; `actions` are being searched in all.
 
-
-def find_onsets(sample: Sample, asked: Sequence[Question], actions: int = 1) -> list[Finding]:
-    """`asked` are the action's budgeted percentiles; `actions` are being searched in all."""
-    tail_too = replace(asked[0], percentile=_TAIL_PERCENTILE, budget=None)
+    `with_earlier_days` loads the sample's days and those before them, if the store has any.
+    """
     if max(question.percentile for question in asked if question.metric == "duration") < 99:
-        asked = [*asked, tail_too]
-    edges = _edges(sample, asked, actions)
+        asked = [*asked, replace(asked[0], percentile=TAIL_PERCENTILE, budget=None)]
+    side_by_side = list(overlaps(sample, services or {}))
+    strict = _at(asked, TAIL / max(len(side_by_side), 1) / actions / 2)
+    slower = [(each, slower_alongside(sample, each, strict)) for each in side_by_side]
+    canaries = [event.finding for _, event in slower if event]
+    if canaries:
+        sample = sample[~np.any([each.rows for each, event in slower if event], axis=0)]
+    series, days = Series(sample, asked, actions), None
+    if edges := series.edges():
+        if length_us(history := with_earlier_days() or sample) > DAY_US:
+            days = OtherDays(history, series.remove_daily_cycle(history))
+        if days and days.has_cycle:
+            edges = series.edges()
+    return _merged(canaries, _over_time(sample, edges, asked, actions, days))
+
+
+def _at(asked: Sequence[Question], tail: float) -> list[Question]:
+    return [replace(question, tail=tail / len(asked)) for question in asked]
+
+
+def _over_time(
+    sample: Sample,
+    edges: Sequence[Edge],
+    asked: Sequence[Question],
+    actions: int,
+    days: OtherDays | None,
+) -> list[Finding]:
     untested = max(sum(not edge.was_found for edge in edges), 1) * actions * 2
-    findings: list[Finding] = []
-    baselines: dict[str, tuple[Question, Sample]] = {}
-    level_from = 0
+    events: list[Open] = []
+    level_from = level_since_us = 0
     for index, edge in enumerate(edges):
         before = sample[level_from : edge.shift.old_level_until]
         after = _stretch_after(sample, edges[index:])
         if not len(before) or after is None:
             continue
-        tail = TAIL / len(asked) / (1 if edge.was_found else untested)
-        strict = [replace(question, tail=tail) for question in asked]
-        results = {question: difference(question, before, after) for question in strict}
-        recovered = _note_recoveries(findings, baselines, after)
-        if worse := [q for q, result in results.items() if result.verdict == "regression"]:
-            question, finding = _finding(results, worse, sample, edge, before, after)
-            if not any(_is_same_event(known, finding) for known in findings):
-                findings.append(finding)
-                baselines[finding.id] = question, before
-        if worse or recovered or any(r.verdict == "improvement" for r in results.values()):
+        strict = _at(asked, TAIL / (1 if edge.was_found else untested))
+        recovered = _note_recoveries(events, after, days)
+        contrast, release = _of_release(sample, edge, Contrast(before, after), strict[0])
+        if days:
+            contrast = days.contrast(contrast, strict[0], level_since_us)
+        results = contrast.results(strict)
+        began, creeps = int(sample.started_us[edge.shift.first]), edge.shift.last > edge.shift.first
+        found = contrast.finding(results, began, release, creeps=creeps)
+        if found and not any(_is_same_event(known.finding, found[1]) for known in events):
+            events.append(Open(*found, contrast))
+        if (
+            found
+            or recovered
+            or any(r.comparison.verdict == "improvement" for r in results.values())
+        ):
             level_from = edge.shift.new_level_from
-    return findings
+            # The days before a quiet weekend are still those to compare Monday with.
+            if SAME_LOAD < contrast.load_factor < 1 / SAME_LOAD and not recovered:
+                level_since_us = int(sample.started_us[level_from])
+    return [event.finding for event in events]
 
 
-def _edges(sample: Sample, asked: Sequence[Question], actions: int) -> list[_Edge]:
-    shifts = find_shifts(list(_signals(sample, asked)), _FALSE_ALARMS / actions / _SEARCHES)
-    codes, rows = np.unique(sample.release, return_index=True)
-    unclaimed = {int(row) for row in np.sort(rows[codes >= 0])[-_MOST_RELEASES:]} - {0}
-    edges = []
-    for shift in shifts:
-        nearest = min(unclaimed, key=lambda row: abs(row - shift.first), default=None)
-        is_jump = shift.first == shift.last
-        if is_jump and nearest is not None and abs(nearest - shift.first) <= shift.leeway:
-            unclaimed.remove(nearest)
-            shift = Shift(nearest, nearest, 0)
-        edges.append(_Edge(shift, True))
-    on_a_ramp = {row for row in unclaimed for s in shifts if s.first <= row < s.last}
-    return sorted(edges + [_Edge(Shift(row, row, 0), False) for row in unclaimed - on_a_ramp])
-
-
-def _signals(sample: Sample, asked: Sequence[Question]) -> Iterator[Signal]:
-    for question in asked:
-        yield Signal(np.nan_to_num(sample.metric(question.metric)), question.percentile)
-    means = sample[:: len(sample) // 20_000 + 1].step_means() if len(sample) else {}
-    for step in sorted(means, key=lambda step: (-means[step], step))[:_MOST_STEPS]:
-        times = np.nan_to_num(sample.step(step))
-        yield from (Signal(times, None), Signal(times, _TAIL_PERCENTILE))
-    # A queue follows its load only loosely, but the load itself shows when it changed.
-    yield Signal(np.diff(sample.started_us, prepend=sample.started_us[:1]).astype(float), None)
-
-
-def _stretch_after(sample: Sample, edges: Sequence[_Edge]) -> Sample | None:
+def _stretch_after(sample: Sample, edges: Sequence[Edge]) -> Sample | None:
     """Up to the next edge. A change that was found lasts through releases, up to the next one."""
     edge, *later = edges
     start = edge.shift.new_level_from
@@ -102,71 +104,27 @@ def _stretch_after(sample: Sample, edges: Sequence[_Edge]) -> Sample | None:
     return sample[start:end] if end - start >= fewest else None
 
 
-def _finding(
-    results: dict[Question, Comparison],
-    worse: list[Question],
-    sample: Sample,
-    edge: _Edge,
-    before: Sample,
-    after: Sample,
-) -> tuple[Question, Finding]:
-    """One event is one finding, at the first percentile that breaks a budget or shows its size."""
-    judged = {
-        question: with_budget(results[question], question, before, after) for question in worse
-    }
-    largest = max(_factor(results[question]) for question in worse)
-    sizeable = next(q for q in worse if _factor(results[q]) >= largest / 3)
-    question = next((q for q in worse if judged[q].breaks_budget), sizeable)
-    comparison = explained(judged[question], (before, after), (before, after))
-    is_ramp = edge.shift.last > edge.shift.first
-    release = _release_behind(sample, edge.shift)
-    started_at = moment_at(sample.started_us[edge.shift.first])
-    step = comparison.root_cause.step if comparison.root_cause else None
-    event = (
-        (question.action, release) if release else (question.action, step, f"{started_at:%F %R}")
-    )
-    others = [r for q, r in results.items() if q.metric == "duration" and q.percentile < 99]
-    rose_by_half_as_much = any(2 * (r.change_ms or 0) > (comparison.change_ms or 0) for r in others)
-    return question, Finding(
-        **vars(comparison),
-        id=sha256(repr(event).encode(errors="replace")).hexdigest()[:12],
-        kind="release" if release else "creep" if is_ramp else "jump",
-        started_at=started_at,
-        release=release,
-        tail_only=question.percentile >= 99 and bool(others) and not rose_by_half_as_much,
-        baseline_from=moment_at(before.started_us[0]),
-        baseline_until=moment_at(before.started_us[-1] + 1),
-        candidate_from=moment_at(after.started_us[0]),
-        candidate_until=moment_at(after.started_us[-1] + 1),
-    )
-
-
-def _factor(rise: Comparison) -> float:
-    return (rise.change_ms or 0) / max(rise.baseline_ms or 0, 1e-9)
-
-
-def _release_behind(sample: Sample, shift: Shift) -> str | None:
-    """The release whose share of traffic grew across the shift: by appearing, or in a rollout."""
-    reach = max(2 * shift.leeway, 200)
-    sides = (
-        sample.release[max(shift.first - reach, 0) : shift.first],
-        sample.release[shift.last :][:reach],
-    )
-    was, now = (
-        np.bincount(side + 1, minlength=len(sample.releases) + 1)[1:] / max(len(side), 1)
-        for side in sides
-    )
-    if not shift.leeway:
-        return sample.releases[int(sample.release[shift.first])]
-    # A slow creep passes many releases, and is the doing of none unless it ends with its rollout.
-    settled = sample.release[shift.first : shift.last]
-    is_rollout = not settled.size or np.count_nonzero(np.diff(settled)) > len(settled) / 10
-    gains = now - was
-    return (
-        sample.releases[int(gains.argmax())]
-        if is_rollout and gains.max(initial=0) > _ROLLOUT
-        else None
-    )
+def _of_release(
+    sample: Sample, edge: Edge, pooled: Contrast, question: Question
+) -> tuple[Contrast, str | None]:
+    """Where a release is behind the edge, its own requests against the others' before it."""
+    before, after = pooled.baseline, pooled.candidate
+    if (code := release_behind(sample, edge.shift)) is None:
+        return pooled, None
+    others, own = before[before.release != code], after[after.release == code]
+    if not len(others) or len(own) < _FEWEST_AFTER_RELEASE:
+        return pooled, None
+    # If the older releases got as much slower at the same time, something else has changed.
+    still_old = after[np.isin(after.release, np.unique(others.release))]
+    if len(still_old) >= FEWEST_ALONGSIDE:
+        rises = [
+            Contrast(others, side, pooled=(before, after)).results([question])[question].comparison
+            for side in (still_old, own)
+        ]
+        is_shared = 2 * (rises[0].change_ms or 0) > (rises[1].change_ms or 0)
+        if is_shared and rises[0].verdict == "regression":
+            return pooled, None
+    return Contrast(others, own, pooled=(before, after)), sample.releases[code]
 
 
 def _is_same_event(known: Finding, finding: Finding) -> bool:
@@ -177,17 +135,34 @@ def _is_same_event(known: Finding, finding: Finding) -> bool:
     return is_continued and known.recovered_at is None and known.root_cause == finding.root_cause
 
 
-def _note_recoveries(
-    findings: list[Finding], baselines: dict[str, tuple[Question, Sample]], after: Sample
-) -> bool:
-    """Close each finding of whose rise less than half is left, and too little to count."""
+def _note_recoveries(events: list[Open], after: Sample, days: OtherDays | None) -> bool:
     recovered = False
-    for index, finding in enumerate(findings):
-        if finding.recovered_at is None:
-            question, baseline = baselines[finding.id]
-            left = difference(question, baseline, after)
-            is_small = left.change_ms is not None and left.change_ms < (finding.change_ms or 0) / 2
-            if is_small and left.verdict != "regression" and not left.notes:
-                at = moment_at(after.started_us[0])
-                findings[index], recovered = replace(finding, recovered_at=at), True
+    for index, event in enumerate(events):
+        if event.finding.recovered_at is not None:
+            continue
+        matched = None
+        if days and days.has_cycle:
+            onset_us = event.contrast.candidate.started_us[0]
+            since = min(event.contrast.baseline.started_us[0], onset_us - DAY_US)
+            earlier = between(days.sample, since - DAY_US / 2, onset_us)
+            matched = days.same_hours(earlier, after, event.question)
+        if event.has_recovered_in(after, matched.baseline if matched else None):
+            events[index], recovered = replace(event, finding=event.recovered(after)), True
     return recovered
+
+
+def _merged(canaries: list[Finding], later: list[Finding]) -> list[Finding]:
+    """A canary that went on to take all the traffic is one finding, with the surer figures."""
+
+    def margin(finding: Finding) -> float:
+        return (finding.change_ms or 0) - (finding.low_ms or 0)
+
+    found = {finding.id: finding for finding in canaries}
+    for finding in later:
+        if canary := found.get(finding.id):
+            surer = min(canary, finding, key=margin)
+            finding = replace(
+                surer, started_at=canary.started_at, recovered_at=finding.recovered_at
+            )
+        found[finding.id] = finding
+    return list(found.values())

@@ -1,9 +1,15 @@
 """A finding in plain sentences."""
 
-from tailgate_analysis.change.causes.sentences import blame
 from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.change.segments.sentences import reasons
 from tailgate_analysis.change.sentences import subject
 from tailgate_analysis.text import show_change, show_moment
+
+_COMPARED = {
+    "before": "",
+    "same_hours": " That is against the same hours of other days.",
+    "alongside": " That is against the older release serving beside it.",
+}
 
 
 def describe_finding(finding: Finding) -> str:
@@ -15,7 +21,8 @@ def describe_finding(finding: Finding) -> str:
         opening = f"{what} crept {'over its budget' if finding.breaks_budget else 'up'} from {when}"
     else:
         opening = f"{what} {'broke its budget' if finding.breaks_budget else 'rose'} at {when}"
-    sentence = f"{opening}: {show_change(finding.change_ms or 0)}{blame(finding)}."
+    sentence = f"{opening}: {show_change(finding.change_ms or 0)}{reasons(finding)}"
+    sentence += _COMPARED[finding.compared_with]
     if finding.tail_only:
         sentence += " Only the tail moved."
     if finding.recovered_at:

@@ -1,0 +1,48 @@
+"""When a finding ends."""
+
+from dataclasses import dataclass, replace
+
+from tailgate_analysis.change.causes.factors import is_wait
+from tailgate_analysis.change.difference import Question, difference
+from tailgate_analysis.change.matching.steps import StepTimes
+from tailgate_analysis.change.search.contrasts import Contrast
+from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.selection import Sample
+from tailgate_analysis.text import moment_at
+
+AT_FAULT = 0.2  # of the change
+
+
+@dataclass(frozen=True)
+class Open:
+    """A finding, with what it takes to tell whether it lasts."""
+
+    question: Question
+    finding: Finding
+    contrast: Contrast
+
+    def has_recovered_in(self, later: Sample, baseline: Sample | None = None) -> bool:
+        """Whether less than half of the rise is left, and too little to count.
+
+        Work that got slower is judged by its own steps, so that a quiet night is no recovery.
+        """
+        question, change = self.question, self.finding.change_ms or 0
+        baseline = baseline or self.contrast.baseline
+        left = difference(question, baseline, later)
+        if left.change_ms is None or left.notes:  # failures make it look fast
+            return False
+        steps = {
+            step.behind or step.step
+            for step in self.finding.steps
+            if step.change_ms >= AT_FAULT * change
+        }
+        times = StepTimes(question.metric, baseline, later)
+        if not times.is_enough or not (work := sorted(s for s in steps if not is_wait(s))):
+            return left.change_ms < change / 2 and left.verdict != "regression"
+        # A step that has only been renamed is not gone.
+        effect = times.effect({*work, *times.appeared()}, question.percentile)[0]
+        own = sum(step.change_ms for step in self.finding.steps if step.step in work)
+        return bool(effect < min(own / 2, question.least_change * (left.baseline_ms or 0)))
+
+    def recovered(self, later: Sample) -> Finding:
+        return replace(self.finding, recovered_at=moment_at(later.started_us[0]))

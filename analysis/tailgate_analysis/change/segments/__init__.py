@@ -1,0 +1,1 @@
+"""Where a change lies: in the mix of traffic, or within one segment of it."""
