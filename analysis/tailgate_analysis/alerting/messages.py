@@ -70,7 +70,8 @@ def of_finding(evaluation: Evaluation, finding: Finding) -> Alert:
         summary=finding.summary,
         simulated=evaluation.is_simulated(finding.action),
         values={name: getattr(finding, name) for name in _FINDING_VALUES}
-        | {"finding": finding.id, "cause": root and root.cause},
+        | {"finding": finding.id, "cause": root and root.cause}
+        | {"service": root and root.service, "segment": root and root.segment},
         started_at=finding.started_at,
         fired_at=evaluation.time,
     )

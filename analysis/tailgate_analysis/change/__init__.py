@@ -19,10 +19,10 @@ from tailgate_analysis.change.search.findings import (
     why_none,
 )
 from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.change.search.peaks import DailyPeak, daily_peaks
 from tailgate_analysis.change.sentences import (
     change_interval,
     interval_heading,
     show_share,
     subject,
 )
-from tailgate_analysis.change.search.peaks import DailyPeak, daily_peaks

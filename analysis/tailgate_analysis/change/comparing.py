@@ -11,8 +11,10 @@ from tailgate_analysis.change.cases import likely_key, nothing_to_pair, shared_c
 from tailgate_analysis.change.causes.explanation import explained
 from tailgate_analysis.change.causes.moved_spans import Requests, with_moved_spans
 from tailgate_analysis.change.difference import Question, difference, with_budget
+from tailgate_analysis.change.matching.baselines import Alike, like_with_like
 from tailgate_analysis.change.measuring import Measured, Subject, measure
 from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.segments.locating import located
 from tailgate_analysis.change.sentences import describe_comparison
 from tailgate_analysis.selection import STEP_VALUE, Sample, Selection, Source, Traffic
 from tailgate_analysis.stats import Distribution, Signal, find_shifts
@@ -76,10 +78,15 @@ def compare(
     both = baseline, candidate
     asked = [questions(candidate, action, metric, percentile) for action in actions]
     with_centre = percentile is None or pair_by is not None
-    subjects = [each for own in asked for each in _subjects(own, both, with_centre, pair_by)]
+    alike = {action: _alike(both, action) for action in actions}
+    subjects = [
+        each
+        for own in asked
+        for each in _subjects(own, both, alike[own[0].action], with_centre, pair_by)
+    ]
     if pair_by and not any(each.cases for each in subjects):
         raise nothing_to_pair(both, pair_by)
-    results = [_compare(each, *both) for each in measure(subjects)]
+    results = [_compare(each, alike[each.question.action]) for each in measure(subjects)]
     return sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
 
 
@@ -130,20 +137,27 @@ def _described(measured: Measured, details: Sequence[Sample]) -> Comparison:
     )
 
 
+def _alike(sides: tuple[Traffic, Traffic], action: str) -> Alike:
+    with ThreadPoolExecutor(2) as pool:  # DuckDB and NumPy both let go of the interpreter
+        list(pool.map(lambda side: side.sample(action), sides))
+    return like_with_like(*sides, action)
+
+
 def _subjects(
-    asked: Sequence[Question], sides: Sequence[Traffic], with_centre: bool, pair_by: str | None
+    asked: Sequence[Question],
+    sides: Sequence[Traffic],
+    alike: Alike,
+    with_centre: bool,
+    pair_by: str | None,
 ) -> list[Subject]:
     """One action's questions, by metric."""
-    action = asked[0].action
-    with ThreadPoolExecutor(2) as pool:  # DuckDB and NumPy both let go of the interpreter
-        samples = list(pool.map(lambda side: side.sample(action), sides))
-    cases = shared_cases(sides, action, pair_by) if with_centre else None
+    cases = shared_cases(sides, asked[0].action, pair_by) if with_centre else None
     by_metric = groupby(asked, lambda question: question.metric)
-    return [Subject(list(own), samples, cases, with_centre) for _, own in by_metric]
+    return [Subject(list(own), alike.samples, cases, with_centre) for _, own in by_metric]
 
 
-def _compare(measured: Measured, *sides: Traffic) -> Comparison:
-    action = measured.question.action
+def _compare(measured: Measured, alike: Alike) -> Comparison:
+    action, sides = measured.question.action, alike.sides
     with ThreadPoolExecutor(2) as pool:
         details = list(pool.map(lambda side: side.detail(action), sides))
     has_steps = all(sample.steps for sample in measured.samples)
@@ -155,7 +169,12 @@ def _compare(measured: Measured, *sides: Traffic) -> Comparison:
     before, after = (
         Requests(side.reader, side.filter(action), side.count(action)) for side in sides
     )
-    return with_moved_spans(comparison, before, after)
+    comparison = with_moved_spans(comparison, before, after)
+    if not comparison.paired_by:
+        may_be_mix = not alike.is_weighted  # or else the mix would be blamed a second time
+        comparison = located(comparison, measured.question, before, after, may_be_mix=may_be_mix)
+        comparison = replace(comparison, notes=[*comparison.notes, *alike.notes])
+    return replace(comparison, summary=describe_comparison(comparison))
 
 
 def _unsteady(question: Question, sample: Sample) -> str | None:

@@ -32,14 +32,19 @@ class Evidence:
 
 def evidence_of_finding(traffic: Traffic, finding: Finding) -> Evidence:
     def side(name: str, requests: Requests, first: datetime, last: datetime) -> Side:
-        found = _example(traffic.reader, requests.filter, finding, is_candidate=name == "After")
+        found = _example(traffic.reader, requests.filter, finding, is_candidate=requests is after)
         return Side(name, show_range(first, last), found)
 
     before, after = sides_of(searched(traffic), finding)
+    names = {
+        "before": ("Before", "After"),
+        "same_hours": ("The same hours", "After"),
+        "alongside": (f"Release {finding.baseline_release}", f"Release {finding.release}"),
+    }[finding.compared_with]
     return Evidence(
         finding,
-        side("Before", before, finding.baseline_from, finding.baseline_until),
-        side("After", after, finding.candidate_from, finding.candidate_until),
+        side(names[0], before, finding.baseline_from, finding.baseline_until),
+        side(names[1], after, finding.candidate_from, finding.candidate_until),
     )
 
 

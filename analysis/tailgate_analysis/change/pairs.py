@@ -39,10 +39,13 @@ def usual_pair(traffic: Traffic, action: str | None = None) -> Pair | None:
 
 
 def pair_of(finding: Finding) -> Pair:
+    requests = finding.baseline_requests + finding.candidate_requests
+    if finding.baseline_release and finding.release:
+        return Pair(finding.baseline_release, finding.release, requests)
     return Pair(
         as_range(finding.baseline_from, finding.baseline_until),
         as_range(finding.candidate_from, finding.candidate_until),
-        finding.baseline_requests + finding.candidate_requests,
+        requests,
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tailgate.durations import format_ms
-from tailgate_analysis.change.causes.sentences import blame
 from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.segments.sentences import reasons
 from tailgate_analysis.text import counted, listed, show_change, show_interval, show_value
 from tailgate_budgets.model import percentile_key
 
@@ -28,7 +28,7 @@ def describe_comparison(comparison: Comparison) -> str:
         verb = "broke its budget" if comparison.breaks_budget else "got slower"
         if slower := comparison.slower_cases:
             verb += f" in {len(slower):,} of {comparison.cases:,} cases ({listed(slower, 5)})"
-        return f"{what} {verb}: {change}{blame(comparison)}."
+        return f"{what} {verb}: {change}{reasons(comparison)}"
     if comparison.verdict == "improvement":
         best = comparison.steps[-1:]
         credit = "".join(

@@ -13,6 +13,7 @@ from tailgate_analysis.change import (
     around_onset,
     as_typed,
     compare,
+    daily_peaks,
     evidence_of_comparison,
     evidence_of_finding,
     live,
@@ -57,7 +58,9 @@ def _show_findings(visit: Visit) -> None:
         everything = link(url.but(**_NO_WINDOW | {"last": "all"}), "Search all data")
         words = "The finding that this link names is not in this selection."
         draw(notice(words, everything if url["last"] != "all" else None))
+    peaks = [notice(peak.summary) for peak in visit.cached("peaks", lambda: daily_peaks(traffic))]
     if not findings:
+        draw(peaks)
         if traffic.scope.requests:
             draw(heading("Compare", _HOW))
             _show_comparing(visit, was_asked=False)
@@ -73,6 +76,7 @@ def _show_findings(visit: Visit) -> None:
         others and ui.finding_tabs(findings, chosen, lambda finding: url.but(finding=finding.id)),
         visit.rendered(_finding, chosen),
         others and [heading("Other findings", "Open ones first."), tag("div.findings", others)],
+        peaks,
     )
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import DAY_US, Flags, Ints
+from tailgate_analysis.stats import DAY_US, SECTIONS, Flags, Ints
 from tailgate_analysis.text import epoch_us
 from tailgate_sql.read import Filter
 
 FEWEST_ALONGSIDE = 30
 
 _SECTIONS = 24
+_TURN_US = 600_000_000  # longer than a queue's busy spells
 _SLACK = 0.05  # of a stretch, which another day may lack at its ends
 
 
@@ -55,6 +56,14 @@ def days_like(stretch: Sample, others: Sample) -> list[Ints]:
 
 def at_hours_of(stretch: Sample, others: Sample) -> Sample:
     return others[np.concatenate([np.zeros(0, np.int64), *days_like(stretch, others)])]
+
+
+def interleaved(sample: Sample) -> Sample:
+    """In an order in which each section has all its hours, so that their swing is not noise."""
+    if length_us(sample) < DAY_US / 6:
+        return sample
+    turn = sample.started_us // _TURN_US
+    return sample[np.argsort((turn + turn // SECTIONS) % SECTIONS, kind="stable")]
 
 
 def at_same_hours(*sides: Filter) -> list[Filter]:

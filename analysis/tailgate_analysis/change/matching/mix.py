@@ -24,7 +24,8 @@ _RELEASES_DOING = re.compile(
 
 def may_excuse(key_or_condition: str) -> bool:
     """Whether it describes who asked, or for what, which a release cannot have caused."""
-    names = re.sub(r"(?<!>)(?<!> )'[^']*'", "", key_or_condition)  # its values are not names
+    # Of quoted words, only the keys of attributes are names.
+    names = re.sub(r"(->>?\s*'[^']*')|'[^']*'", lambda found: found[1] or "", key_or_condition)
     return not _RELEASES_DOING.search(names)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tailgate_analysis.change.causes.explanation import _pace as pace_of
 from tailgate_analysis.change.causes.explanation import explained
 from tailgate_analysis.change.difference import Question, with_budget
+from tailgate_analysis.change.matching.hours import interleaved
 from tailgate_analysis.change.matching.steps import Judged, StepTimes, judged, work_that_moved
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.change.search.model import ComparedWith, Finding
@@ -31,7 +33,7 @@ class Contrast:
     def results(self, asked: Sequence[Question]) -> dict[Question, Judged]:
         found = {}
         for metric in dict.fromkeys(question.metric for question in asked):
-            times = StepTimes(metric, self.baseline, self.candidate)
+            times = StepTimes(metric, *self._tested)
             moved = self._moved(times, metric, asked[0].tail) if times.is_enough else {}
             for question in (each for each in asked if each.metric == metric):
                 found[question] = self._judged(question, times, moved)
@@ -49,13 +51,11 @@ class Contrast:
 
     def _judged(self, question: Question, times: StepTimes, moved: dict[str, float]) -> Judged:
         wants_size = self.compared_with != "before" or self.usual is not None
-        result = judged(
-            question, self.baseline, self.candidate, times, moved, wants_size=wants_size
-        )
+        result = judged(question, *self._tested, times, moved, wants_size=wants_size)
         if not self._is_usual(question, result):
             return result
         # The day's own swing may hide a step's lasting change, or come on top of it.
-        result = judged(question, self.baseline, self.candidate, times, moved, only_steps=True)
+        result = judged(question, *self._tested, times, moved, only_steps=True)
         if result.steps and not self._is_usual(question, result):
             return result
         return Judged(replace(result.comparison, verdict="unclear"))
@@ -82,6 +82,12 @@ class Contrast:
         paces = (pace_of(side, side[:1]) for side in self._loads)
         was, now = (pace.arrivals.sum() / max(pace.gaps_s.sum(), 1e-9) for pace in paces)
         return now / was if was else 1
+
+    @cached_property
+    def _tested(self) -> tuple[Sample, Sample]:
+        if self.compared_with == "same_hours":
+            return interleaved(self.baseline), interleaved(self.candidate)
+        return self.baseline, self.candidate
 
     @property
     def _loads(self) -> tuple[Sample, Sample]:

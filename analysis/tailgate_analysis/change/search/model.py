@@ -24,4 +24,5 @@ class Finding(Comparison):
     candidate_until: datetime
     # The requests just before, the same hours of other days, or older releases at the same time
     compared_with: ComparedWith = "before"
+    baseline_release: str | None = None  # of those alongside, the busiest
     recovered_at: datetime | None = None

@@ -22,6 +22,7 @@ from tailgate_analysis.stats import DAY_US, TAIL
 
 _FEWEST_AFTER_RELEASE = 30
 _FEWEST_AFTER_SHIFT = 80
+_ALONGSIDE = 0.3  # of the requests
 
 
 def find_onsets(
@@ -44,7 +45,8 @@ def find_onsets(
     if canaries:
         sample = sample[~np.any([each.rows for each, event in slower if event], axis=0)]
     series, days = Series(sample, asked, actions), None
-    if edges := series.edges():
+    # Within a few hours, a daily cycle can make a change appear, but hardly hide one.
+    if (edges := series.edges()) or length_us(sample) > DAY_US / 6:
         if length_us(history := with_earlier_days() or sample) > DAY_US:
             days = OtherDays(history, series.remove_daily_cycle(history))
         if days and days.has_cycle:
@@ -73,7 +75,7 @@ def _over_time(
             continue
         strict = _at(asked, TAIL / (1 if edge.was_found else untested))
         recovered = _note_recoveries(events, after, days)
-        contrast, release = _of_release(sample, edge, Contrast(before, after), strict[0])
+        contrast, release = _of_release(sample, edge, Contrast(before, after))
         if days:
             contrast = days.contrast(contrast, strict[0], level_since_us)
         results = contrast.results(strict)
@@ -104,26 +106,17 @@ def _stretch_after(sample: Sample, edges: Sequence[Edge]) -> Sample | None:
     return sample[start:end] if end - start >= fewest else None
 
 
-def _of_release(
-    sample: Sample, edge: Edge, pooled: Contrast, question: Question
-) -> tuple[Contrast, str | None]:
+def _of_release(sample: Sample, edge: Edge, pooled: Contrast) -> tuple[Contrast, str | None]:
     """Where a release is behind the edge, its own requests against the others' before it."""
     before, after = pooled.baseline, pooled.candidate
     if (code := release_behind(sample, edge.shift)) is None:
         return pooled, None
     others, own = before[before.release != code], after[after.release == code]
-    if not len(others) or len(own) < _FEWEST_AFTER_RELEASE:
+    # One that still shares the traffic with the older ones has been compared with them already.
+    still_old = np.isin(after.release, np.unique(others.release[others.release >= 0])).sum()
+    is_alongside = still_old >= max(FEWEST_ALONGSIDE, _ALONGSIDE * len(after))
+    if is_alongside or not len(others) or len(own) < _FEWEST_AFTER_RELEASE:
         return pooled, None
-    # If the older releases got as much slower at the same time, something else has changed.
-    still_old = after[np.isin(after.release, np.unique(others.release))]
-    if len(still_old) >= FEWEST_ALONGSIDE:
-        rises = [
-            Contrast(others, side, pooled=(before, after)).results([question])[question].comparison
-            for side in (still_old, own)
-        ]
-        is_shared = 2 * (rises[0].change_ms or 0) > (rises[1].change_ms or 0)
-        if is_shared and rises[0].verdict == "regression":
-            return pooled, None
     return Contrast(others, own, pooled=(before, after)), sample.releases[code]
 
 

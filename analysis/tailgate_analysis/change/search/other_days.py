@@ -41,11 +41,13 @@ class OtherDays:
             return Contrast(before, alike, "same_hours") if is_matched else plain
         at = self.sample.started_us
         first = after.started_us[0] if length_us(before) >= DAY_US else before.started_us[0]
-        parts = self.sample[at < first], self.sample[at > after.started_us[-1]]
-        for others in parts:
-            usual = at_hours_of(before, others), at_hours_of(after, others)
+        earlier, later = self.sample[at < first], self.sample[at > after.started_us[-1]]
+        # On a store's first day only the next can tell, as far as it has gone.
+        repeated = between(after, 0, at[-1] - DAY_US)
+        for others, candidate in ((earlier, after), (later, repeated)):
+            usual = at_hours_of(before, others), at_hours_of(candidate, others)
             if min(map(len, usual)) >= _FEWEST:
-                return replace(plain, usual=usual)
+                return replace(plain, candidate=candidate, usual=usual)
         return plain
 
     def same_hours(self, earlier: Sample, after: Sample, question: Question) -> Contrast | None:

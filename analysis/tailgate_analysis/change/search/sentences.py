@@ -5,12 +5,6 @@ from tailgate_analysis.change.segments.sentences import reasons
 from tailgate_analysis.change.sentences import subject
 from tailgate_analysis.text import show_change, show_moment
 
-_COMPARED = {
-    "before": "",
-    "same_hours": " That is against the same hours of other days.",
-    "alongside": " That is against the older release serving beside it.",
-}
-
 
 def describe_finding(finding: Finding) -> str:
     what, when = subject(finding), show_moment(finding.started_at)
@@ -22,7 +16,10 @@ def describe_finding(finding: Finding) -> str:
     else:
         opening = f"{what} {'broke its budget' if finding.breaks_budget else 'rose'} at {when}"
     sentence = f"{opening}: {show_change(finding.change_ms or 0)}{reasons(finding)}"
-    sentence += _COMPARED[finding.compared_with]
+    if finding.compared_with == "same_hours":
+        sentence += " That is against the same hours of other days."
+    elif finding.compared_with == "alongside":
+        sentence += f" That is against {finding.baseline_release}, serving beside it."
     if finding.tail_only:
         sentence += " Only the tail moved."
     if finding.recovered_at:

@@ -43,7 +43,8 @@ def slower_alongside(sample: Sample, overlap: Overlap, asked: Sequence[Question]
     found = contrast.finding(contrast.results(asked), began, name, creeps=False)
     if found is None or _took_over_slow_traffic(sample, overlap, found[1].change_ms or 0):
         return None
-    event = Open(*found, contrast)
+    older = sample.releases[int(np.bincount(contrast.baseline.release).argmax())]
+    event = Open(found[0], replace(found[1], baseline_release=older), contrast)
     later = sample[rows[-1] + 1 :]
     own = later[later.release == overlap.release]
     has_stopped = not len(own) and len(later) * len(rows) > _MISSED * (rows[-1] - rows[0])

@@ -20,7 +20,12 @@ _NOTABLE = 0.2  # of the change
 
 
 def located(
-    comparison: Comparison, question: Question, baseline: Requests, candidate: Requests
+    comparison: Comparison,
+    question: Question,
+    baseline: Requests,
+    candidate: Requests,
+    *,
+    may_be_mix: bool = True,
 ) -> Comparison:
     root = comparison.root_cause
     is_small = min(baseline.count, candidate.count) < 2 * FEWEST_IN_SEGMENT
@@ -29,7 +34,7 @@ def located(
     sides, keys = load_keys(baseline, candidate)
     if not keys or not all(sides):
         return comparison
-    mix = shifted_mix(sides, keys, question.metric)
+    mix = shifted_mix(sides, keys, question.metric) if may_be_mix else None
     if mix and (found := _with_mix(comparison, root, question, sides, mix)):
         return found
     times = [np.nan_to_num(side.step(root.step, STEP_VALUE[question.metric])) for side in sides]
