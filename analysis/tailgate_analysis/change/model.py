@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tailgate_analysis.change.causes.model import RootCause, StepChange
-from tailgate_analysis.change.segments.model import SegmentChange
 
 ChangeVerdict = Literal["regression", "improvement", "no_change", "unclear"]
 
@@ -24,6 +23,20 @@ class Centre:
         ms = comparison.change_ms, comparison.low_ms, comparison.high_ms
         change, low, high = (each / old if old and each is not None else None for each in ms)
         return cls(change, low, high)
+
+
+@dataclass(frozen=True)
+class SegmentChange:
+    """The segment whose share of traffic grew, or to which a change is confined."""
+
+    segment: str  # such as `tier=enterprise`
+    kind: Literal["mix", "confined"]
+    baseline_share: float
+    candidate_share: float
+    mix_ms: float  # the part of the change that the shares' shift explains
+    within_ms: float  # the rest
+    baseline_step_ms: float | None = None  # where confined, the mean there of the step at fault
+    candidate_step_ms: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

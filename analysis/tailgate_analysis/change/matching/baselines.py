@@ -39,7 +39,7 @@ class Alike:
 
 def like_with_like(baseline: Traffic, candidate: Traffic, action: str) -> Alike:
     old, new = baseline.sample(action), candidate.sample(action)
-    notes = []
+    notes: list[str] = []
     if not len(old) or not len(new):
         return Alike((baseline, candidate), [old, new], notes)
     if baseline.source.client is candidate.source.client and not candidate.scope.load_run:

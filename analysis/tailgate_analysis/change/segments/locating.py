@@ -9,10 +9,9 @@ from tailgate_analysis.change.causes.model import RootCause
 from tailgate_analysis.change.causes.moved_spans import Requests
 from tailgate_analysis.change.difference import Question, difference
 from tailgate_analysis.change.matching.steps import StepTimes, judged, work_that_moved
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, SegmentChange
 from tailgate_analysis.change.segments.confined import confinement
 from tailgate_analysis.change.segments.labels import FEWEST_IN_SEGMENT, load_keys
-from tailgate_analysis.change.segments.model import SegmentChange
 from tailgate_analysis.change.segments.shifted import Mix, shifted_mix
 from tailgate_analysis.selection import STEP_VALUE, Sample
 
@@ -63,7 +62,9 @@ def _with_mix(
     whole = difference(question, *sides).change_ms or 0
     times = StepTimes(question.metric, *mix.alike)
     moved = times.moved(question.tail) if times.is_enough else {}
-    result = judged(question, *mix.alike, times, work_that_moved(moved, same_load=True))
+    result = judged(
+        question, mix.alike[0], mix.alike[1], times, work_that_moved(moved, same_load=True)
+    )
     within = result.comparison
     if within.change_ms is None or whole <= 0:
         return None
