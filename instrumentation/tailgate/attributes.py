@@ -37,6 +37,11 @@ FIRST_OUTPUT_IS_BYTE = "tailgate.first_output_is_byte"  # true if its format is 
 PAUSED = "tailgate.paused"  # true on a wait for a person
 UNFINISHED = "tailgate.unfinished"  # true on a copy that was sent while the request still ran
 
+# On an action that ran on an event loop
+LOOP_LAG_MS = "tailgate.loop.lag_ms"  # how long the loop was blocked meanwhile, by anyone
+LOOP_BLOCKING_ACTION = "tailgate.loop.blocking_action"  # what held it longest; empty if no action
+LOOP_BLOCKING_STEP = "tailgate.loop.blocking_step"  # likewise
+
 # On an action made by the middleware
 HTTP_METHOD = "http.request.method"
 HTTP_ROUTE = "http.route"

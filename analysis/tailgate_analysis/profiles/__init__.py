@@ -10,4 +10,11 @@ from tailgate_analysis.profiles.choice import (
 from tailgate_analysis.profiles.exports import perfetto, speedscope
 from tailgate_analysis.profiles.frames import Difference, Frame, difference
 from tailgate_analysis.profiles.paths import Profile, profile
-from tailgate_analysis.profiles.stacks import BLOCKED_BY, Sampled, Stacks, load_stacks, stacks_of
+from tailgate_analysis.profiles.stacks import (
+    BLOCKED_BY,
+    Sampled,
+    Stacks,
+    folded_stacks,
+    load_stacks,
+    stacks_of,
+)

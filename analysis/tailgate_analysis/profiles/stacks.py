@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -82,13 +82,18 @@ def _gathered(spans: Iterable[tuple[Label, bool, str]]) -> list[Sampled]:
     return sorted(found, key=lambda s: (s.is_action, -s.root.total_ms * s.calls, s.root.label))
 
 
+def folded_stacks(text: str) -> Iterator[tuple[str, float]]:
+    for line in text.split("\n"):
+        stack, _, typed = line.rpartition(" ")
+        if stack and (ms := _milliseconds(typed)):
+            yield stack, ms
+
+
 def _tree(label: Label, calls: list[Mapping[str, Any]]) -> Frame:
     totals = defaultdict[str, float](float)
     for attributes in calls:
-        for line in attributes[names.PROFILE_STACKS].split("\n"):
-            stack, _, typed = line.rpartition(" ")
-            if stack and (ms := _milliseconds(typed)):
-                totals[stack] += ms
+        for stack, ms in folded_stacks(attributes[names.PROFILE_STACKS]):
+            totals[stack] += ms
     root, labels = Frame(label), dict[str, Label]()
     for stack, ms in totals.items():
         frame = root

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tailgate_analysis.change import (
     Comparison,
+    SpanChange,
     StepChange,
     change_interval,
     interval_heading,
@@ -84,10 +85,18 @@ def trait_blocks(found: Traits) -> list[Block]:
 
 
 def _detail(step: StepChange) -> str:
+    services = {span.service for span in step.spans}
+
+    def name(span: SpanChange) -> str:
+        if span.callee:
+            return f"{span.name} ({span.service} to {span.callee})"
+        return f"{span.name} ({span.service})" if len(services) > 1 else span.name
+
     spans = [
-        f"{span.name} {show_change(span.candidate_ms - span.baseline_ms)}"
+        f"{name(span)} {show_change(span.candidate_ms - span.baseline_ms)}"
         for span in step.spans
-        if len(step.spans) > 1 or span.name != step.step
+        if len(step.spans) > 1 or name(span) != step.step
     ]
     by_span = f"mean by span: {', '.join(spans)}" if spans else None
-    return "; ".join(filter(None, (step.reason, by_span)))
+    stack = step.stack and f"its stack was sampled in trace {step.stack.trace_id}"
+    return "; ".join(filter(None, (step.reason, by_span, stack)))

@@ -1,12 +1,14 @@
 """A bridge from the old percentile to the new, a step at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tailgate_analysis.change import Comparison, SpanChange, StepChange, change_interval
+from tailgate_analysis.change import Comparison, SpanChange, Stack, StepChange, change_interval
 from tailgate_analysis.text import counted, show_change, show_value
+from tailgate_analysis.traces import Request
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.markup import Content, Html, muted, tag
+from tailgate_dashboard.markup import Content, Html, link, muted, tag
 from tailgate_dashboard.ui.bars import marker, percent, stretch
 from tailgate_dashboard.ui.blocks import as_sentence
 from tailgate_dashboard.ui.steps import FOLDED, Palette
@@ -15,13 +17,18 @@ _MOST_STEPS = 8
 _NEGLIGIBLE = 0.02  # of all the movement
 _BUDGET_REACH = 2  # a budget further off than this many bridges would squeeze the steps flat
 _SAME_CALLS = 0.9
+_FRAMES = 3
 _CAUSES = {
     "slower": "Slower",
     "more_tokens": "More tokens",
     "more_calls": "More calls",
     "more_load": "More load",
     "knock_on": "Knock-on",
+    "blocked_loop": "Blocked loop",
+    "retries": "Retries",
 }
+
+_Href = Callable[[Request], str | None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,12 @@ class _Scale:
         return (ms - self.low) / (self.high - self.low)
 
 
-def bridge(comparison: Comparison, palette: Palette, names: tuple[str, str]) -> Html:
+def bridge(
+    comparison: Comparison,
+    palette: Palette,
+    names: tuple[str, str],
+    href: _Href = lambda request: None,
+) -> Html:
     """`names` are those of the two sides. Empty if one of them has no request."""
     old, new = comparison.baseline_ms, comparison.candidate_ms
     if old is None or new is None:
@@ -66,7 +78,7 @@ def bridge(comparison: Comparison, palette: Palette, names: tuple[str, str]) -> 
         name = palette.label(step.step) if step else muted(counted(len(folded), "smaller step"))
         is_root = step is not None and step.step == culprit
         marks = [bar, marker("i.joint", scale(end))]
-        words = _cause(step, is_root) if step else None
+        words = _cause(step, is_root, href) if step else None
         rows.append(
             _row("root" if is_root else "", name, marks, show_change(end - start), words, scale)
         )
@@ -131,7 +143,7 @@ def _change(comparison: Comparison) -> Content:
     return tag("b", show_change(comparison.change_ms or 0)), muted(" in all; ", words)
 
 
-def _cause(step: StepChange, is_root: bool) -> Content:
+def _cause(step: StepChange, is_root: bool, href: _Href) -> Content:
     label = _CAUSES[step.cause] if step.cause else None
     if is_root:
         label = "Root cause" if label else "Largest share"
@@ -141,7 +153,14 @@ def _cause(step: StepChange, is_root: bool) -> Content:
         label and [tag("span.chip.breach" if is_root else "span.chip.no_data", label), " "],
         reason or unproven,
         (tag("small", _span(span)) for span in step.spans),
+        _stack(step.stack, href) if step.stack else None,
     ]
+
+
+def _stack(stack: Stack, href: _Href) -> Html:
+    address = href({"trace_id": stack.trace_id, "span_id": stack.span_id})
+    trace = link(address, "Its stacks →") if address else ["Trace ", tag("code", stack.trace_id)]
+    return tag("small", "Sampled in ", tag("code", " › ".join(stack.frames[-_FRAMES:])), " ", trace)
 
 
 def _span(span: SpanChange) -> Content:
@@ -149,7 +168,8 @@ def _span(span: SpanChange) -> Content:
     counts = span.baseline_calls, span.candidate_calls
     was, now = (f"{count:.2g}" if count < 10 else f"{count:,.0f}" for count in counts)
     calls = f", and {was} to {now} calls" if min(counts) < _SAME_CALLS * max(counts) else ""
-    return "Span ", tag("code", span.name), f" of {span.service}: {times}{calls} a request"
+    where = f"from {span.service} to {span.callee}" if span.callee else f"of {span.service}"
+    return "Span ", tag("code", span.name), f" {where}: {times}{calls} a request"
 
 
 def _key(comparison: Comparison, scale: _Scale) -> str:

@@ -29,7 +29,7 @@ def proof(
     """The bridge, whatever qualifies it, and each side with one of its requests."""
     comparison = evidence.comparison
     return join(
-        bridge(comparison, palette, (evidence.baseline.name, evidence.candidate.name)),
+        bridge(comparison, palette, (evidence.baseline.name, evidence.candidate.name), href),
         (notice(note) for note in comparison.notes),
         tag("div.sides", _sides(evidence, palette, href)),
     )

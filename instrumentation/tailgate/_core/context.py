@@ -1,6 +1,7 @@
 """OpenTelemetry's current context, reached without its layers of wrappers."""
 
 from collections.abc import Callable
+from contextvars import Context as Variables
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -20,3 +21,8 @@ _direct = _variable if isinstance(_variable, ContextVar) else None
 
 current: Callable[[], Values] = _direct.get if _direct else context.get_current
 switch = cast(Callable[[Values], object], _direct.set if _direct else context.attach)
+
+
+def values_in(variables: Variables) -> Values:
+    """What is current in another task."""
+    return variables.get(_direct, {}) if _direct else {}

@@ -11,6 +11,7 @@ from opentelemetry.trace import SpanKind
 from tailgate import attributes as names
 from tailgate._core.ceilings import file_ceilings
 from tailgate._core.context import CURRENT_SPAN, OWN_SPAN, REQUEST, SESSION, Values
+from tailgate._core.loop_lag import LoopLag, monitor
 from tailgate._core.span import Span, Spec
 from tailgate._core.state import state
 from tailgate._frames.output import STREAM_ERROR, Output
@@ -28,6 +29,7 @@ class Request(Span):
     output: Output | None = None  # once it streams
     session_id = ""
     next_report_ns = 0  # the age at which the exporter next says that it is still running
+    loop_lag: LoopLag | None = None
 
     def __init__(self, spec: Spec, outer: Values) -> None:
         Span.__init__(self, spec, outer)
@@ -43,6 +45,8 @@ class Request(Span):
         if self.trace.sampled:
             if len(state.open_requests) < _MAX_OPEN:
                 state.open_requests[self.span_id] = ref(self)
+                if lag := monitor.begin(self):
+                    self.loop_lag, self.lags_at_start = lag, lag.totals()
         elif self.trace.remote_parent and state.follow_parent and not self.enclosing:
             state.unsampled += 1
             warn_once(_UNSAMPLED)
@@ -53,6 +57,8 @@ class Request(Span):
     def finish(self, error: BaseException | None = None, end_ns: int = 0) -> None:
         if not self.end_ns:
             state.open_requests.pop(self.span_id, None)
+            if self.loop_lag is not None:
+                self.loop_lag.end(self, self.lags_at_start)
             if self.output is not None:
                 end_ns = end_ns or perf_counter_ns()
                 error = self._end_output(self.output, error)

@@ -9,7 +9,7 @@ from tailgate import attributes as names
 from tailgate_sql.read.filters import Condition, Filter, compare, within
 from tailgate_sql.read.requests import RequestReader, rows_of
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
-from tailgate_sql.text import joined_with_and, literals
+from tailgate_sql.text import joined_with_and, json_pointer
 
 _MOST_BATCH_RANGES = 24
 _SPANS_PER_EXPORTED_CHUNK = 50_000
@@ -37,6 +37,21 @@ _EXPORTED = f"""
         kind, status, status_message, attributes, resource, events, dropped_events, links,
         follows, trace_state, scope, release_label
     FROM _spans AS s JOIN _resources USING (resource_id)
+"""
+
+
+def _attribute(key: str) -> str:
+    """Searching the text first spares parsing nearly every span."""
+    return f"""CASE WHEN contains(attributes, '"{key}"') AND json_valid(attributes)
+        THEN attributes ->> {json_pointer(key)} END"""
+
+
+# Files often give no kind, so any span may be a call but a server's, a consumer's or a request's.
+_PLACE = f"""
+    trace_lo, span_id, parent_id, step, name, service, {_CRITICAL_MS} AS critical_ms,
+    kind NOT IN (2, 5) AND (kind = 3 OR span_id != request_id) AS may_call,
+    CASE WHEN kind IN (3, 4)
+        THEN coalesce({_attribute("peer.service")}, {_attribute("server.address")}) END AS peer
 """
 
 
@@ -85,19 +100,56 @@ class SpanReader(RequestReader):
             self._frame(f"SELECT *, {start} FROM _phase_rows WHERE {own.sql}"),
         )
 
-    def span_means(self, chosen: Filter, steps: Sequence[str]) -> pl.DataFrame:
-        """Critical `ms` and `calls` per request, for each span name within these steps."""
+    def span_times(self, chosen: Filter) -> pl.DataFrame:
+        """Critical `ms` and `calls` for each `request`, span name and step, with the `service` that
+        recorded the span and the one that it called, if any."""
         return self._frame(f"""
-            WITH chosen AS MATERIALIZED (
-                SELECT _batch, _trace_hi, _trace_lo, _span_id {rows_of(chosen)}
+            WITH own AS MATERIALIZED ({_spans_of(chosen, _PLACE)}),
+            callees AS (
+                SELECT child.trace_lo, child.parent_id AS span_id, min(child.service) AS callee
+                FROM own AS child JOIN own AS parent
+                    ON child.trace_lo = parent.trace_lo AND child.parent_id = parent.span_id
+                WHERE child.service != parent.service AND parent.may_call GROUP BY ALL
             )
-            SELECT step, name, service,
-                sum(duration_ns - uncharged_ns) / 1e6 / (SELECT count(*) FROM chosen) AS ms,
-                count(*) / (SELECT count(*) FROM chosen) AS calls
-            FROM _spans SEMI JOIN chosen
-                ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
-                AND request_id = _span_id
-            WHERE step IN ({literals(steps)}) GROUP BY ALL
+            SELECT request, step, name, service, coalesce(callee, peer) AS callee,
+                coalesce(sum(critical_ms), 0) AS ms, count(*) AS calls
+            FROM own LEFT JOIN callees USING (trace_lo, span_id) GROUP BY ALL
+        """)
+
+    def cache_lookups(self, chosen: Filter) -> pl.DataFrame:
+        """For each `request` and span that says whether a cache hit, whether any `missed`."""
+        hit = f"try_cast({_attribute(names.CACHE_HIT)} AS BOOLEAN) AS hit"
+        return self._frame(f"""
+            SELECT request, step, name, NOT bool_and(hit) AS missed
+            FROM ({_spans_of(chosen, f"step, name, {hit}")}) WHERE hit IS NOT NULL GROUP BY ALL
+        """)
+
+    def retried_calls(self, chosen: Filter) -> pl.DataFrame:
+        """The `request` and HTTP `status` of each attempt that was made again, or that says it is
+        a repeat. A repeat has the same parent and name, and begins after the failure."""
+        columns = f"""
+            trace_lo, parent_id, name, step, failed, {_START_NS} AS start_ns, duration_ns,
+            CASE WHEN failed OR step = 'retry' THEN coalesce(
+                {_attribute(names.HTTP_STATUS)}, {_attribute("http.status_code")}
+            ) END AS status,
+            try_cast({_attribute("http.request.resend_count")} AS INTEGER) AS resent
+        """
+        return self._frame(f"""
+            SELECT request, status FROM ({_spans_of(chosen, columns)})
+            QUALIFY step = 'retry' OR resent > 0 OR failed AND start_ns + duration_ns
+                <= max(start_ns) OVER (PARTITION BY trace_lo, parent_id, name) AND duration_ns > 0
+        """)
+
+    def sampled_stacks(self, chosen: Filter, most: int) -> pl.DataFrame:
+        """The request, `step` and folded `stacks` of the longest spans that were profiled."""
+        columns = f"""
+            _hex(trace_hi) || _hex(trace_lo) AS trace_id, _hex(request_id) AS request_span_id,
+            step, duration_ns,
+            {_attribute(names.PROFILE_STACKS)} AS stacks
+        """
+        return self._frame(f"""
+            SELECT trace_id, request_span_id, step, stacks FROM ({_spans_of(chosen, columns)})
+            WHERE stacks IS NOT NULL ORDER BY duration_ns DESC, trace_id LIMIT {most:d}
         """)
 
     def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:
@@ -138,6 +190,18 @@ def of_traces(requests: pl.DataFrame, prefix: str = "") -> str:
         " OR ".join(f"{prefix}batch BETWEEN {each[0]} AND {each[-1]}" for each in ranges),
         f"{prefix}trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)",
     )
+
+
+def _spans_of(chosen: Filter, columns: str) -> str:
+    """The spans of these requests. `request` is the request's `random`."""
+    return f"""
+        WITH chosen AS MATERIALIZED (
+            SELECT _batch, _trace_hi, _trace_lo, _span_id {rows_of(chosen)}
+        )
+        SELECT {_SPAN_COLUMNS["random"]} AS request, {columns} FROM _spans SEMI JOIN chosen
+            ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
+            AND request_id = _span_id
+    """
 
 
 def in_traces(requests: pl.DataFrame) -> Condition:

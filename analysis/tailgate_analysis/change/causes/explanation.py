@@ -10,7 +10,7 @@ from tailgate_analysis.change.causes.model import RootCause, StepChange
 from tailgate_analysis.change.causes.shares import step_shares
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import Ints
+from tailgate_analysis.stats import Flags, Floats, Ints
 
 _MOST_REQUESTS = 30_000  # more would change no share by a visible amount
 _MOST_EXPLAINED = 20
@@ -39,7 +39,23 @@ def explained(
         causes.explain(step, ms) if step in larger else StepChange(step, ms)
         for step, ms in sorted(shares.items(), key=lambda share: (-share[1], share[0]))
     ]
+    return with_steps(comparison, steps)
+
+
+def with_steps(comparison: Comparison, steps: list[StepChange]) -> Comparison:
+    """With these steps and their root cause. A knock-on of a knock-on goes to the first cause."""
+    behind = {step.step: step.behind for step in steps}
+    steps = [replace(step, behind=behind.get(step.behind or "") or step.behind) for step in steps]
+    steps.sort(key=lambda step: (-step.change_ms, step.step))
     return replace(comparison, steps=steps, root_cause=_root_cause(comparison, steps))
+
+
+def credits(steps: Sequence[StepChange]) -> dict[str, float]:
+    """Each step's share, once each knock-on is credited to the step behind it."""
+    credit = {step.step: 0.0 for step in steps}
+    for step in steps:
+        credit[step.behind if step.behind in credit else step.step] += step.change_ms
+    return credit
 
 
 def _representative_rows(sample: Sample, metric: str) -> Ints:
@@ -53,23 +69,26 @@ def _representative_rows(sample: Sample, metric: str) -> Ints:
     return known[chosen]
 
 
+def is_pause(gaps: Floats) -> Flags:
+    usual = np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9) if gaps.size else 0
+    return np.greater(gaps, _PAUSE * usual)
+
+
 def _pace(sample: Sample, part: Sample) -> Pace:
     started = sample.started_us
     gaps, weight = np.diff(started) / 1e6, sample.weight[1:]
-    if gaps.size:
-        is_usual = gaps <= _PAUSE * np.quantile(gaps[:: len(gaps) // 10_000 + 1], 0.9)
-        gaps, weight = gaps[is_usual], weight[is_usual]
+    is_usual = ~is_pause(gaps)
+    gaps, weight = gaps[is_usual], weight[is_usual]
     reach = round(float(part.duration.mean()) * 1000)
     arrivals = np.searchsorted(started, part.started_us + np.array([[-reach], [reach]]))
-    return Pace(gaps, weight, (arrivals[1] - arrivals[0]).astype(float))
+    return Pace(gaps, weight, (arrivals[1] - arrivals[0]).astype(float), sample)
 
 
 def _root_cause(comparison: Comparison, steps: list[StepChange]) -> RootCause | None:
-    """The step with the largest share, once each knock-on is credited to the step behind it."""
-    causes = {step.step: step.cause for step in steps}
-    credit = dict.fromkeys(causes, 0.0)
-    for step in steps:
-        credit[step.behind if step.behind in credit else step.step] += step.change_ms
+    causes, credit = {step.step: step.cause for step in steps}, credits(steps)
+    if retries := [step for step in causes if causes[step] == "retries"]:
+        # The failed attempts and the pauses after them are one fault.
+        credit[max(retries, key=lambda step: credit[step])] = sum(credit[s] for s in retries)
     if comparison.verdict == "regression":
         # A step with no measurable cause is blamed only if it dwarfs all those that have one.
         credit = {step: ms if causes[step] else ms / 5 for step, ms in credit.items()}

@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Cause = Literal["slower", "more_tokens", "more_calls", "more_load", "knock_on", "traffic_mix"]
+Cause = Literal[
+    "slower",
+    "more_tokens",
+    "more_calls",
+    "more_load",
+    "knock_on",
+    "traffic_mix",
+    "blocked_loop",
+    "retries",
+]
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,16 @@ class SpanChange:
     candidate_ms: float
     baseline_calls: float
     candidate_calls: float
+    callee: str | None = None  # the service that these spans call
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What the profiler saw most often, and a trace in which it did."""
+
+    frames: list[str]  # outermost first
+    trace_id: str
+    span_id: str  # its request's
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,7 @@ class StepChange:
     behind: str | None = None  # on a knock-on, the step whose work grew
     presence: Literal["both", "appeared", "vanished"] = "both"
     spans: list[SpanChange] = field(default_factory=list)
+    stack: Stack | None = None  # of the code that blocks the event loop
 
 
 @dataclass(frozen=True)
