@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tailgate_analysis.change import Comparison, StepChange
-from tailgate_analysis.change.causes.model import RootCause
+from tailgate_analysis.change.model import RootCause
 from tailgate_dashboard.ui import Palette
 from tailgate_dashboard.ui.bridge import bridge
 

@@ -1,6 +1,5 @@
 """What changed between two sets of requests, why, and since when."""
 
-from tailgate_analysis.change.causes.model import SpanChange, Stack, StepChange
 from tailgate_analysis.change.comparing import compare, side, sides
 from tailgate_analysis.change.evidence import (
     Evidence,
@@ -9,7 +8,7 @@ from tailgate_analysis.change.evidence import (
     evidence_of_finding,
     example_of,
 )
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, SpanChange, Stack, StepChange
 from tailgate_analysis.change.pairs import around_onset, as_typed, pair_of, usual_pair
 from tailgate_analysis.change.search.findings import (
     identities,

@@ -10,9 +10,8 @@ from tailgate import attributes as names
 from tailgate_analysis.change.causes.explanation import with_steps
 from tailgate_analysis.change.causes.factors import is_wait
 from tailgate_analysis.change.causes.growth import mean_growth, ratio_growth
-from tailgate_analysis.change.causes.model import Stack, StepChange
 from tailgate_analysis.change.causes.sides import Requests
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, Stack, StepChange
 from tailgate_analysis.profiles import BLOCKED_BY, folded_stacks
 from tailgate_analysis.selection import load_more
 from tailgate_analysis.stats import Floats

@@ -8,9 +8,8 @@ import polars as pl
 from tailgate_analysis.change.causes.explanation import with_steps
 from tailgate_analysis.change.causes.factors import is_retry, is_wait, retries_reason
 from tailgate_analysis.change.causes.growth import mean_growth, ratio_growth
-from tailgate_analysis.change.causes.model import StepChange
 from tailgate_analysis.change.causes.sides import Requests
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, StepChange
 from tailgate_analysis.stats import Flags
 
 _MOST_OF_IT = 0.5

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tailgate_analysis.change.causes.factors import Causes, Pace
-from tailgate_analysis.change.causes.model import RootCause, StepChange
 from tailgate_analysis.change.causes.shares import step_shares
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, RootCause, StepChange
 from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import Flags, Floats, Ints
 
@@ -31,9 +30,9 @@ def explained(
     metric = comparison.metric
     if comparison.change_ms is None or any(np.isnan(d.metric(metric)).all() for d in details):
         return comparison
-    before, after = (detail.alone(_representative_rows(detail, metric)) for detail in details)
+    before, after = (detail.alone(representative_rows(detail, metric)) for detail in details)
     shares = step_shares(before, after, metric, comparison.percentile, comparison.change_ms, only)
-    causes = Causes(before, after, (_pace(sides[0], before), _pace(sides[1], after)))
+    causes = Causes(before, after, (pace_of(sides[0], before), pace_of(sides[1], after)))
     larger = sorted(shares, key=lambda step: -abs(shares[step]))[:_MOST_EXPLAINED]
     steps = [
         causes.explain(step, ms) if step in larger else StepChange(step, ms)
@@ -58,7 +57,7 @@ def credits(steps: Sequence[StepChange]) -> dict[str, float]:
     return credit
 
 
-def _representative_rows(sample: Sample, metric: str) -> Ints:
+def representative_rows(sample: Sample, metric: str) -> Ints:
     """Evenly spaced rows that have the metric, repeated in proportion to their weights."""
     known = np.flatnonzero(~np.isnan(sample.metric(metric)))
     if sample.weights is None and len(known) <= _MOST_REQUESTS:
@@ -74,7 +73,7 @@ def is_pause(gaps: Floats) -> Flags:
     return np.greater(gaps, _PAUSE * usual)
 
 
-def _pace(sample: Sample, part: Sample) -> Pace:
+def pace_of(sample: Sample, part: Sample) -> Pace:
     started = sample.started_us
     gaps, weight = np.diff(started) / 1e6, sample.weight[1:]
     is_usual = ~is_pause(gaps)

@@ -18,7 +18,7 @@ from tailgate_analysis.change.causes.growth import (
     rank_correlation,
     ratio_growth,
 )
-from tailgate_analysis.change.causes.model import Cause, StepChange
+from tailgate_analysis.change.model import Cause, StepChange
 from tailgate_analysis.selection import TURNS, Sample
 from tailgate_analysis.stats import Floats
 from tailgate_analysis.text import show_value

@@ -6,11 +6,10 @@ import polars as pl
 
 from tailgate_analysis.change.causes.blocked_loop import with_blocked_loop
 from tailgate_analysis.change.causes.detours import with_cache_misses, with_retries
-from tailgate_analysis.change.causes.model import SpanChange
 from tailgate_analysis.change.causes.other_actions import with_other_actions
 from tailgate_analysis.change.causes.services import with_services
 from tailgate_analysis.change.causes.sides import Requests as Requests
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, SpanChange
 from tailgate_analysis.change.sentences import describe_comparison
 
 _SPAN = ["step", "name", "service", "callee"]

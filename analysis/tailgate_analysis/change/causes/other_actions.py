@@ -10,9 +10,8 @@ from tailgate_analysis.change.causes.batching import batch_of, running_beside
 from tailgate_analysis.change.causes.explanation import is_pause, with_steps
 from tailgate_analysis.change.causes.factors import is_wait
 from tailgate_analysis.change.causes.growth import Growth, mean_growth
-from tailgate_analysis.change.causes.model import StepChange
 from tailgate_analysis.change.causes.sides import Requests
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, StepChange
 from tailgate_analysis.selection import load_more, load_sample
 from tailgate_analysis.stats import SECTIONS, Floats
 from tailgate_sql.read import Filter, any_of, equal, ran_step

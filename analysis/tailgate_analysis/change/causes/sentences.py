@@ -2,8 +2,7 @@
 
 from tailgate.durations import format_ms
 from tailgate_analysis.change.causes.explanation import credits
-from tailgate_analysis.change.causes.model import StepChange
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, StepChange
 from tailgate_analysis.text import counted
 
 _NAMED = 0.2  # of the change

@@ -12,8 +12,7 @@ import polars as pl
 import scipy
 
 from tailgate_analysis.change.causes.growth import SIGNIFICANCE
-from tailgate_analysis.change.causes.model import RootCause, StepChange
-from tailgate_analysis.change.model import Comparison
+from tailgate_analysis.change.model import Comparison, RootCause, StepChange
 from tailgate_analysis.text import show_value
 
 _PLACE = ["service", "callee"]

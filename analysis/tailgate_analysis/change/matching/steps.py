@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from tailgate_analysis.change.causes.explanation import _representative_rows
+from tailgate_analysis.change.causes.explanation import representative_rows
 from tailgate_analysis.change.causes.factors import is_wait
 from tailgate_analysis.change.causes.shares import swap_by_rank
 from tailgate_analysis.change.difference import Question, difference
@@ -40,7 +40,7 @@ class StepTimes:
 
     def __init__(self, metric: str, baseline: Sample, candidate: Sample) -> None:
         self._metric, self._value = metric, STEP_VALUE[metric]
-        self._sides = [s.alone(_representative_rows(s, metric)) for s in (baseline, candidate)]
+        self._sides = [s.alone(representative_rows(s, metric)) for s in (baseline, candidate)]
 
     @property
     def is_enough(self) -> bool:

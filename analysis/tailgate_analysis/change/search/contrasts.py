@@ -7,8 +7,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from tailgate_analysis.change.causes.explanation import _pace as pace_of
-from tailgate_analysis.change.causes.explanation import explained
+from tailgate_analysis.change.causes.explanation import explained, pace_of
 from tailgate_analysis.change.difference import Question, with_budget
 from tailgate_analysis.change.matching.hours import interleaved
 from tailgate_analysis.change.matching.steps import Judged, StepTimes, judged, work_that_moved

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tailgate_analysis.change.causes.explanation import explained
-from tailgate_analysis.change.causes.model import RootCause
 from tailgate_analysis.change.causes.moved_spans import Requests
 from tailgate_analysis.change.difference import Question, difference
 from tailgate_analysis.change.matching.steps import StepTimes, judged, work_that_moved
-from tailgate_analysis.change.model import Comparison, SegmentChange
+from tailgate_analysis.change.model import Comparison, RootCause, SegmentChange
 from tailgate_analysis.change.segments.confined import confinement
 from tailgate_analysis.change.segments.labels import FEWEST_IN_SEGMENT, load_keys
 from tailgate_analysis.change.segments.shifted import Mix, shifted_mix
