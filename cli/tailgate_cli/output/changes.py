@@ -98,5 +98,5 @@ def _detail(step: StepChange) -> str:
         if len(step.spans) > 1 or name(span) != step.step
     ]
     by_span = f"mean by span: {', '.join(spans)}" if spans else None
-    stack = step.stack and f"its stack was sampled in trace {step.stack.trace_id}"
+    stack = f"its stack was sampled in trace {step.stack.trace_id}" if step.stack else None
     return "; ".join(filter(None, (step.reason, by_span, stack)))

@@ -28,7 +28,9 @@ def with_cache_misses(comparison: Comparison, *sides: Requests) -> Comparison:
         own = [each.filter(step=step, name=name) for each in lookups]
         asked = [side.among(rows) for side, rows in zip(sides, own, strict=True)]
         missed = [side.among(rows.filter("missed")) for side, rows in zip(sides, own, strict=True)]
-        misses = ratio_growth(*((m * 1.0, a * 1.0) for m, a in zip(missed, asked, strict=True)))
+        misses = ratio_growth(
+            *((m.astype(float), a.astype(float)) for m, a in zip(missed, asked, strict=True))
+        )
         if misses.size and (spared := _lengthened(comparison, sides, missed)):
             found.append((sum(each.change_ms for each in spared), step, name, misses, spared))
     if not found:
@@ -52,7 +54,7 @@ def with_retries(comparison: Comparison, *sides: Requests) -> Comparison:
     """Finds retries that are no steps of their own, and says what the server answered."""
     attempts = [side.reader.retried_calls(side.part) for side in sides]
     retried = [side.among(rows) for side, rows in zip(sides, attempts, strict=True)]
-    growth = mean_growth([each * 1.0 for each in retried])
+    growth = mean_growth([each.astype(float) for each in retried])
     if not growth.size:
         return comparison
     named = [step for step in comparison.steps if step.cause == "retries"]

@@ -74,7 +74,7 @@ class Causes:
         # A step that every request always entered only wraps a call that may be retried.
         if change.change_ms <= 0 or not retries.size or calls[0].all():
             return None
-        reason = retries_reason(mean_growth([(each > 0) * 1.0 for each in calls]))
+        reason = retries_reason(mean_growth([(each > 0).astype(float) for each in calls]))
         return replace(change, cause="retries", reason=reason)
 
     def _explain_work(self, change: StepChange) -> StepChange:
@@ -120,7 +120,7 @@ class Causes:
     ) -> StepChange:
         """A slower model fills the batch too, so more work must be seen to have filled it."""
         prompts = self._tokens("prefill", self._each("prefill", "wall"))
-        longer = ratio_growth(*((t, (t > 0) * 1.0) for t in prompts[1])).size if prompts else 0
+        longer = ratio_growth(*((t, np.sign(t)) for t in prompts[1])).size if prompts else 0
         loaded = f"{batch.reason}, under more load ({self._rates()})"
         size, cause, reason = max([*options, (self._load.size, "more_load", loaded)])
         slower = batch.per_token.size

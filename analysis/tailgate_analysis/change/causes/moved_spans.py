@@ -10,7 +10,6 @@ from tailgate_analysis.change.causes.other_actions import with_other_actions
 from tailgate_analysis.change.causes.services import with_services
 from tailgate_analysis.change.causes.sides import Requests as Requests
 from tailgate_analysis.change.model import Comparison, SpanChange
-from tailgate_analysis.change.sentences import describe_comparison
 
 _SPAN = ["step", "name", "service", "callee"]
 _MOST_STEPS = 3
@@ -19,16 +18,7 @@ _SMALLEST_SHARE = 0.1
 _FEWEST_REQUESTS = 10
 
 
-def with_moved_spans(comparison: Comparison, baseline: Requests, candidate: Requests) -> Comparison:
-    detailed = _detailed(comparison, baseline, candidate)
-    return (
-        detailed
-        if detailed is comparison
-        else replace(detailed, summary=describe_comparison(detailed))
-    )
-
-
-def _detailed(comparison: Comparison, *sides: Requests) -> Comparison:
+def with_moved_spans(comparison: Comparison, *sides: Requests) -> Comparison:
     is_settled = comparison.verdict == "no_change" and not comparison.root_cause
     if is_settled or not comparison.change_ms or not comparison.steps:
         return comparison

@@ -115,9 +115,10 @@ def _common(top: _Place, places: list[_Place], moved: pl.DataFrame) -> str:
     calls = moved.filter(pl.col("calls") > 0, pl.col("calls_now") > 0, pl.col("callee") != "")
     others = calls.filter(pl.col("service") != top.service, callee=top.callee)
     was, now = (
-        others[f"ms{side}"].sum() / (others[f"calls{side}"].sum() or 1) for side in ("", "_now")
+        float(others[f"ms{side}"].sum()) / float(others[f"calls{side}"].sum() or 1)
+        for side in ("", "_now")
     )
-    is_as_before = len(others) and float(now - was) < _NOTABLE * (top.now_ms - (top.was_ms or 0))
+    is_as_before = len(others) and now - was < _NOTABLE * (top.now_ms - (top.was_ms or 0))
     has_one_callee = calls.filter(service=top.service)["callee"].n_unique() == 1
     return top.service if is_as_before and has_one_callee else top.callee
 
