@@ -1,6 +1,6 @@
-"""Checks the load generator on loopback: the tail it reports, and the schedule it keeps.
+"""Checks the load generator on loopback: the tail it reports, its schedule and its clock.
 
-    python -m benchmarks.load [--quick]
+    python -m benchmarks.load [--quick] [--clock]
 
 The server is simulated: it answers after a fixed time. Linux only, because it pins processes.
 """
@@ -8,6 +8,7 @@ The server is simulated: it answers after a fixed time. Linux only, because it p
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -27,17 +28,24 @@ FREEZE_RATE = 200
 FAST_RATE = 2000
 MOST_LAG_MS = 5
 RANKS = (50, 95, 99)
+STALL_S = 0.2
+MOST_CLOCK_ERROR = 0.1  # of the user clock's
+WITH_USER_CLOCK = [
+    *(sys.executable, "-c"),
+    "from tailgate_load.targets import timestamps; timestamps.SUPPORTED = False; "
+    "import tailgate_cli.__main__",
+]
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def start_load(folder, server, rate, seconds):
+def start_load(folder, server, rate, seconds, *more, path="", command=COMMAND):
     """The generator has the first core, and the server the last."""
     os.sched_setaffinity(server.process.pid, CORES[-1:])
     options = ["--rate", rate, "--duration", seconds, "--warm-up", 1, "--format", "json"]
     return subprocess.Popen(
-        [*COMMAND, "load", server.url, *map(str, options)],
+        [*command, "load", server.url + path, *map(str, options), *more],
         cwd=folder,
-        env=environment(),
+        env=environment(**{"SSL_CERT_FILE": server.certificate} if server.certificate else {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: os.sched_setaffinity(0, CORES[:1]),
@@ -45,9 +53,8 @@ def start_load(folder, server, rate, seconds):
 
 
 def stored(folder, run):
-    query = (
-        "SELECT trace_id, epoch(started_at) AS due, duration_ms FROM requests WHERE load_run = ?"
-    )
+    columns = "trace_id, epoch(started_at) AS due, duration_ms, ttft_ms"
+    query = f"SELECT {columns} FROM requests WHERE load_run = ?"
     return connect(Path(folder, "tailgate.duckdb")).sql(query, [run["name"]])
 
 
@@ -115,8 +122,46 @@ def pace(seconds):
     return run["lag_p99_ms"] < MOST_LAG_MS and len(late) == FAST_RATE * seconds
 
 
+def stalled_errors(seconds, tls, path, command):
+    """Mean errors of the end and the first token, with the generator stopped 2/3 of the time."""
+    with tempfile.TemporaryDirectory() as folder, bare_server(50, tls and folder) as server:
+        load = start_load(folder, server, 50, seconds, "--max-lag=9s", path=path, command=command)
+        eventually(server.log)
+        for _ in range(round((seconds + 1) / STALL_S / 1.5)):
+            load.send_signal(signal.SIGSTOP)
+            time.sleep(STALL_S)
+            load.send_signal(signal.SIGCONT)
+            time.sleep(STALL_S / 2)
+        run = json.loads(load.communicate()[0])
+        requests, log = stored(folder, run), server.log()
+    assert run["clock"] == ("kernel" if command is COMMAND else "user"), run["clock"]
+    written = np.array([(log[trace][-1], log[trace][1]) for trace in requests["trace_id"]])
+    due, *measured = requests.drop("trace_id").to_numpy().T
+    return np.abs(measured - (written.T - due) * 1000).mean(axis=1)
+
+
+def clock(seconds):
+    print(f"\nThe mean error in ms, with the generator stalled for {STALL_S} s at a time")
+    print("| Answer | Time | User clock | Kernel's | Ratio |\n| --- | --- | ---: | ---: | ---: |")
+    ratios = []
+    for name, tls, path in (
+        ("Whole", False, ""),
+        ("Whole, over TLS", True, ""),
+        ("Tokens 300 ms apart, over TLS", True, "/v1/completions?300"),
+        ("Tokens 20 ms apart", False, "/v1/completions?20"),
+    ):
+        errors = (stalled_errors(seconds, tls, path, each) for each in (WITH_USER_CLOCK, COMMAND))
+        for moment, user, kernel in zip(("End", "First token"), *errors, strict=True):
+            if moment == "End" or path:
+                ratios.append(kernel / user)
+                ratio = f"{ratios[-1]:.3f}" + (" MISSED" if ratios[-1] > MOST_CLOCK_ERROR else "")
+                print(f"| {name} | {moment} | {user:.1f} | {kernel:.2f} | {ratio} |")
+    return max(ratios) <= MOST_CLOCK_ERROR
+
+
 if __name__ == "__main__":
     length = 8 if "--quick" in sys.argv else 30
-    met = [freeze(length), pace(length)]
-    print("\nBoth targets were met." if all(met) else "\nA target was missed.")
+    met = [] if "--clock" in sys.argv else [freeze(length), pace(length)]
+    met.append(clock(length // 2))
+    print("\nThe targets were met." if all(met) else "\nA target was missed.")
     sys.exit(not all(met))

@@ -88,6 +88,7 @@ LOAD_RATE = "tailgate.load.rate"
 LOAD_SECONDS = "tailgate.load.seconds"
 LOAD_ENDING = "tailgate.load.ending"
 LOAD_DISTORTION = "tailgate.load.distortion"
+LOAD_CLOCK = "tailgate.load.clock"
 LOAD_LAG_P99_MS = "tailgate.load.lag_p99_ms"
 LOAD_LAG_MS = "tailgate.load.lag_ms"  # how long after its scheduled time it was sent
 LOAD_STATE_KEY = "tailgate-load"  # names the run in `tracestate`

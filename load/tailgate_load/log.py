@@ -1,6 +1,7 @@
 """What became of each request of a run, in columns that cost the garbage collector no time."""
 
 from array import array
+from collections import Counter
 from time import perf_counter_ns, time_ns
 from typing import Any
 
@@ -11,6 +12,8 @@ from tailgate import attributes as names
 from tailgate_analysis.stats import Floats
 from tailgate_collector.decode import values
 from tailgate_load.targets.exchange import Exchange
+
+_FEW = 0.01  # the kernel takes a moment to begin its stamping
 
 
 class Log:
@@ -25,6 +28,7 @@ class Log:
         self.errors: dict[int, str] = {}
         self.answers: dict[int, Any] = {}
         self.scores: dict[int, dict[str, float]] = {}
+        self._by_kernel: Counter[bool | None] = Counter()
         self.finished = 0
         self.complete = 0  # every row before this one has finished
 
@@ -44,6 +48,8 @@ class Log:
 
     def finish(self, row: int, exchange: Exchange) -> None:
         self.end_ns[row] = exchange.end_ns or perf_counter_ns()
+        self.sent_ns[row] = exchange.sent_ns or self.sent_ns[row]
+        self._by_kernel[exchange.by_kernel] += 1
         self.first_output_ms[row] = exchange.facts.get(names.FIRST_OUTPUT_MS, np.nan)
         try:
             encoded = orjson.dumps(exchange.facts)
@@ -57,6 +63,14 @@ class Log:
         self.finished += 1
         while self.complete < len(self) and self.end_ns[self.complete]:
             self.complete += 1
+
+    @property
+    def clock(self) -> str:
+        """The one that timed the answers."""
+        kernel, user = self._by_kernel[True], self._by_kernel[False]
+        if not kernel:
+            return "user"
+        return "kernel" if user <= _FEW * kernel else "mixed"
 
     def durations_ms(self) -> Floats:
         """Up to the first that is still under way; beyond it, the slow ones would be missing."""

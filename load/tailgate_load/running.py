@@ -140,6 +140,7 @@ def _description(generator: Generator) -> dict[str, Any]:
         names.LOAD_ENDING: generator.ending,
         names.LOAD_LAG_P99_MS: round(lag_p99_ms(generator.measured), 3),
         names.LOAD_DISTORTION: find_distortion(generator),
+        names.LOAD_CLOCK: generator.measured.clock,
     }
 
 

@@ -1,10 +1,12 @@
 import time
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tailgate_analysis.load import stored_sweep
 from tailgate_analysis.stats import backlog_grows
+from tailgate_collector.span_table import SCHEMA
 from tailgate_demo import BUDGETS_PATH
 from tailgate_demo.load_sweep import simulate_sweep
 from tailgate_load.sweeping import parse_rates
@@ -76,3 +78,23 @@ def test_the_demo_has_a_simulated_sweep_in_which_the_queue_takes_over(read):
 
 def test_a_range_doubles():
     assert parse_rates("0.5..5").rising == [0.5, 1, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("failing", "stated", "outcome"),
+    [
+        (38, "", "fails"),
+        (6, "", "looks over"),
+        (4, "", "holds"),
+        (20, 'max_errors = "40%"', "holds"),
+    ],
+)
+def test_without_max_errors_one_request_in_twenty_may_fail(read, failing, stated, outcome):
+    fails = np.random.default_rng(0).permutation(200) < 2 * failing
+    status = pl.Series(np.where(fails, 2, 0), dtype=SCHEMA["status"])
+    tables = run_of(9, [10] * 200), run_of(18, [10] * 200).with_columns(status=status)
+    store = read(*tables, budgets=f"[actions.chat]\np95 = '1s'\n{stated}")
+    sweep = stored_sweep(store.source, "s")
+    assert [each.outcome_words for each in sweep.results] == ["holds", outcome]
+    assert sweep.highest.run.rate == (18 if outcome == "holds" else 9)
+    assert ("without `max_errors`" in sweep.results[1].why) == (outcome != "holds")

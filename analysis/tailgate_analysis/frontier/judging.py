@@ -20,10 +20,8 @@ from tailgate_budgets.prices import Prices
 def judge_variant(members: Members, terms: Terms, prices: Prices) -> Variant:
     sample = members.sample
     latency = _without_credit_for_failures(terms.latency, sample)
-    errors = judge(terms.errors, sample)
+    errors = judge_errors(terms.errors, sample, terms.errors_assumed)
     quality = terms.score and judge(terms.floor or _any_mean(terms), sample)
-    if terms.errors_assumed and errors.looks_within:  # a line that nobody set need not be proved
-        errors = replace(errors, verdict="ok")
     held = [errors, latency, *([quality] if quality and terms.floor else [])]
     held += [_without_credit_for_failures(line, sample) for line in terms.others]
     outcome, reason, more = _outcome(held, sample, terms)
@@ -52,6 +50,12 @@ def judge_variant(members: Members, terms: Terms, prices: Prices) -> Variant:
         reason=reason,
         more_requests=more,
     )
+
+
+def judge_errors(line: Budget, sample: Sample, is_assumed: bool) -> Status:
+    """A line that nobody set need not be proved."""
+    errors = judge(line, sample)
+    return replace(errors, verdict="ok") if is_assumed and errors.looks_within else errors
 
 
 def _any_mean(terms: Terms) -> Budget:

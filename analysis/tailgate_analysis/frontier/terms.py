@@ -31,9 +31,7 @@ def terms_for(
         floor = Budget(action, None, f"{SCORE_METRIC}{score}", None, question.floor, "score", "")
 
     stated_errors = next((line for line in own if line.metric == "error_rate"), None)
-    errors = stated_errors or Budget(
-        action, None, "error_rate", None, ASSUMED_MAX_ERRORS, "rate", ""
-    )
+    errors = stated_errors or assumed_errors(action)
     return Terms(
         Budget(action, None, question.metric, percentile, limit_ms, "ms", ""),
         budget_ms,
@@ -44,6 +42,10 @@ def terms_for(
         not (stated_errors or question.max_errors),
         tuple(line for line in own if line not in (plotted, stated_floor, stated_errors)),
     )
+
+
+def assumed_errors(action: str) -> Budget:
+    return Budget(action, None, "error_rate", None, ASSUMED_MAX_ERRORS, "rate", "")
 
 
 def _score(own: Sequence[Budget], scores: Sequence[str], question: Question) -> str | None:

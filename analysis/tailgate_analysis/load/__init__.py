@@ -3,6 +3,7 @@
 from tailgate_analysis.load.results import (
     ENDINGS,
     RunResult,
+    describe_clock,
     describe_run,
     run_result,
     run_traffic,

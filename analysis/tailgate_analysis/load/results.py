@@ -1,12 +1,13 @@
 """What one load run showed: whether the budget held at its rate, and its goodput."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from tailgate import attributes as names
 from tailgate_analysis.explain import breakdown
+from tailgate_analysis.frontier import assumed_errors, judge_errors
 from tailgate_analysis.selection import LoadRun, Sample, Selection, Source, Traffic, joined_requests
 from tailgate_analysis.stats import (
     Distribution,
@@ -103,6 +104,13 @@ def describe_run(run: LoadRun) -> str:
     )
 
 
+def describe_clock(*runs: LoadRun) -> str:
+    clocks = {run.clock for run in runs}
+    words = {"kernel": "the kernel's clock", "user": "the generator's own clock"}
+    mixed = "the kernel's clock for some requests, and the generator's own for the others"
+    return words.get(clocks.pop(), mixed) if len(clocks) == 1 else mixed
+
+
 def run_traffic(source: Source, run: LoadRun) -> Traffic:
     return Traffic(source, Selection(load_run=run.name))
 
@@ -114,7 +122,7 @@ def run_result(source: Source, run: LoadRun) -> RunResult:
     sample, statuses = traffic.sample(action), statuses_of(traffic, action)
     percent = traffic.budgets.main_percentile(action)
     grows = backlog_grows(sample.duration, run.rate) or run.ending == "overload"
-    verdict, why, seems_to_hold = _judge(_deciding(statuses), sample, grows)
+    verdict, why, seems_to_hold = _judge(action, _deciding(statuses), sample, grows)
     sending_s = max(run.seconds, 1 / (run.rate or 1))
     # Answers to an overload go on coming after the last request was sent.
     answering_s = max(sending_s, float(np.ptp(sample.started_us / 1e6 + sample.duration / 1e3)))
@@ -147,17 +155,28 @@ def _deciding(statuses: list[Status]) -> list[Status]:
     return [each for each in statuses if each.budget.step is None and each.verdict != "no_data"]
 
 
-def _judge(own: list[Status], sample: Sample, grows: bool) -> tuple[RunVerdict, str, bool]:
+def _judge(
+    action: str, own: list[Status], sample: Sample, grows: bool
+) -> tuple[RunVerdict, str, bool]:
     def labels(verdict: str) -> list[str]:
         return [status.budget.label for status in own if status.verdict == verdict]
 
+    errors, too_many = judge_errors(assumed_errors(action), sample, is_assumed=True), ""
+    is_stated = any(each.budget.metric == "error_rate" and not each.budget.segment for each in own)
+    if errors.verdict in ("breach", "unclear") and not is_stated:
+        seen, most = (show_value(rate, "rate") for rate in (errors.observed, errors.budget.target))
+        too_many = f"{seen} of requests failed; without `max_errors` the limit is {most}"
+    if mostly_failed(sample):
+        errors, too_many = replace(errors, verdict="breach"), "most requests failed"
     failures = (
-        mostly_failed(sample) and "most requests failed",
+        errors.verdict == "breach" and too_many,
         grows and "the backlog kept growing",
         labels("breach") and f"breached: {listed(labels('breach'))}",
     )
     if any(failures):
         return "breach", "; ".join(str(failure) for failure in failures if failure), False
+    if too_many:
+        return "unclear", f"{too_many}, but the requests are too few to be sure", False
     if unclear := [status for status in own if status.verdict == "unclear"]:
         why = f"too few requests to settle {listed(labels('unclear'))}"
         over = [status.budget.label for status in unclear if not status.looks_within]

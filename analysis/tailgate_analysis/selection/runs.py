@@ -27,6 +27,7 @@ class LoadRun:
     lag_p99_ms: float  # how late the generator sent
     ending: str  # why it stopped sending
     distortion: str | None  # why its figures cannot be trusted
+    clock: str = "user"  # that timed the answers: kernel, user or mixed
 
 
 def load_runs(source: Source, condition: Condition | None = None) -> list[LoadRun]:
@@ -91,4 +92,5 @@ def _described(
         lag_p99_ms=number(names.LOAD_LAG_P99_MS),
         ending=text(names.LOAD_ENDING),
         distortion=text(names.LOAD_DISTORTION) or None,
+        clock=text(names.LOAD_CLOCK) or "user",
     )

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from tailgate_analysis.explain import action_summary
-from tailgate_analysis.load import ENDINGS, RunResult, Sweep, describe_run, show_rate
+from tailgate_analysis.load import (
+    ENDINGS,
+    RunResult,
+    Sweep,
+    describe_clock,
+    describe_run,
+    show_rate,
+)
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import show_interval, show_value
 from tailgate_budgets.model import percentile_key
@@ -22,7 +29,7 @@ def run_blocks(result: RunResult, traffic: Traffic) -> list[Block]:
         _rates_table([result]),
         "",
         f"The generator's lag was {show_value(run.lag_p99_ms)} at p99. "
-        f"It stopped because {ENDINGS[run.ending]}.",
+        f"It stopped because {ENDINGS[run.ending]}. Times are by {describe_clock(run)}.",
     ]
     if result.errors:
         kinds = ", ".join(f"{kind} × {count:,}" for kind, count in result.errors.items())
@@ -38,6 +45,7 @@ def sweep_blocks(sweep: Sweep) -> list[Block]:
         Styled(sweep.headline(), "bold"),
         *filter(None, [sweep.takeover_sentence(), *sweep.remarks()]),
         f"Sweep {sweep.name} of {first.action}, to {first.target}. Its runs are named NAME@RATE.",
+        f"Times are by {describe_clock(*(each.run for each in sweep.results))}.",
         "",
         _rates_table(sweep.results, steps),
         "",

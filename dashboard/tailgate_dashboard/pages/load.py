@@ -123,6 +123,7 @@ def _show_run(visit: Visit, result: RunResult) -> None:
         "Goodput": show_rate(result.goodput),
         "Failed": show_value(result.error_rate, "rate"),
         "Generator's lag at p99": show_value(run.lag_p99_ms),
+        "Clock": run.clock.capitalize(),
     }
     pages = {"action": "Steps and distribution →", "requests": "Its requests →"}
     links = (link(_to(url, to, run=run.name, action=run.action), w) for to, w in pages.items())

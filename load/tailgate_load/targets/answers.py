@@ -4,12 +4,20 @@ from typing import Any
 
 import orjson
 
+from tailgate import attributes as names
 from tailgate.internal import TokenClock, fields, reported_or_nothing
 from tailgate_load.targets.exchange import Exchange
+from tailgate_load.targets.timestamps import Timestamps
 
 MAX_KEPT_BYTES = 2**20
 
 _EVENT_TYPES = ("text/event-stream", "application/x-ndjson", "application/jsonl")
+_MOMENTS = (
+    names.FIRST_OUTPUT_MS,
+    names.CALL_FIRST_REASONING_MS,
+    names.CALL_FIRST_TOKEN_MS,
+    names.CALL_LAST_TOKEN_MS,
+)
 
 
 class Answer:
@@ -69,6 +77,27 @@ def reader(exchange: Exchange, media_type: str, sized: bool, model: bool, keep: 
         return Events(exchange, model, keep)
     # A proxy may cut a JSON document into chunks, but nobody can read half of one.
     return Answer(exchange, not sized and not media_type.endswith("json"), model, keep)
+
+
+def backdate(exchange: Exchange, times: Timestamps) -> None:
+    """Moves the times of tokens from when they were read to when they came."""
+    facts, due_ns = exchange.facts, exchange.due_ns
+
+    def came_ms(seen_ms: float) -> float:
+        return max(times.arrival_ns(due_ns + seen_ms * 1e6) - due_ns, 0) / 1e6
+
+    seen = {key: facts[key] for key in _MOMENTS if key in facts}
+    facts |= {key: came_ms(ms) for key, ms in seen.items()}
+    if names.TIME_TO_FIRST_CHUNK in facts:
+        sent_ms = facts.get(names.CALL_SENT_MS, 0)
+        chunk_ms = came_ms(sent_ms + 1e3 * facts[names.TIME_TO_FIRST_CHUNK])
+        facts[names.TIME_TO_FIRST_CHUNK] = max(chunk_ms - sent_ms, 0) / 1e3
+    if names.CALL_TIME_PER_TOKEN_MS in facts:
+        first, last = names.CALL_FIRST_TOKEN_MS, names.CALL_LAST_TOKEN_MS
+        if names.CALL_FIRST_REASONING_MS in seen and not facts.get(names.REASONING_TOKENS):
+            first = names.CALL_FIRST_REASONING_MS  # as the token clock counts
+        if (length := seen[last] - seen[first]) > 0:
+            facts[names.CALL_TIME_PER_TOKEN_MS] *= (facts[last] - facts[first]) / length
 
 
 def _parsed(data: bytes | bytearray) -> dict[str, Any] | None:

@@ -25,6 +25,8 @@ class Exchange:
     run: str
     due_ns: int
     end_ns: int = 0
+    sent_ns: int = 0  # if the kernel told
+    by_kernel: bool | None = None  # whether it told the end, of an answer that came
     error: str | None = None
     refusal: str | None = None  # says why a run would be pointless, should the first one have it
     facts: dict[str, Any] = field(default_factory=dict)  # attributes of its span

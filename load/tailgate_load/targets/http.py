@@ -21,7 +21,7 @@ from tailgate_budgets import TailgateError
 from tailgate_collector.span_table import Kind
 from tailgate_load.inputs.bodies import as_sent
 from tailgate_load.plan import Plan
-from tailgate_load.targets import answers
+from tailgate_load.targets import answers, timestamps
 from tailgate_load.targets.exchange import OUT_OF_RESOURCES, Exchange
 from tailgate_server.process import allow_open_files
 
@@ -57,7 +57,9 @@ class HttpTarget:
     async def open(self) -> None:
         allow_open_files(65_536)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEEP_IDLE_S, socket_factory=timestamps.open_socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=None),  # the generator keeps the time
@@ -74,6 +76,7 @@ class HttpTarget:
         exchange.facts |= facts
         if names.MODEL_CALL in facts:
             exchange.facts[names.CALL_SENT_MS] = (perf_counter_ns() - exchange.due_ns) / 1e6
+        timestamps.current.set(times := timestamps.Timestamps())  # each request has its own task
         try:
             async with self._session.request(
                 self._method,
@@ -83,14 +86,25 @@ class HttpTarget:
                 allow_redirects=False,
                 proxy=self._proxy,
             ) as response:
-                await self._read(response, exchange)
+                exchange.sent_ns = times.sent_ns
+                if times.sent_ns and names.MODEL_CALL in facts:
+                    exchange.facts[names.CALL_SENT_MS] = (times.sent_ns - exchange.due_ns) / 1e6
+                await self._read(response, exchange, times)
+            exchange.by_kernel = times.received_ns > exchange.due_ns
+            if exchange.by_kernel:
+                exchange.end_ns = times.received_ns
+                answers.backdate(exchange, times)
         except (aiohttp.ClientError, OSError) as error:
             # Only the type is kept: a message can quote the URL's query.
             is_ours = getattr(error, "errno", None) in _OUR_OWN_LIMITS
             exchange.error = OUT_OF_RESOURCES if is_ours else type(error).__name__
             exchange.refusal = self._unreachable(error)
+        finally:
+            times.is_done = True
 
-    async def _read(self, response: aiohttp.ClientResponse, exchange: Exchange) -> None:
+    async def _read(
+        self, response: aiohttp.ClientResponse, exchange: Exchange, times: timestamps.Timestamps
+    ) -> None:
         status = exchange.facts[names.HTTP_STATUS] = response.status
         if status >= 300:
             exchange.error = str(status)
@@ -104,6 +118,7 @@ class HttpTarget:
         )
         try:
             while piece := await response.content.readany():
+                times.note_read()
                 answer.take(piece)
         finally:
             answer.finish()
