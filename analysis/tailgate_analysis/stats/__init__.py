@@ -11,6 +11,7 @@ from tailgate_analysis.stats.intervals import (
     Z,
     fewest_for,
     mean_estimate,
+    part_estimate,
     percentile_estimate,
     rate_estimate,
     share_estimate,

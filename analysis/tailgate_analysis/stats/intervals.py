@@ -79,17 +79,43 @@ def percentile_estimate(
     episodes = correlation.most * (1 - share) / max(correlation.inflation - 1, 1e-9)
     below = correlation.effective_count(tail, samples)
     above = correlation.effective_count(tail, samples, 1 + _UNSEEN_EPISODES / episodes)
+    low, high = _quantile_bounds(distribution, share, (correlation.most, below, above), tail)
+    return Estimate(value, low, high, count, below, correlation.inflation, above)
+
+
+def part_estimate(part: Distribution, percent: float, of: Estimate) -> Estimate:
+    """The percentile of some of the requests behind an estimate, with the same allowances.
+
+    Estimating the correlation again would let chance give nearly the same requests two intervals.
+    """
+    share, count = percent / 100, len(part)
+    value = part.quantile(share)
+    if share == 1:
+        return Estimate(value, value, value, count, count)
+    most = _most(count, part.weights)
+    below, above = (
+        min(max(size * count / of.count, 1), most)
+        for size in (of.effective_count, of.upper_count or of.effective_count)
+    )
+    low, high = _quantile_bounds(part, share, (most, below, above), TAIL)
+    return Estimate(value, low, high, count, below, of.inflation, above)
+
+
+def _quantile_bounds(
+    distribution: Distribution, share: float, sizes: tuple[float, float, float], tail: float
+) -> tuple[float | None, float | None]:
+    """`sizes` are the effective counts: without correlation, and for each bound."""
+    most, below, above = sizes
     low = scipy.special.betaincinv(below * share, below * (1 - share) + 1, tail)
     high = scipy.special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
-    return Estimate(
-        value,
-        distribution.quantile(low) if correlation.most >= fewest_for(1 - share, tail) else None,
-        distribution.quantile(high) if correlation.most >= fewest_for(share, tail) else None,
-        count,
-        below,
-        correlation.inflation,
-        above,
+    return (
+        distribution.quantile(low) if most >= fewest_for(1 - share, tail) else None,
+        distribution.quantile(high) if most >= fewest_for(share, tail) else None,
     )
+
+
+def _most(count: int, weights: Floats | None) -> float:
+    return count if weights is None else float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def fewest_for(share: float, tail: float = TAIL) -> int:
@@ -179,7 +205,7 @@ def _correlation(
     """`spread` is the variance of one value, unless the values are flags."""
     count = len(happened)
     total = count if weights is None else float(weights.sum())
-    most = count if weights is None else total**2 / float(np.square(weights).sum())
+    most = _most(count, weights)
     counted = happened if weights is None else happened * weights
     rate, variances, freedoms = float(counted.sum() / total), [], []
     for first, last in pairwise(sorted({0, *levels, count})):

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from tailgate_analysis.stats import (
     find_shifts,
     level_changes,
     mean_estimate,
+    part_estimate,
     percentile_estimate,
     rate_estimate,
     share_estimate,
@@ -35,7 +36,7 @@ Verdict = Literal["ok", "breach", "unclear", "no_data"]
 WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
 FEWEST_FOR_COUNTS = 20
 _RECURRING = 0.1
-_NOT_IN_ROW = ("budget", "looks_within", "share_over")
+_NOT_IN_ROW = ("budget", "looks_within", "share_over", "basis")
 _MOST_WORTH_ASKING = 10_000_000
 
 
@@ -54,6 +55,7 @@ class Status:
     note: str | None = None
     looks_within: bool = False  # the observed value is within budget, and not thanks to failures
     share_over: Estimate | None = None  # of requests over the ceiling, if that leaves it unclear
+    basis: Estimate | None = field(default=None, compare=False)  # of the interval
 
     def noting(self, note: str | None) -> "Status":
         return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
@@ -139,10 +141,14 @@ def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Stat
     status = _at_confidence(budget, distribution, levels, TAIL)
     if status.verdict == "breach" and budget.peers > 1:  # Bonferroni's correction
         status = _at_confidence(budget, distribution, levels, TAIL / budget.peers)
-    if status.verdict == "unclear" and _is_steady_count(budget, distribution):
-        steady = replace(status, verdict="ok", more_requests=None)
-        status = steady.noting("Too few for an interval, but this count is steady and never over.")
-    return status, shifts
+    return _ok_if_steady(status, distribution), shifts
+
+
+def _ok_if_steady(status: Status, distribution: Distribution) -> Status:
+    if status.verdict != "unclear" or not _is_steady_count(status.budget, distribution):
+        return status
+    steady = replace(status, verdict="ok", more_requests=None)
+    return steady.noting("Too few for an interval, but this count is steady and never over.")
 
 
 def _at_confidence(budget: Budget, values: Distribution, levels: list[int], tail: float) -> Status:
@@ -181,6 +187,7 @@ def _against(budget: Budget, estimate: Estimate) -> Status:
         estimate.high,
         estimate.count,
         looks_within=budget.room(estimate.value) >= 0,
+        basis=estimate,
     )
 
 
@@ -232,10 +239,16 @@ def _without_credit_for_failures(
     if mostly_failed(sample, ran):
         unsure = replace(unsure, looks_within=False, more_requests=None)
         return unsure.noting("Most requests did not succeed, so their speed proves nothing.")
-    alone, _ = _judge(status.budget, np.where(sample.succeeded, values, np.nan), sample.weights)
+    budget = status.budget
+    assert budget.percentile and status.basis
+    successes = Distribution(np.where(sample.succeeded, values, np.nan), sample.weights)
+    estimate = part_estimate(successes, budget.percentile, status.basis)
+    alone = _ok_if_steady(_status(budget, successes, estimate), successes)
     if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
         return status
     unsure = replace(unsure, looks_within=alone.looks_within, more_requests=alone.more_requests)
+    if status.high is not None:  # the interval that is shown is the one that decides
+        unsure = replace(unsure, high=alone.high and max(status.high, alone.high))
     outcome = "breach it" if alone.verdict == "breach" else "do not settle it"
     return unsure.noting(f"Successful requests alone {outcome}.")
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -5,6 +6,8 @@ import pytest
 
 from tailgate_analysis.gate import Outcome, check_budgets
 from tailgate_analysis.stats import percentile
+from tailgate_analysis.verdicts import judge
+from tailgate_budgets import Budget
 from tests.support.spans import span, traffic
 
 P95 = '[actions.ask]\np95 = "100ms"\n'
@@ -58,7 +61,7 @@ def test_fast_failures_do_not_earn_an_ok(read):
     Random(0).shuffle(roots)
     roots = [root for pair in zip(roots, asks([1] * 900, status=2), strict=False) for root in pair]
     found = status(read, roots)
-    assert found["high"] < 100
+    assert found["observed"] < 100 < found["high"]
     assert (found["verdict"], found["note"]) == (
         "unclear",
         "Successful requests alone do not settle it.",
@@ -117,3 +120,17 @@ def test_the_breakdown_sums_to_the_percentile_and_describes_requests_near_it(rea
         (50, "auth", 100),
         (99, "queue", 5000),
     ]
+
+
+def test_a_verdict_agrees_with_its_interval_as_the_window_slides(read):
+    random = np.random.default_rng(4)
+    spells = np.repeat(random.random(80) < 0.1, 20)
+    times = 100 * random.lognormal(0, 0.3, 1600) * (1 + spells)
+    fails = random.random(1600) < 0.01
+    roots = [span("chat", 0, ms, status=2 * int(f)) for ms, f in zip(times, fails, strict=True)]
+    whole = read(traffic(roots)).traffic().sample("chat")
+    for first in range(0, 400, 5):
+        window = whole[np.arange(first, first + 1200)]
+        unlimited = Budget("chat", None, "duration", 95, 1e9, "ms", "")
+        budget = replace(unlimited, target=1.05 * judge(unlimited, window).high)
+        assert judge(budget, window).verdict == "ok"
