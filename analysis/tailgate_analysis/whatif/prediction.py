@@ -15,11 +15,20 @@ from tailgate_analysis.stats import percentile as percentile_of
 from tailgate_analysis.text import counted, show_change, show_cost, show_value
 from tailgate_analysis.verdicts import Status, Verdict, judge
 from tailgate_analysis.whatif import likeness, step_changes
-from tailgate_analysis.whatif.knock_on import QueueChange, Settled, caveats, settle
+from tailgate_analysis.whatif.engines import Engines, find_engines
+from tailgate_analysis.whatif.knock_on import settle
 from tailgate_analysis.whatif.levers import Lever
 from tailgate_analysis.whatif.model_calls import TOKEN_LEVERS, ModelCalls
 from tailgate_analysis.whatif.queues import Queues, find_queues
 from tailgate_analysis.whatif.replay import Edit, Replay
+from tailgate_analysis.whatif.settled import (
+    EngineChange,
+    QueueChange,
+    Settled,
+    caveats,
+    overflow,
+    refuse_unseen,
+)
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import MAX, main_percentile
 
@@ -83,12 +92,14 @@ class Prediction:
     notes: list[str]
     before: Sample
     after: Sample
+    engines: Sequence[EngineChange] = ()
 
     @property
     def summary(self) -> str:
         line, after, budget = self.line, self.line.after, self.line.after.budget
         if line.change_ms is None:
-            full = max(self.queues, key=lambda queue: queue.utilisation_after)
+            full = overflow([*self.queues, *self.engines])
+            assert full
             return (
                 f"The slots of {full.step} would get {full.utilisation_after:.0%} of the work "
                 f"that they can do, so waits would grow without limit."
@@ -114,6 +125,7 @@ class Prediction:
             "notes": self.notes,
             "other_budgets": [line.as_row() for line in self.others],
             "queues": [asdict(queue) for queue in self.queues],
+            "engines": [asdict(engine) for engine in self.engines],
         }
 
 
@@ -127,7 +139,11 @@ class Study:
 
     @cached_property
     def queues(self) -> Queues:
-        return find_queues(self.replay)
+        return find_queues(self.replay, self.engines.waits)
+
+    @cached_property
+    def engines(self) -> Engines:
+        return find_engines(self.replay)
 
     @cached_property
     def model_calls(self) -> ModelCalls:
@@ -164,9 +180,10 @@ class Study:
         runs = []
         for offset in _OFFSETS if chooses else _OFFSETS[:1]:
             edit, assumptions = self._edit(levers, offset)
-            settled = settle(self.replay, edit, self.queues, levers)
+            settled = settle(self.replay, edit, self.queues, self.engines, levers)
             runs.append((self._outcome(settled.times, streams), settled))
         after, settled = sorted(runs, key=lambda run: _value(budget, run[0]))[len(runs) // 2]
+        refuse_unseen(self.queues, settled, _most_beyond(budget))
         direct = self._outcome(settled.direct, streams)
         others = [
             line
@@ -175,12 +192,16 @@ class Study:
         ]
         line, *more = (_line(b, whole, before, direct, after, settled) for b in [budget, *others])
         slower = "load" in names or bool((edit.factor > 1).any())
-        notes = caveats(self.queues, settled, slower) + self._warnings(line.after, bool(levers))
+        notes = caveats(self.queues, self.engines, settled, slower) + self._warnings(
+            line.after, bool(levers)
+        )
         notes += self._won_back(before, after) if levers and line.change_ms is not None else ()
         assumptions += [change.words for change in settled.changes]
         if settled.changes and not self.replay.of_action.all():
             assumptions.append("Other actions in the queue keep their steps' recorded times.")
-        return Prediction(levers, line, more, settled.changes, assumptions, notes, before, after)
+        return Prediction(
+            levers, line, more, settled.queues, assumptions, notes, before, after, settled.engines
+        )
 
     def curve(self, found: Prediction) -> list[Point]:
         """The percentiles that the replayed requests are enough for; none if a queue overflows."""
@@ -213,7 +234,7 @@ class Study:
                 case "load":
                     words.append(
                         f"The recorded arrivals come {lever.value:g} times as fast, whatever the "
-                        "latency, and only recorded queues feel it."
+                        "latency, and only recorded queues and batches feel it."
                     )
         if tokens := {lever.name: lever.value for lever in levers if lever.name in TOKEN_LEVERS}:
             words += self.model_calls.change(edit, tokens, offset)
@@ -278,11 +299,16 @@ def _anchor(budget: Budget, whole: Sample, part: Sample) -> float:
     return _value(budget, whole) / replayed if replayed else 1
 
 
+def _most_beyond(budget: Budget) -> float:
+    """The share of calls that may run in a batch of an unseen size, and not set the percentile."""
+    return min(1 - (budget.percentile or MAX) / 100, 0.05)
+
+
 def _line(
     budget: Budget, whole: Sample, before: Sample, direct: Sample, after: Sample, settled: Settled
 ) -> Line:
     observed = _value(budget, whole)
-    if any(change.utilisation_after >= max(change.utilisation, 1) for change in settled.changes):
+    if settled.overflow:
         return Line(observed, Status(budget, "breach", requests=len(after)))
     anchor = _anchor(budget, whole, before)
     status = judge(
@@ -292,6 +318,8 @@ def _line(
     margin = misfit * abs(_value(budget, after) - _value(budget, direct))
     low = None if status.low is None else max(status.low - margin, 0)
     high = None if status.high is None else status.high + margin
+    if any(engine.beyond > _most_beyond(budget) for engine in settled.engines):
+        high = None
     is_open = (low or 0) <= budget.target < (math.inf if high is None else high)
     verdict = "unclear" if is_open else status.verdict
     return Line(observed, replace(status, low=low, high=high, verdict=verdict))

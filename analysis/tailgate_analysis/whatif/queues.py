@@ -16,6 +16,7 @@ from tailgate_analysis.whatif.replay import Replay
 
 FEWEST_WAITERS = 5
 WORST_MISFIT = 0.3
+SAMPLED = "traces are sampled, so most arrivals are unknown"
 
 _WAITED_NS = 1e6
 _AT_ONCE_NS = 2e5
@@ -37,6 +38,11 @@ class Queue:
     handover_ns: float = 0
     surplus_ns: Floats | float = 0  # what the model leaves unexplained of each recorded wait
     misfit: float = 0  # that, over all the waiting
+
+    @property
+    def is_of_engine(self) -> bool:
+        """Whether an engine reported it, whose slots are places in a batch."""
+        return bool(self.replay.flag("is_phase")[self.node].any())
 
     def visits(self, times: Floats, load: float = 1) -> tuple[Floats, Floats]:
         """When each arrives, and how long it holds its slot."""
@@ -65,18 +71,7 @@ class Queue:
         return waits
 
     def utilisation(self, arrival: Floats, hold: Floats, slots: Ints) -> float:
-        """Of the busiest pool that takes a fair share of the visits."""
-        stretch = self.replay.requests["stretch"].gather(self.replay.request[self.node])
-        visits = pl.DataFrame({"pool": self.pool, "stretch": stretch, "at": arrival, "hold": hold})
-        pools = (
-            visits.group_by("pool", "stretch")
-            .agg(pl.sum("hold"), pl.len(), open=pl.max("at") - pl.min("at") + pl.mean("hold"))
-            .group_by("pool")
-            .sum()
-            .filter(pl.col("len") >= pl.mean("len") / 2)
-        )
-        offered = slots[pools["pool"].to_numpy()] * np.maximum(pools["open"].to_numpy(), 1)
-        return float((pools["hold"].to_numpy() / offered).max())
+        return self.replay.utilisation(self.node, self.pool, arrival, hold, slots)
 
 
 @dataclass(frozen=True)
@@ -86,16 +81,16 @@ class Queues:
     idle: list[str]  # hardly anyone waited, so its slots are unknown
 
 
-def find_queues(replay: Replay) -> Queues:
+def find_queues(replay: Replay, taken: Flags) -> Queues:
+    """`taken` marks the waits that are modelled in another way."""
     found = Queues([], {}, [])
     visits = (
         replay.nodes.with_row_index("node")
         .with_columns(pl.col("node").cast(pl.Int64), ours=replay.of_action)
         .with_columns(replay.requests["judged"].gather(replay.request))
-        .filter(replay.waits, ~pl.col("cancelled"), ~pl.col("failed"))
+        .filter(replay.waits & replay.distinct & ~taken, ~pl.col("cancelled"), ~pl.col("failed"))
         .filter(pl.col("ours").any().over("step", "is_phase"))
         .sort(~pl.col("ours"), "node")
-        .unique(["trace", "span", "start_ns"], keep="first", maintain_order=True)
     )
     is_sampled = (replay.requests["weight"] != 1).any()
     for number, ((step, _), own) in enumerate(
@@ -106,7 +101,7 @@ def find_queues(replay: Replay) -> Queues:
         if np.count_nonzero(replay.length[node] > _WAITED_NS) < FEWEST_WAITERS:
             found.idle.append(step)
         elif is_sampled:
-            found.left_out[step] = "traces are sampled, so most arrivals are unknown"
+            found.left_out[step] = SAMPLED
         elif number >= _MOST_QUEUES:
             found.left_out[step] = f"at most {_MOST_QUEUES} queues are modelled"
         else:
@@ -126,14 +121,7 @@ def find_queues(replay: Replay) -> Queues:
 
 def _fit(replay: Replay, step: str, node: Ints, pool: Ints) -> Queue:
     recorded, times = replay.length[node], replay.structure.times
-    # Each pool gets a stretch of one line of time to itself.
-    zero = replay.began_ns[replay.request[node]]
-    rank = np.argsort(np.lexsort((zero, pool)))
-    gaps = np.abs(np.diff(zero[np.argsort(rank)], prepend=0))
-    apart = 2 * replay.length.max() + 1e9
-    is_first = np.diff(np.sort(pool), prepend=-1) > 0
-    zero = np.cumsum(np.where(is_first, apart, np.minimum(gaps, apart)))[rank]
-
+    zero = replay.side_by_side(node, pool)
     granted, waited = zero + replay.end[node], recorded > _WAITED_NS
     holds = _holds(replay, node, zero, np.sort(granted[waited]))
     queue = Queue(replay, step, node, pool, *holds, slots=np.zeros(0, np.int64))

@@ -61,18 +61,22 @@ def record(traffic: Traffic, action: str, most: int = MOST_REQUESTS) -> Recordin
 
 
 def _with_companions(traffic: Traffic, action: str, most: int) -> tuple[Filter, int]:
-    """The judged requests and all others in their queues, and how many they are."""
+    """The judged requests and all others in their queues and engines, and how many they are."""
     reader, judged = traffic.reader, traffic.filter(action)
     count, _, first, last = reader.counts(judged, by=()).row(0)
     if not count:
         others = traffic.action_names
         hint = f"there are: {listed(others)}" if others else " ".join(traffic.scope.caveats)
         raise TailgateError(f"there are no requests of {action!r} to replay; {hint}")
-    if steps := _queue_steps(reader, judged):
-        during = within("started_at", first, last)
-        both = Filter().where(during, any_of(judged.condition, ran_step(*steps)))
-        if (total := reader.count(both)) <= max(most, _MOST_COMPANIONS_EACH * count):
-            return both, total
+    queues = _queue_steps(reader, judged)
+    # Most calls that decode share no engine, so those may take fewer of the requests' places.
+    decodes = len(reader.requests(judged.where(ran_step("decode")), "span", limit=1))
+    for steps, each in (([*queues, "decode"] * decodes, 2), (queues, _MOST_COMPANIONS_EACH)):
+        if steps:
+            during = within("started_at", first, last)
+            both = Filter().where(during, any_of(judged.condition, ran_step(*steps)))
+            if (total := reader.count(both)) <= max(most, each * count):
+                return both, total
     return judged, count
 
 

@@ -84,6 +84,22 @@ class Replay:
         return np.asarray(waits & (self.parent >= 0))
 
     @cached_property
+    def distinct(self) -> Flags:
+        """One node for each span, in a judged request if it is in any.
+
+        A span is in two requests if one is inside the other, as a server's is in a load run's.
+        """
+        judged = self.requests["judged"].to_numpy()[self.request]
+        order = np.lexsort((~self.of_action, ~judged))
+        above = pl.col("span").gather(pl.col("parent").clip(0))  # a phase has no id of its own
+        keys = self.nodes.select(
+            "trace", "start_ns", "name", "duration_ns", pl.col("span").fill_null(above)
+        )
+        distinct = np.zeros(self.size, np.bool_)
+        distinct[order] = keys[order].select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        return distinct
+
+    @cached_property
     def began_ns(self) -> Floats:
         """When each request began, counted from the first."""
         began = self.nodes["start_ns"].head(len(self.requests)).to_numpy()
@@ -115,6 +131,31 @@ class Replay:
 
     def within(self, marked: Flags) -> Flags:
         return nearest(self.parent, marked) >= 0
+
+    def side_by_side(self, node: Ints, pool: Ints) -> Floats:
+        """When each node's request began, on a line of time where each pool has its own stretch."""
+        zero = self.began_ns[self.request[node]]
+        rank = np.argsort(np.lexsort((zero, pool)))
+        gaps = np.abs(np.diff(zero[np.argsort(rank)], prepend=0))
+        apart = 2 * self.length.max() + 1e9
+        is_first = np.diff(np.sort(pool), prepend=-1) > 0
+        return np.asarray(np.cumsum(np.where(is_first, apart, np.minimum(gaps, apart)))[rank])
+
+    def utilisation(
+        self, node: Ints, pool: Ints, arrival: Floats, hold: Floats, slots: Ints | int
+    ) -> float:
+        """Of the busiest pool that takes a fair share of the visits."""
+        stretch = self.requests["stretch"].gather(self.request[node])
+        visits = pl.DataFrame({"pool": pool, "stretch": stretch, "at": arrival, "hold": hold})
+        pools = (
+            visits.group_by("pool", "stretch")
+            .agg(pl.sum("hold"), pl.len(), open=pl.max("at") - pl.min("at") + pl.mean("hold"))
+            .group_by("pool")
+            .sum()
+            .filter(pl.col("len") >= pl.mean("len") / 2)
+        )
+        each = np.broadcast_to(slots, pool.max() + 1)[pools["pool"].to_numpy()]
+        return float((pools["hold"].to_numpy() / each / pools["open"].to_numpy().clip(1)).max())
 
     def unchanged(self) -> Edit:
         return Edit(np.ones(self.size), np.zeros(self.size), self.structure.schedule)
