@@ -1,6 +1,7 @@
 """Simulated RAG chat traffic whose truth is known."""
 
 import heapq
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,6 +83,31 @@ def days_of(busyness, recorded_a_day, seed):
     run = simulate(World(), count, seed, lambda at_ms: np.interp(at_ms, steady_ms, clock))
     kept = np.random.default_rng(seed).random(count) < recorded_a_day * gap_ms / DAY_MS
     return {name: values[kept] for name, values in run.items()}
+
+
+def batched(run, pace=1):
+    """The same arrivals at a batching engine, which shares its time among all that run.
+
+    With n running, a token takes (7 + 0.9 n) ms times `pace`, a number or one for each request.
+    Requests wait beyond 12.
+    """
+    ready = run["arrival_ms"] + run["prefill"]
+    work = pace * run["decode"] / 8  # its tokens, with their noise
+    began, ended = np.zeros((2, len(ready)))
+    coming, running = deque(np.argsort(ready).tolist()), []
+    now = tokens = 0.0  # `tokens` is how many a request would have had that always ran
+    while coming or running:
+        token_ms = 7 + 0.9 * len(running)
+        ends = now + (running[0][0] - tokens) * token_ms if running else np.inf
+        joins = max(ready[coming[0]], now) if coming and len(running) < 12 else np.inf
+        tokens += (min(ends, joins) - now) / token_ms
+        now = min(ends, joins)
+        if joins < ends:
+            began[row := coming.popleft()] = now
+            heapq.heappush(running, (tokens + work[row], row))
+        else:
+            ended[heapq.heappop(running)[1]] = now
+    return run | {"queue": began - ready, "decode": ended - began}
 
 
 def durations(run):

@@ -14,7 +14,16 @@ import numpy as np
 
 import tailgate_analysis
 from benchmarks.calibration import P95
-from benchmarks.simulation import DAY_MS, MIDNIGHT_US, World, as_sample, days_of, simulate
+from benchmarks.simulation import (
+    DAY_MS,
+    MIDNIGHT_US,
+    World,
+    as_sample,
+    batched,
+    days_of,
+    joined,
+    simulate,
+)
 from benchmarks.stores import labelled_table
 from tailgate_analysis.change import regressions
 from tailgate_analysis.change.search.onsets import find_onsets
@@ -73,6 +82,12 @@ def daily_step(seed):
     )
 
 
+def busier_day(seed):
+    """The seventh day has 20% more load: the load"""
+    found = find_onsets(as_sample(days_of([1] * 6 + [1.2], A_DAY, seed)), [P95])
+    return {each.root_cause and each.root_cause.cause for each in found} == {"more_load"}
+
+
 def mix(seed):
     """A tier with long prompts triples its share at a release: the tier, and not the release"""
     run = simulate(World(0.1), REQUESTS, seed)
@@ -110,6 +125,19 @@ def one_pod(seed):
     return the_one(found) == (None, "post_processing", "slower", "k8s.pod.name=web-3")
 
 
+def batching(seed):
+    """Load on a batching engine rises by half at a harmless release: the load, not the release"""
+    halves = (simulate(World(load), REQUESTS // 2, [seed, n]) for n, load in enumerate((0.4, 0.6)))
+    found = found_in(batched(joined(*halves)), release=HALVES)
+    return the_one(found) == (None, "decode", "more_load", None)
+
+
+def slower_engine(seed):
+    """A release slows a batching engine by 15%, which fills its batch: that release"""
+    run = batched(simulate(World(0.4), REQUESTS, seed), np.where(LATER, 1.15, 1))
+    return the_one(found_in(run, release=HALVES)) == ("v2", "decode", "slower", None)
+
+
 def two_faults(seed):
     """A release slows two steps on six pods: both in the headline, and no pod"""
     run, pod = (
@@ -126,7 +154,19 @@ def two_faults(seed):
 
 WORLDS = {
     world.__name__: world
-    for world in (daily, weekly, daily_step, mix, canary, harmless_canary, one_pod, two_faults)
+    for world in (
+        daily,
+        weekly,
+        daily_step,
+        busier_day,
+        mix,
+        canary,
+        harmless_canary,
+        one_pod,
+        batching,
+        slower_engine,
+        two_faults,
+    )
 }
 
 
