@@ -25,6 +25,7 @@ from tailgate_analysis.verdicts import budget_status_view, statuses_of
 from tailgate_analysis.whatif import Study, from_options, rank
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_budgets.prices import Prices, load_prices
+from tailgate_sql.lingering import lingering
 from tailgate_sql.query import Parameters, Query, as_frame
 
 
@@ -64,7 +65,7 @@ class Traffic(selection.Traffic):
 
 
 class Connection:
-    """Holds no file and no lock, so a notebook can keep it while a server comes and goes."""
+    """Holds no lock between calls, so a notebook can keep it while a server comes and goes."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -75,6 +76,7 @@ class Connection:
     def __exit__(self, *exception: object) -> None:
         """There is nothing to release."""
 
+    @lingering.allowed()
     def sql(
         self, query: str, parameters: Parameters | None = None, **filters: Unpack[Filters]
     ) -> pl.DataFrame:
@@ -95,6 +97,7 @@ class Connection:
     def actions(self, **filters: Unpack[Filters]) -> pl.DataFrame:
         return self.traffic(**filters).actions()
 
+    @lingering.allowed()
     def budget_status(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         return self.traffic(action, **filters).budget_status()
 
@@ -110,11 +113,13 @@ class Connection:
     ) -> pl.DataFrame:
         return self.traffic(action, **filters).breakdown(action, percentiles, metric)
 
+    @lingering.allowed()
     def traits(self, action: str, **filters: Unpack[Filters]) -> pl.DataFrame:
         """What the action's over-budget requests have in common."""
         found = common_traits(self.traffic(action, **filters), action).traits
         return _frame(found, Trait)
 
+    @lingering.allowed()
     def compare(
         self,
         baseline: str,
@@ -130,9 +135,11 @@ class Connection:
         both = sides(self.source, Selection(action=action, **filters), baseline, candidate)
         return _frame(compare(*both, metric, percentile, pair_by=pair_by), Comparison)
 
+    @lingering.allowed()
     def regressions(self, action: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         return regressions_view(regressions(self.traffic(action, **filters)))
 
+    @lingering.allowed()
     def pareto(
         self,
         action: str | None = None,
@@ -165,6 +172,7 @@ class Connection:
         found = pareto(self.source, selected, question, self._prices(prices))
         return pl.DataFrame([each.as_row() for each in found.variants], infer_schema_length=None)
 
+    @lingering.allowed()
     def load_runs(self, sweep: str | None = None) -> pl.DataFrame:
         """The verdict and figures of the newest load runs, or of one sweep's."""
         runs = [run for run in load_runs(self.source) if sweep in (None, run.sweep)]
@@ -172,6 +180,7 @@ class Connection:
         flat = [{k: v for k, v in row.items() if not isinstance(v, dict | list)} for row in rows]
         return pl.DataFrame(flat, infer_schema_length=None)
 
+    @lingering.allowed()
     def whatif(
         self,
         action: str,
@@ -188,6 +197,7 @@ class Connection:
             return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
         return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
 
+    @lingering.allowed()
     def allocate(
         self,
         action: str,
@@ -202,6 +212,7 @@ class Connection:
             self.traffic(action, **filters), action, target_ms, percentile, keep, segment
         )
 
+    @lingering.allowed()
     def hedging(
         self,
         action: str,

@@ -28,6 +28,7 @@ from tailgate_cli.commands import (
 )
 from tailgate_cli.options import with_groups
 from tailgate_cli.output.terminal import LogToTerminal, say_error
+from tailgate_sql.lingering import lingering
 
 BAD_INPUT = 2
 
@@ -105,7 +106,8 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         check_sdk_version()
-        app()
+        with lingering.allowed():
+            app()
     except TailgateError as error:
         say_error(str(error))
         sys.exit(BAD_INPUT)

@@ -7,7 +7,9 @@ import pytest
 from tailgate_analysis import TailgateError, connect
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.files import opening
+from tailgate_sql.lingering import lingering
 from tailgate_sql.store import Store
+from tests.support.processes import eventually
 from tests.support.spans import span, table
 
 
@@ -71,3 +73,12 @@ def test_a_stranger_holding_the_file_is_named_and_a_brief_one_is_waited_for(path
         stranger.stdin.write(b"\n")
         stranger.stdin.flush()
         assert len(connect(path).requests()) == 1
+
+
+def test_a_reader_that_lingers_lets_a_writer_in(empty_store):
+    write = f"import duckdb; duckdb.connect({str(empty_store)!r})"
+    with lingering.allowed():
+        assert connect(empty_store).actions().is_empty()
+        eventually(lambda: subprocess.run([sys.executable, "-c", write]).returncode == 0)
+        assert connect(empty_store).actions().is_empty()
+    duckdb.connect(empty_store).close()  # at once, now that the command has ended

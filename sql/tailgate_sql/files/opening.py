@@ -15,6 +15,7 @@ from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.files import presence
 from tailgate_sql.files.presence import Presence
+from tailgate_sql.lingering import lingering
 
 DEFAULT_STORE = "tailgate.duckdb"
 
@@ -109,6 +110,7 @@ def prepare_to_read(connection: DuckDBPyConnection, sql: str) -> None:
 
 
 def _open_for_writing(path: Path) -> DuckDBPyConnection:
+    lingering.release()
     try:
         if path.is_file() and path.stat().st_size == 0:
             path.unlink()

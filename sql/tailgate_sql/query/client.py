@@ -14,6 +14,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from tailgate_sql.files import Presence, journal_segments, open_or_find, prepare_to_read, store_path
+from tailgate_sql.lingering import lingering
 from tailgate_sql.query import sandbox
 from tailgate_sql.query.remote import RemoteClient, Unreachable
 from tailgate_sql.query.sandbox import Query, QueryError
@@ -78,7 +79,7 @@ class OpenClient:
 class FileClient:
     """Goes through the store's server if it has one, and else opens the file for each query.
 
-    It never keeps the file, so an idle notebook cannot stop a server from starting.
+    It keeps the file only while `lingering`, so an idle notebook cannot hold up a server.
     """
 
     def __init__(self, path: Path) -> None:
@@ -92,9 +93,12 @@ class FileClient:
             found = open_or_find(self.path, write=False)
             if not isinstance(found, Presence):
                 self._warn_of_journal()
-                with found:
-                    prepare_to_read(found, query.sql)
-                    return sandbox.run(found, query)
+                try:
+                    with found.cursor() as cursor:
+                        prepare_to_read(cursor, query.sql)
+                        return sandbox.run(cursor, query)
+                finally:
+                    lingering.hold(found)
             if self._server is None or self._server.presence != found:
                 self._server = RemoteClient(found)
             try:
