@@ -1,3 +1,4 @@
+import shutil
 import sys
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,12 +19,27 @@ def server(tmp_path):
         yield running
 
 
-@pytest.fixture
-def store(tmp_path):
-    """An open store, at the place where `tailgate` run in `tmp_path` looks for one."""
+@pytest.fixture(scope="session")
+def _made_once(tmp_path_factory):
     from tailgate_sql.store import Store
 
-    with closing(Store.open(tmp_path / "tailgate.duckdb")) as opened:
+    path = tmp_path_factory.mktemp("empty") / "tailgate.duckdb"
+    Store.open(path).close()
+    return path
+
+
+@pytest.fixture
+def empty_store(_made_once, tmp_path):
+    """The file that `tailgate` run in `tmp_path` looks for. Copying is quicker than making one."""
+    path = tmp_path / "tailgate.duckdb"
+    return path if path.exists() else shutil.copyfile(_made_once, path)
+
+
+@pytest.fixture
+def store(empty_store):
+    from tailgate_sql.store import Store
+
+    with closing(Store.open(empty_store)) as opened:
         yield opened
 
 

@@ -30,6 +30,7 @@ VALUES = [
 ]
 
 
+@pytest.mark.slow
 def test_parameters_keep_their_types_through_a_server(server, tmp_path):
     remote = connect(url=server.url)
     with closing(Store.open(tmp_path / "other.duckdb")) as store:

@@ -32,6 +32,7 @@ def test_a_point_a_cell_and_a_row_lead_to_their_requests(tab):
     tab.shows("1 to 50 of 200 requests")
 
 
+@pytest.mark.slow
 def test_views_without_data_say_what_to_add_and_names_stay_text(tab):
     tab.open("action", action=HOSTILE, tab="split", by=HOSTILE)
     tab.shows(f"The only group is {HOSTILE} = {HOSTILE}, so")

@@ -1,6 +1,9 @@
+import pytest
+
 CHART = "[data-testid=stVegaLiteChart]"
 
 
+@pytest.mark.slow
 def test_a_typed_budget_changes_the_choice_and_a_point_leads_to_its_requests(tab):
     tab.open("frontier", action="chat", by="release", budget="1ms")
     tab.shows("No variant meets", "The fastest, v1")

@@ -153,6 +153,7 @@ def test_the_selection_lives_in_the_url(tab):
     tab.shows("51 to 100 of 400 requests")
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text(tab):
     def stays_text(*others, within="[data-testid=stMain]"):
         tab.shows(*others, HOSTILE, within=within)

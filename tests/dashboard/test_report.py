@@ -29,6 +29,7 @@ def regress(folder, action, step, release):
     write(folder, old, traffic(requests(400), release=release))
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_in_a_file_that_asks_for_nothing(browser, cli, tmp_path):
     regress(tmp_path, NAME, f"{NAME}!", f"{NAME}?")
     assert cli("report", "--format", "html", "-o", "report.html").code == 0
@@ -68,6 +69,7 @@ def test_every_format_opens_with_the_conclusion_and_the_regression(cli, tmp_path
     assert "<h1>Every action is within budget</h1>" in alone
 
 
+@pytest.mark.slow
 def test_an_empty_store_and_a_single_request_have_reports(cli, tmp_path):
     write(tmp_path)
     assert "<h1>No requests to show</h1>" in cli("report", "--format", "html").out

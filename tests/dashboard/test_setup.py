@@ -22,6 +22,7 @@ url = "http://127.0.0.1:9/a-key"
 """
 
 
+@pytest.mark.slow
 def test_behind_a_proxy_only_the_edit_token_saves_and_only_budgets(browser, tmp_path):
     def save(text, outcome):
         editor.fill(text)

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tailgate_analysis.text import spreadsheet_csv
@@ -6,6 +7,7 @@ from tailgate_dashboard.pages.sql import result_table
 HELD = "has not run"
 
 
+@pytest.mark.slow
 def test_a_query_from_outside_waits_for_run_and_the_dashboards_own_do_not(tab):
     page = tab.page
     tab.open("setup", view="health")
@@ -42,6 +44,7 @@ def test_every_kind_of_value_is_shown_and_downloaded(read):
     assert "<td" in result_table(read().sql("SELECT 'infinity'::TIMESTAMPTZ"), str)
 
 
+@pytest.mark.slow
 def test_the_console_stops_fetching_at_its_limit(tab):
     tab.open("sql", q="SELECT repeat('x', 9000) FROM range(9000)")
     tab.page.get_by_role("button", name="Run").first.click()

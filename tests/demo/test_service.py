@@ -49,6 +49,7 @@ def test_the_service_sends_spans_like_the_historys_and_only_where_it_is_told(sto
     assert {key for _, key in sent - known} <= {"tailgate.cancelled"}
 
 
+@pytest.mark.slow
 def test_the_service_ends_when_its_parent_dies():
     launch = (
         "import subprocess, sys; print(subprocess.Popen(sys.argv[1:]).pid, flush=True); input()"

@@ -20,7 +20,7 @@ linux = pytest.mark.skipif(not timestamps.SUPPORTED, reason="only Linux stamps p
 
 async def stalled(url):
     """The last of two requests on one connection. The loop stalls once the server has it."""
-    target = HttpTarget(Plan(target=url, rate=1), [None])
+    target = HttpTarget(Plan(target=url, rate=1, bodies=[{"stream": True}]), url)
     await target.open()
     for trace in (1, 2):
         exchange = Exchange(0, trace, 1, "r", time.perf_counter_ns())

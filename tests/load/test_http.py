@@ -144,6 +144,7 @@ def test_a_freeze_shows_in_every_request_that_was_due_during_it(load, rows):
     assert found["observed_ms"] > 1500  # a closed loop would have had one slow request
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_measured(site, rows, tmp_path):
     options = ["--rate", "50", "--warm-up", "0", "--max-lag", "9s", "--format", "json"]
     command = [*COMMAND, "load", site.url, *options, "--name", "r"]

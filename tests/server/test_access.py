@@ -189,6 +189,7 @@ def test_no_framing_and_no_forms(local):
     assert ask(local, headers={"content-type": "text/plain"}).status_code == 415
 
 
+@pytest.mark.slow
 def test_tls_covers_all_three_ports(tmp_path):
     make = (
         "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test "

@@ -2,6 +2,7 @@ import json
 import socket
 
 import httpx
+import pytest
 
 from tests.support.otlp import as_json, otlp_spans
 from tests.support.processes import eventually, serving, tailgate
@@ -42,6 +43,7 @@ def test_a_batch_delivered_three_times_across_a_kill_counts_once(tmp_path):
     assert durations == [(10,), (20,), (30,), (40,)]
 
 
+@pytest.mark.slow
 def test_edits_apply_while_serving_and_a_broken_one_keeps_the_last_good_budgets(tmp_path):
     def ask(sql):
         return httpx.post(f"{server.url}/api/query", json={"sql": sql}, timeout=30).json()

@@ -44,6 +44,7 @@ def before_each_write(monkeypatch, wait):
     monkeypatch.setattr(Writer, "write", delayed)
 
 
+@pytest.mark.slow
 def test_a_slow_write_is_waited_for(server, monkeypatch):
     before_each_write(monkeypatch, lambda: time.sleep(2.5))
     send_one(server)

@@ -47,6 +47,7 @@ def test_a_kept_step_stays_and_may_put_the_target_out_of_reach(read):
     assert "out of reach" in found.summary
 
 
+@pytest.mark.slow
 def test_write_keeps_the_rest_of_the_file_and_ends_the_warning(read, store, cli, tmp_path):
     text = """# Ours.
 [actions.chat]

@@ -161,6 +161,7 @@ def test_a_few_calls_tell_nothing(recorded):
     assert answers(found)[0].startswith("Cannot tell yet")
 
 
+@pytest.mark.slow
 def test_the_command_predicts_recommends_and_refuses(read, store, cli):
     pace, stall = provider(1, stalls=0.1, count=400)
     curve = read(traffic(map(search, 100 * pace + stall))).hedging("ask", "search", "300ms")

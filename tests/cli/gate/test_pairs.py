@@ -54,6 +54,7 @@ def test_thirty_cases_settle_it_unasked(cli, run, factor, code):
     assert not code or chat["root_cause"]["step"] == "decode"
 
 
+@pytest.mark.slow
 def test_another_key_is_suggested_and_a_wrong_one_is_refused(cli, run, budgets, tmp_path):
     budgets('[actions.chat]\np95 = "1min"')
     run("v1", key="prompt.id", repeats=3)

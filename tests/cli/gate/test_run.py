@@ -69,6 +69,7 @@ def test_a_failing_command_fails_the_run_and_saves_no_baseline(cli, tmp_path):
 
 
 @pytest.mark.parametrize("number", [2, 15])
+@pytest.mark.slow
 def test_a_signal_ends_the_command_and_cleans_up(tmp_path, number):
     script = "import os, time; print(os.getpid(), flush=True); time.sleep(100)"
     with subprocess.Popen(

@@ -40,5 +40,5 @@ class Imports:
 
 
 @pytest.fixture
-def imports(tmp_path, cli):
+def imports(tmp_path, cli, empty_store):
     return Imports(tmp_path, cli)

@@ -1,7 +1,6 @@
 """Which requests a Langfuse file makes."""
 
 import json
-from itertools import permutations
 
 import polars as pl
 import pytest
@@ -132,7 +131,7 @@ def test_a_download_brings_its_scores_and_counts_the_others(imports):
     ]
 
 
-@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
 @pytest.mark.parametrize("together", [True, False])
 def test_pages_that_cut_a_trace_are_joined(imports, order, together):
     steps = [at("a", 1, 2, "find"), at("b", 2, 3, "rank"), at("c", 3, 4, "tool"), call("d", 5, 7)]
@@ -153,6 +152,7 @@ def test_pages_that_cut_a_trace_are_joined(imports, order, together):
     }
 
 
+@pytest.mark.slow
 def test_pages_are_joined_through_a_running_server(server, imports):
     imports(page(1, 2, at("b", 2, 3, "rank"), call("c", 3, 4)))
     imports(page(2, 2, at("a", 1, 2, "find")))

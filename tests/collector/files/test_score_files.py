@@ -26,6 +26,7 @@ def test_a_langfuse_trace_brings_its_numeric_scores(cli, tmp_path):
     assert json.loads(found.out) == [{"name": "fit", "value": 0.8}]
 
 
+@pytest.mark.slow
 def test_scores_from_a_file_go_through_a_server_and_survive_export(server, cli, tmp_path):
     from tailgate_server.writing import open_writer
 

@@ -80,6 +80,7 @@ def test_a_record_that_always_fails_is_set_aside_and_can_be_tried_again(store, m
     assert rows(store, "SELECT count(*) FROM spans") == [(3,)]
 
 
+@pytest.mark.slow
 def test_a_record_that_kills_the_process_is_set_aside_after_repeated_deaths(tmp_path):
     def restart():
         return subprocess.run([sys.executable, "-c", DIES_ON_BAD, path], timeout=120).returncode
@@ -147,6 +148,7 @@ def test_health_counts_incomplete_traces(store):
     assert maintenance.figures()["incomplete"] == 1
 
 
+@pytest.mark.slow
 def test_a_backup_is_one_moment_while_writing_goes_on(store, tmp_path, monkeypatch):
     def write_then_read(connection, *arguments, real=duckdb.DuckDBPyConnection.from_arrow):
         into.write(table(span("later", 0, 2, span("auth", 0, 1))))

@@ -58,6 +58,7 @@ def test_late_spans_and_rebuilds_leave_facts_whose_spans_have_expired(store):
     assert rows(store, "FROM request_steps WHERE action = 'r' ORDER BY ALL") == facts
 
 
+@pytest.mark.slow
 def test_size_frees_the_oldest_live_spans_before_any_import(store):
     def used():
         store.execute("CHECKPOINT")

@@ -44,6 +44,7 @@ def test_sigterm_drains_and_a_late_span_corrects_its_request_after_a_restart(tmp
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.slow
 def test_a_full_disk_turns_senders_away_until_there_is_room(server):
     def limit_files(size):
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

@@ -96,6 +96,7 @@ def test_an_undelivered_message_outlasts_a_restart(serve, hook):
     assert refused.body == accepted.body
 
 
+@pytest.mark.slow
 def test_retries_wait_as_asked_while_another_destination_hangs(serve, hook):
     hook.replies = [(429, {"Retry-After": "2"})]
     with receiving() as hung, serve(BUDGET + alert(hung.url) + alert(hook.url)) as server:
@@ -126,6 +127,7 @@ def test_a_regression_that_breaks_and_burns_a_budget_is_one_message(serve, hook)
     assert {a["step"] for a in post.body["alerts"]} == {"search"}
 
 
+@pytest.mark.slow
 def test_alertmanager_hears_again_while_it_fires(serve, hook, monkeypatch, tmp_path):
     monkeypatch.setattr(delivery, "RESEND_EVERY_S", 0.1)
     monkeypatch.setenv("AM_TOKEN", "sesame\n")
