@@ -1,5 +1,6 @@
 import pytest
 
+
 CHART = "[data-testid=stVegaLiteChart]"
 
 

@@ -44,12 +44,13 @@ class Occupancy:
         return np.asarray(total[self.last] - total[self.first])
 
     def mean_running(self) -> Floats:
-        return self.during(self.decoding) / self.during(np.ones(len(self.length))).clip(1)
+        lengths = self.during(np.ones(len(self.length)))
+        return np.asarray(self.during(self.decoding) / lengths.clip(1))
 
     def running_at(self, shares: Floats) -> Floats:
         """Quantiles of the number running, as the calls met it."""
         met = np.bincount(self.decoding, self.length * self.decoding).cumsum()
-        return np.searchsorted(met, shares * met[-1]).astype(np.float64)
+        return np.asarray(np.searchsorted(met, shares * met[-1]), np.float64)
 
 
 @dataclass(frozen=True)

@@ -170,7 +170,7 @@ def _calls(replay: Replay) -> pl.DataFrame:
 
 
 def _first_nodes(parts: Ints) -> Ints:
-    return np.where(parts[0] < 0, parts[1], parts[0])
+    return np.asarray(np.where(parts[0] < 0, parts[1], parts[0]))
 
 
 def _fit(replay: Replay, calls: pl.DataFrame, pool: Ints) -> Engine | None:

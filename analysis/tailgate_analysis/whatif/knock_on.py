@@ -69,6 +69,7 @@ def _batched(
 ) -> EngineChange:
     recorded = engine.arrivals(engine.replay.structure.times), engine.prefill_ns, engine.tokens
     (fewest, most), ran = engine.seen, running[running > 0].round()
+    fastest_ms, slowest_ms = (engine.pace.at(np.array(engine.seen)) / 1e6).tolist()
     return EngineChange(
         engine.step,
         None if math.isinf(engine.slots) else int(engine.slots),
@@ -79,7 +80,8 @@ def _batched(
         float(running.mean()),
         fewest,
         most,
-        *(engine.pace.at(np.array(engine.seen)) / 1e6).tolist(),
+        fastest_ms,
+        slowest_ms,
         beyond=float(np.count_nonzero((ran < fewest) | (ran > most)) / len(running)),
         misfit=engine.misfit + engine.error,
     )
