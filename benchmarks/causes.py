@@ -1,6 +1,6 @@
 """Plants faults in examples/rag_service, a release at a time, and checks what Tailgate names.
 
-python -m benchmarks.causes [--seconds 30] [--folder DIR]
+python -m benchmarks.causes [--seconds 90] [--folder DIR]
 
 The service, its embeddings, the SDK and `tailgate serve` are real; the model is simulated.
 It needs the example's requirements.txt.
@@ -100,7 +100,7 @@ def report(server):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30, help="of traffic for each release")
+    parser.add_argument("--seconds", type=float, default=90, help="of traffic for each release")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--folder", type=Path, help="keep the store here")
     options = parser.parse_args()

@@ -159,6 +159,7 @@ def test_the_steps_that_wrap_records_are_retries(compare):
     result = compare(side(0), side(0.3))
     assert root(result) == ("retry_wait", "retries")
     assert "status 429" in result["summary"]
+    assert result["segment"] is None
 
 
 def test_a_failed_request_that_is_sent_again_is_a_retry(compare):

@@ -107,3 +107,13 @@ def test_a_canary_is_not_blamed_for_what_slowed_both_releases():
 def test_a_release_that_is_first_given_the_slow_region_is_not_blamed():
     is_far = CHANCE < 0.2
     assert find_onsets(two_releases(is_far & (ROWS >= 3000), 300 * is_far), [P95]) == []
+
+
+def test_a_busy_day_after_quiet_ones_is_as_usual_as_those_before_them():
+    run = days_of([1, 1, 0.5, 0.5, 1], 6000, 1)
+    assert not find_onsets(as_sample(run), [P95])
+
+
+def test_a_day_busier_than_any_before_is_put_down_to_its_load():
+    found = find_onsets(as_sample(days_of([1, 1, 1, 1.2], 6000, 1)), [P95])
+    assert {each.root_cause.cause for each in found} == {"more_load"}

@@ -7,6 +7,7 @@ import numpy as np
 
 from tailgate_analysis.change.causes.factors import Causes, Pace
 from tailgate_analysis.change.causes.shares import step_shares
+from tailgate_analysis.change.matching.hours import interleaving
 from tailgate_analysis.change.model import Comparison, RootCause, StepChange
 from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import Flags, Floats, Ints
@@ -75,7 +76,8 @@ def is_pause(gaps: Floats) -> Flags:
 
 def pace_of(sample: Sample, part: Sample) -> Pace:
     started = sample.started_us
-    gaps, weight = np.diff(started) / 1e6, sample.weight[1:]
+    order = interleaving(started[1:])
+    gaps, weight = np.diff(started)[order] / 1e6, sample.weight[1:][order]
     is_usual = ~is_pause(gaps)
     gaps, weight = gaps[is_usual], weight[is_usual]
     reach = round(float(part.duration.mean()) * 1000)

@@ -60,10 +60,14 @@ def at_hours_of(stretch: Sample, others: Sample) -> Sample:
 
 def interleaved(sample: Sample) -> Sample:
     """In an order in which each section has all its hours, so that their swing is not noise."""
-    if length_us(sample) < DAY_US / 6:
-        return sample
-    turn = sample.started_us // _TURN_US
-    return sample[np.argsort((turn + turn // SECTIONS) % SECTIONS, kind="stable")]
+    return sample[interleaving(sample.started_us)]
+
+
+def interleaving(started_us: Ints) -> Ints | slice:
+    if not len(started_us) or started_us[-1] - started_us[0] < DAY_US / 6:
+        return slice(None)
+    turn = started_us // _TURN_US
+    return np.argsort((turn + turn // SECTIONS) % SECTIONS, kind="stable")
 
 
 def at_same_hours(*sides: Filter) -> list[Filter]:

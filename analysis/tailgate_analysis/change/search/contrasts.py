@@ -107,7 +107,7 @@ class Contrast:
         largest = max(map(_factor, worse.values()))
         sizeable = next(q for q, result in worse.items() if _factor(result) >= largest / 3)
         question = next((q for q, result in worse.items() if result.breaks_budget), sizeable)
-        comparison = explained(worse[question], self._loads, sides, results[question].steps)
+        comparison = explained(worse[question], self._loads, self._tested, results[question].steps)
         lower = [
             result.comparison.change_ms or 0
             for q, result in results.items()

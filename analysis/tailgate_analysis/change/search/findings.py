@@ -16,7 +16,7 @@ from tailgate_analysis.change.matching.hours import at_same_hours
 from tailgate_analysis.change.search.contrasts import with_id
 from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.search.onsets import find_onsets
-from tailgate_analysis.change.search.recovery import AT_FAULT
+from tailgate_analysis.change.search.recovery import is_due_to_traffic
 from tailgate_analysis.change.search.sentences import describe_finding
 from tailgate_analysis.change.segments.locating import located
 from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic, load_sample
@@ -158,19 +158,12 @@ def _detailed(traffic: Traffic, finding: Finding, asked: Question) -> Finding | 
     question = replace(asked, metric=finding.metric, percentile=finding.percentile)
     sides = sides_of(traffic, finding)
     finding = replace(finding, **vars(located(with_moved_spans(finding, *sides), question, *sides)))
-    if finding.release and _is_due_to_traffic(finding):
+    if finding.release and is_due_to_traffic(finding):
         if finding.compared_with == "alongside":  # it was only given the slower requests
             return None
         note = f"Release {finding.release} came then too, but the traffic explains the change."
         finding = with_id(replace(finding, release=None, kind="jump", notes=[*finding.notes, note]))
     return replace(finding, summary=describe_finding(finding))
-
-
-def _is_due_to_traffic(finding: Finding) -> bool:
-    cause = finding.root_cause and finding.root_cause.cause
-    otherwise = sum(s.change_ms for s in finding.steps if s.cause not in (None, "more_load"))
-    is_load = cause == "more_load" and otherwise < AT_FAULT * (finding.change_ms or 0)
-    return cause == "traffic_mix" or (is_load and finding.compared_with != "alongside")
 
 
 def _in_order_of_release(traffic: Traffic, sample: Sample) -> tuple[Sample, dict[str, str]]:

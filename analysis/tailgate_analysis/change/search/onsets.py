@@ -15,7 +15,7 @@ from tailgate_analysis.change.search.contrasts import SAME_LOAD, Contrast
 from tailgate_analysis.change.search.edges import TAIL_PERCENTILE, Edge, Series, release_behind
 from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.search.other_days import OtherDays
-from tailgate_analysis.change.search.recovery import Open
+from tailgate_analysis.change.search.recovery import Open, is_due_to_traffic
 from tailgate_analysis.change.search.side_by_side import overlaps, slower_alongside
 from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import DAY_US, TAIL
@@ -81,7 +81,12 @@ def _over_time(
         results = contrast.results(strict)
         began, creeps = int(sample.started_us[edge.shift.first]), edge.shift.last > edge.shift.first
         found = contrast.finding(results, began, release, creeps=creeps)
-        if found and not any(_is_same_event(known.finding, found[1]) for known in events):
+        is_usual = found and days and is_due_to_traffic(found[1]) and days.had(after, found[0])
+        if (
+            found
+            and not is_usual
+            and not any(_is_same_event(known.finding, found[1]) for known in events)
+        ):
             events.append(Open(*found, contrast))
         if (
             found

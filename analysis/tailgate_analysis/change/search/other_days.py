@@ -63,6 +63,14 @@ class OtherDays:
         slow_day = by_level[-1 if slowest_is_usual else -2]
         return Contrast(earlier[np.concatenate(days)], after, "same_hours", slow_day=slow_day)
 
+    def had(self, after: Sample, question: Question) -> bool:
+        """Whether earlier days were as slow at these hours, as weekdays are before a weekend."""
+        earlier = between(self.sample, 0, after.started_us[0])
+        matched = self.same_hours(earlier, after, question) if self.has_cycle else None
+        return bool(
+            matched and matched.results([question])[question].comparison.verdict != "regression"
+        )
+
     def _is_level_unchanged(self, earlier: Sample, before: Sample, question: Question) -> bool:
         """Days from before the searched requests may hold a change that the search has not seen."""
         if earlier.started_us[0] >= before.started_us[0] - DAY_US / 24:

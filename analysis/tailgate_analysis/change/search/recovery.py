@@ -46,3 +46,10 @@ class Open:
 
     def recovered(self, later: Sample) -> Finding:
         return replace(self.finding, recovered_at=moment_at(later.started_us[0]))
+
+
+def is_due_to_traffic(finding: Finding) -> bool:
+    cause = finding.root_cause and finding.root_cause.cause
+    otherwise = sum(s.change_ms for s in finding.steps if s.cause not in (None, "more_load"))
+    is_load = cause == "more_load" and otherwise < AT_FAULT * (finding.change_ms or 0)
+    return cause == "traffic_mix" or (is_load and finding.compared_with != "alongside")

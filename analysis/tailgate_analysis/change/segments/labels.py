@@ -19,6 +19,8 @@ FEWEST_IN_SEGMENT = 20
 
 _MOST_REQUESTS = 5000  # on each side
 _MOST_KEYS = 100
+# What befell a request is no place: retries are always "confined" to the calls that failed.
+_OUTCOMES = r"status_code$|^(error|exception)\.|resend_count$"
 # Of keys that split the requests alike, the name that people know comes first.
 _BEST_KNOWN = ("release", "model", "region", "k8s.pod.name", "host.name", "k8s.node.name")
 
@@ -38,7 +40,9 @@ def load_keys(baseline: Requests, candidate: Requests) -> tuple[list[Sample], li
         samples.append(sample := load_sample(side.reader, chosen, ALL_STEP_VALUES))
         frames.append(attributes_of(side.reader, sample).pairs.with_columns(side=pl.lit(number)))
     key = pl.col("key")
-    pairs = pl.concat(frames).filter(~key.str.contains(NOT_CAUSES), ~key.is_in(LENGTHS))
+    pairs = pl.concat(frames).filter(
+        ~key.str.contains(f"{NOT_CAUSES}|{_OUTCOMES}"), ~key.is_in(LENGTHS)
+    )
     keys = []
     for (name,), group in pairs.group_by("key"):
         rows = group.unique(["side", "row", "value"])
