@@ -116,4 +116,4 @@ def test_a_busy_day_after_quiet_ones_is_as_usual_as_those_before_them():
 
 def test_a_day_busier_than_any_before_is_put_down_to_its_load():
     found = find_onsets(as_sample(days_of([1, 1, 1, 1.2], 6000, 1)), [P95])
-    assert {each.root_cause.cause for each in found} == {"more_load"}
+    assert [each.root_cause.cause for each in found] == ["more_load"]

@@ -17,7 +17,7 @@ from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import percentile
 from tailgate_analysis.text import moment_at
 
-SAME_LOAD = 0.9  # two rates within this factor
+_SAME_LOAD = 0.9  # two rates within this factor
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Contrast:
         moved = times.moved(tail)
         if self.compared_with == "alongside":
             return moved
-        moved = work_that_moved(moved, same_load=self.load_factor > SAME_LOAD)
+        moved = work_that_moved(moved, same_load=self.load_factor > _SAME_LOAD)
         if moved and self.usual and (other_days := StepTimes(metric, *self.usual)).is_enough:
             daily = {step: np.diff([t.mean() for t in other_days.times(step)])[0] for step in moved}
             return {step: ms for step, ms in moved.items() if daily[step] / ms < 1 / 2}
@@ -81,6 +81,10 @@ class Contrast:
         paces = (pace_of(side, side[:1]) for side in self._loads)
         was, now = (pace.arrivals.sum() / max(pace.gaps_s.sum(), 1e-9) for pace in paces)
         return now / was if was else 1
+
+    @property
+    def has_same_load(self) -> bool:
+        return _SAME_LOAD < self.load_factor < 1 / _SAME_LOAD
 
     @cached_property
     def _tested(self) -> tuple[Sample, Sample]:

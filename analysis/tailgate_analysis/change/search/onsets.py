@@ -11,7 +11,7 @@ import numpy as np
 
 from tailgate_analysis.change.difference import Question
 from tailgate_analysis.change.matching.hours import FEWEST_ALONGSIDE, between, length_us
-from tailgate_analysis.change.search.contrasts import SAME_LOAD, Contrast
+from tailgate_analysis.change.search.contrasts import Contrast
 from tailgate_analysis.change.search.edges import TAIL_PERCENTILE, Edge, Series, release_behind
 from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.search.other_days import OtherDays
@@ -82,12 +82,8 @@ def _over_time(
         began, creeps = int(sample.started_us[edge.shift.first]), edge.shift.last > edge.shift.first
         found = contrast.finding(results, began, release, creeps=creeps)
         is_usual = found and days and is_due_to_traffic(found[1]) and days.had(after, found[0])
-        if (
-            found
-            and not is_usual
-            and not any(_is_same_event(known.finding, found[1]) for known in events)
-        ):
-            events.append(Open(*found, contrast))
+        if found and not is_usual:
+            _note_event(events, Open(*found, contrast))
         if (
             found
             or recovered
@@ -95,7 +91,7 @@ def _over_time(
         ):
             level_from = edge.shift.new_level_from
             # The days before a quiet weekend are still those to compare Monday with.
-            if SAME_LOAD < contrast.load_factor < 1 / SAME_LOAD and not recovered:
+            if contrast.has_same_load and not recovered:
                 level_since_us = int(sample.started_us[level_from])
     return [event.finding for event in events]
 
@@ -123,6 +119,22 @@ def _of_release(sample: Sample, edge: Edge, pooled: Contrast) -> tuple[Contrast,
     if is_alongside or not len(others) or len(own) < _FEWEST_AFTER_RELEASE:
         return pooled, None
     return Contrast(others, own, pooled=(before, after)), sample.releases[code]
+
+
+def _note_event(events: list[Open], event: Open) -> None:
+    """A busy day is one finding, with the figures of its worst hours."""
+    new = event.finding
+    for index, each in enumerate(events):
+        known = each.finding
+        if _is_same_event(known, new):
+            return
+        is_load = is_due_to_traffic(known) and is_due_to_traffic(new)
+        if is_load and known.recovered_at is None and known.root_cause == new.root_cause:
+            if (new.change_ms or 0) > (known.change_ms or 0):
+                worst = replace(new, id=known.id, started_at=known.started_at)
+                events[index] = replace(each, finding=worst)
+            return
+    events.append(event)
 
 
 def _is_same_event(known: Finding, finding: Finding) -> bool:

@@ -77,7 +77,7 @@ class OtherDays:
             return True
         last = between(before, before.started_us[-1] - DAY_US / 2, np.inf)
         check = self.same_hours(between(earlier, 0, last.started_us[0]), last, question)
-        if check is None:
+        if check is None or not check.has_same_load:
             return True
         result = replace(check, slow_day=None).results([question])[question]
         return result.comparison.verdict not in ("regression", "improvement")
