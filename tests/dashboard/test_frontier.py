@@ -1,6 +1,5 @@
 import pytest
 
-
 CHART = "[data-testid=stVegaLiteChart]"
 
 
