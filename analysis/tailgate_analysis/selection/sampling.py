@@ -26,7 +26,7 @@ def sampling_fault(
     reader: Reader, chosen: Filter, action: str, rules: list[Rule]
 ) -> SamplingFault | None:
     """Judged on successful requests, since samplers often keep every failure."""
-    rows = reader.requests(chosen.where(status="ok"), "duration", "weight")
+    rows = reader.requests(chosen.where(status="ok"), "duration", "weight", order_by=["started_at"])
     durations, weights = (rows[name].to_numpy().astype(float) for name in ("duration", "weight"))
     policy = policy_for(rules, action)
     is_applied = policy and _rise_of_weights(durations, weights, policy.over_ms) > 1

@@ -3,8 +3,14 @@
 from tailgate_analysis.stats.arrays import Flags, Floats, Ints
 from tailgate_analysis.stats.backlog import backlog_grows
 from tailgate_analysis.stats.cuts import FEWEST_FOR_CUT, find_cut, lacks_cut
-from tailgate_analysis.stats.cycles import DAY_US, HOUR_US, daily_profile, without_daily_cycle
-from tailgate_analysis.stats.fits import median_fit
+from tailgate_analysis.stats.cycles import (
+    DAY_US,
+    HOUR_US,
+    daily_profile,
+    interleaving,
+    without_daily_cycle,
+)
+from tailgate_analysis.stats.fits import median_fit, rank_correlation
 from tailgate_analysis.stats.intervals import (
     TAIL,
     Estimate,

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from tailgate_analysis.stats.arrays import Floats
+from tailgate_analysis.stats.fits import rank_correlation
 
 FEWEST_FOR_CUT = 100
 
@@ -29,6 +30,7 @@ _LEAST_GAIN = 13  # of deviance, over a curve with no step
 _LEAST_SHARPNESS = 2  # likewise, over the best ramp
 _WORST_FIT = 1.8 * _BINS
 _NEAREST = 40
+_MOST_CORRELATION = 0.9  # between neighbours in time
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,12 @@ class Cut:
 
 
 def find_cut(durations: Floats) -> Cut | None:
+    """`durations` are in the order of their starts."""
     logs = np.sort(np.log(durations[durations > 0]))
     if len(logs) < FEWEST_FOR_CUT:
+        return None
+    # Behind a backlog, the histogram shows only how long the backlog stayed at each length.
+    if rank_correlation(durations[1:], durations[:-1]) > _MOST_CORRELATION:
         return None
     edges = dict.fromkeys(edge for reach in _SEARCH_REACHES for edge in _edges(logs, reach))
     fits = [(*fit, edge) for edge in edges if (fit := _step_at(logs, edge))]

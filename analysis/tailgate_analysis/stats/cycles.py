@@ -8,11 +8,13 @@ import numpy as np
 import scipy
 
 from tailgate_analysis.stats.arrays import Floats, Ints
+from tailgate_analysis.stats.sections import SECTIONS
 from tailgate_analysis.stats.shifts import Signal
 
 HOUR_US = 3_600_000_000
 DAY_US = 24 * HOUR_US
 
+_TURN_US = 600_000_000  # longer than a queue's busy spells
 _FEWEST_IN_HOUR = 5
 _FEWEST_REPEATED_HOURS = 6
 _SIGNIFICANCE = 0.001
@@ -69,3 +71,11 @@ def _hourly(values: Floats, at_us: Ints, level: Callable[[Floats], object]) -> t
 def _by_clock(clock: Ints, levels: Floats) -> Floats:
     cells = (levels[clock == hour] for hour in range(24))
     return np.array([np.median(cell) if len(cell) else np.nan for cell in cells])
+
+
+def interleaving(started_us: Ints) -> Ints | slice:
+    """An order in which each of the sections has all the hours of the day."""
+    if not len(started_us) or started_us[-1] - started_us[0] < DAY_US / 6:
+        return slice(None)
+    turn = started_us // _TURN_US
+    return np.argsort((turn + turn // SECTIONS) % SECTIONS, kind="stable")

@@ -97,7 +97,7 @@ class ModelCalls:
         if "max-tokens" in levers and np.isnan(visible).all():
             raise TailgateError("no model call counts its output tokens; try --scale decode=0.5")
         if "shorten-output" in levers or "max-tokens" in levers:
-            words.append("Each token takes as long as before, and no later step gains from fewer.")
+            words.append("No later step gains from fewer tokens.")
         if "no-reasoning" in levers:
             if not (self.reasoning.any() or self.reasoning_ns.any()):
                 raise TailgateError(f"no model call of {self.replay.action!r} records reasoning")

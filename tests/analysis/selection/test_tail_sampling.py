@@ -39,6 +39,14 @@ def test_other_shapes_are_no_cut(world):
     assert [find_cut(world(np.random.default_rng(seed))) for seed in range(5)] == [None] * 5
 
 
+def test_a_backlog_that_levels_off_is_no_cut():
+    random = np.random.default_rng(0)
+    backlog = np.interp(np.arange(3000), [0, 1500, 3000], [20_000, 130_000, 150_000])
+    durations = backlog + random.normal(0, 100, 3000)
+    assert find_cut(durations) is None
+    assert find_cut(random.permutation(durations)).above == pytest.approx(130_000, rel=0.01)
+
+
 def test_each_request_is_weighted_once_by_the_closest_policy(read):
     toml = """
         tail_sampling = { over = "1s", rest = "10%", errors = true }

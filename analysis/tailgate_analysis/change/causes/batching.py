@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailgate_analysis.change.causes.growth import Growth, rank_correlation, ratio_growth
+from tailgate_analysis.change.causes.growth import Growth, ratio_growth
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import Floats
+from tailgate_analysis.stats import Floats, rank_correlation
 from tailgate_analysis.text import show_value
 
 _FOLLOWS_BATCH = 0.3  # the correlation of time per token with the number running

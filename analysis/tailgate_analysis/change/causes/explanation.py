@@ -7,10 +7,9 @@ import numpy as np
 
 from tailgate_analysis.change.causes.factors import Causes, Pace
 from tailgate_analysis.change.causes.shares import step_shares
-from tailgate_analysis.change.matching.hours import interleaving
 from tailgate_analysis.change.model import Comparison, RootCause, StepChange
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import Flags, Floats, Ints
+from tailgate_analysis.stats import Flags, Floats, Ints, interleaving
 
 _MOST_REQUESTS = 30_000  # more would change no share by a visible amount
 _MOST_EXPLAINED = 20

@@ -15,12 +15,11 @@ from tailgate_analysis.change.causes.batching import Batch, batch_of, running_be
 from tailgate_analysis.change.causes.growth import (
     Growth,
     mean_growth,
-    rank_correlation,
     ratio_growth,
 )
 from tailgate_analysis.change.model import Cause, StepChange
 from tailgate_analysis.selection import TURNS, Sample
-from tailgate_analysis.stats import Floats
+from tailgate_analysis.stats import Floats, rank_correlation
 from tailgate_analysis.text import show_value
 
 _WAITS = re.compile(r"queue|(?<![a-z])wait(?!.*retry)|^outside_engine$")

@@ -47,11 +47,3 @@ def ratio_growth(*sides: tuple[Floats, Floats]) -> Growth:
         freedom += sections - 1
     margin = -scipy.special.stdtrit(max(freedom, 1), SIGNIFICANCE) * math.sqrt(variance)
     return Growth(ratios[0], ratios[1], bool(ratios[1] - ratios[0] > margin))
-
-
-def rank_correlation(first: Floats, second: Floats) -> float:
-    """Of ranks, so that a few outliers do not decide."""
-    if len(first) < SECTIONS or np.ptp(first) == 0 or np.ptp(second) == 0:
-        return 0
-    ranks = [np.searchsorted(np.sort(values), values) for values in (first, second)]
-    return float(np.corrcoef(np.array(ranks, float))[0, 1])

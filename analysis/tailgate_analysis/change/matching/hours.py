@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from tailgate_analysis.selection import Sample
-from tailgate_analysis.stats import DAY_US, SECTIONS, Flags, Ints
+from tailgate_analysis.stats import DAY_US, Flags, Ints, interleaving
 from tailgate_analysis.text import epoch_us
 from tailgate_sql.read import Filter
 
 FEWEST_ALONGSIDE = 30
 
 _SECTIONS = 24
-_TURN_US = 600_000_000  # longer than a queue's busy spells
 _SLACK = 0.05  # of a stretch, which another day may lack at its ends
 
 
@@ -59,15 +58,8 @@ def at_hours_of(stretch: Sample, others: Sample) -> Sample:
 
 
 def interleaved(sample: Sample) -> Sample:
-    """In an order in which each section has all its hours, so that their swing is not noise."""
+    """Reordered, so that the swing of its hours is not taken for noise."""
     return sample[interleaving(sample.started_us)]
-
-
-def interleaving(started_us: Ints) -> Ints | slice:
-    if not len(started_us) or started_us[-1] - started_us[0] < DAY_US / 6:
-        return slice(None)
-    turn = started_us // _TURN_US
-    return np.argsort((turn + turn // SECTIONS) % SECTIONS, kind="stable")
 
 
 def at_same_hours(*sides: Filter) -> list[Filter]:
