@@ -2,6 +2,7 @@
 
     python -m benchmarks.whatif_llama LLAMA_SERVER MODEL.gguf [--rates 1.5 2.5] [--keep FOLDER]
 
+Choose rates at which the batch is sometimes full, and the server keeps up.
 The server gets one thread. Linux only, because it reports how long that thread waited for a core:
 runs that differ in this had servers of different speeds. It exits 1 if a prediction is 10% off.
 """
@@ -65,6 +66,7 @@ def record(folder, options):
     """Every run has the same bodies, and the same arrivals but for their speed."""
     low, high = options.rates
     runs, noise = {"low": (low, 1), "high": (high, 1), "short": (high, 0.5)}, {}
+    runs["again"] = runs["high"]
     with llama(options.server, options.model) as (pid, url):
         for name, (rate, share) in runs.items():
             (folder / "bodies.jsonl").write_text("\n".join(bodies(options.requests, share)))
@@ -87,6 +89,10 @@ def compare(folder):
     studies = {name: Study(store.traffic(load_run=name), "chat") for name in runs}
     for name, (rate, _, noise) in runs.items():
         print(f"{name}: {rate:g} a second; the server waited for a core {noise:.1%} of its time")
+    for rank in (50, 95):
+        first, again = (studies[name].predict([], percentile=rank) for name in ("high", "again"))
+        change = again.line.observed_ms / first.line.observed_ms - 1
+        print(f"Repeating the run at the higher rate moved p{rank} by {change:+.1%}")
     print("| Levers | Percentile | Before | Predicted | Measured | Error |")
     print("| --- | --- | ---: | ---: | ---: | ---: |")
     errors = []
