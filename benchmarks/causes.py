@@ -87,15 +87,17 @@ def report(server):
     sentences, is_right = [], True
     for number, (fault, answer) in enumerate(RELEASES[1:], 2):
         sides = "--baseline", f"v{number - 1}", "--candidate", f"v{number}"
-        (compared,) = server.json("compare", "--action", "chat", *sides)["actions"]
-        found = next((each for each in findings if each["release"] == f"v{number}"), None)
+        compared, *_ = server.json("compare", "--action", "chat", *sides)["actions"]
+        # More load is no release's doing.
+        release = None if fault == "busy_neighbour" else f"v{number}"
+        found = next((each for each in findings if each["release"] == release), None)
         answers = answer, named(compared), named(found)
         cells = (", ".join(each or ["not blamed"]) for each in answers)
         print(f"| v{number} | {fault} | {' | '.join(cells)} |")
         sentences.append(compared["summary"])
         is_right &= len(set(answers)) == 1
     print("", *sentences, "", *(each["summary"] for each in findings), sep="\n")
-    return is_right
+    return is_right and len(findings) == sum(answer is not None for _, answer in RELEASES)
 
 
 def main():

@@ -11,6 +11,9 @@ from tailgate_analysis.selection import Sample
 from tailgate_analysis.stats import TAIL
 
 _MEDIAN = 50.0
+# Shares of the percentile that is tested.
+_QUICK = 0.05
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -77,16 +80,29 @@ def _measure(subject: Subject, tail: float, centre_tail: float) -> list[Measured
         # A few dozen cases leave any high percentile unclear, and the pairs say more.
         rows = [centre, *(row for row in rows if row.comparison.verdict != "unclear")]
     else:
-        centre = _median(middle, samples)
+        centre = _typical(middle, samples, rows[0].comparison.baseline_ms or 0)
         slower = {row.question.percentile for row in rows if row.comparison.verdict == "regression"}
         if centre.comparison.verdict == "regression" and not slower:
-            rows = [centre, *(row for row in rows if row.question.percentile != _MEDIAN)]
+            rank = centre.question.percentile
+            rows = [centre, *(row for row in rows if row.question.percentile != rank)]
     shared = centre.comparison.centre
     return [replace(row, comparison=replace(row.comparison, centre=shared)) for row in rows]
 
 
-def _median(question: Question, samples: Sequence[Sample]) -> Measured:
-    """Of the successful requests, since fast failures would pull it down."""
+def _typical(question: Question, samples: Sequence[Sample], tail_ms: float) -> Measured:
+    """The median, or that of the slower requests if most are as quick as a cache hit."""
+    median = _of_successes(question, samples)
+    before, rise = median.comparison.baseline_ms, median.comparison.high_ms
+    if before is None or rise is None or before >= _QUICK * tail_ms or rise > _NEGLIGIBLE * tail_ms:
+        return median
+    baseline = median.samples[0]
+    times = baseline.metric(question.metric)
+    quick = baseline.weight[times < _QUICK * tail_ms].sum() / baseline.weight[times >= 0].sum()
+    return _of_successes(replace(question, percentile=float(int(50 + 50 * quick))), samples)
+
+
+def _of_successes(question: Question, samples: Sequence[Sample]) -> Measured:
+    """Fast failures would pull it down."""
     is_whole = all(each.succeeded.all() for each in samples)
     samples = samples if is_whole else [each[each.succeeded] for each in samples]
     found = difference(question, *samples)

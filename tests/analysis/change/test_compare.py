@@ -1,5 +1,6 @@
 from random import Random
 
+import numpy as np
 import pytest
 
 from benchmarks.simulation import World, as_sample, simulate
@@ -133,3 +134,18 @@ def test_an_unknown_release_lists_the_known_and_a_side_is_not_compared_with_itse
         connection.compare("v0")
     with pytest.raises(TailgateError, match="the same requests"):
         connection.compare("v2")
+
+
+@pytest.mark.parametrize(
+    ("hit_ms", "miss_ms", "slower"), [(3, 300, []), (40, 300, [50]), (2, 360, [85])]
+)
+def test_among_cache_hits_the_typical_request_is_one_that_matters(read, hit_ms, miss_ms, slower):
+    def release(name, hit, miss, hours_ago):
+        noise = np.random.default_rng(hours_ago).lognormal(0, 0.03, 1000)
+        times = np.tile([hit] * 7 + [miss] * 3, 100) * noise
+        times[9::120] = 1000 * noise[9::120]
+        times[8::20] = 500 * noise[8::20]  # p95 lies among these, and does not change
+        return traffic([span("chat", 0, ms) for ms in times], release=name, hours_ago=hours_ago)
+
+    found = read(release("v1", 2, 300, 2), release("v2", hit_ms, miss_ms, 1)).compare("v1", "v2")
+    assert found.filter(verdict="regression")["percentile"].to_list() == slower

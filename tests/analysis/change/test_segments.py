@@ -7,6 +7,7 @@ from tailgate_analysis.change import regressions
 from tailgate_analysis.change.matching.mix import may_excuse
 from tailgate_analysis.explain import common_traits
 from tailgate_analysis.selection import load_attributes
+from tests.support.spans import span, traffic
 
 COUNT = 2400
 LATER = np.arange(COUNT) >= COUNT // 2
@@ -39,6 +40,19 @@ def test_a_change_is_confined_to_the_pods_that_have_it(read, slow, segment):
     connection = stored(read, extra, pod=PODS, tier=np.where(CHANCE < 0.3, "paid", "free"))
     found = connection.regressions(since="all")
     assert found.select("step", "segment").rows() == [("auth", segment)]
+
+
+def test_a_change_is_not_confined_to_the_requests_that_get_as_far_as_the_step(read):
+    roots = [
+        span("chat", 0, 2 + 3 * chance, attributes={"served": "cache"})
+        if pod < 3
+        else span("chat", 0, ms, span("decode", 400, ms), attributes={"served": "model"})
+        for pod, chance, ms in zip(POD, CHANCE, 500 + 100 * CHANCE + 200 * LATER, strict=True)
+    ]
+    before = traffic(roots[: COUNT // 2], release="v1", hours_ago=2)
+    after = traffic(roots[COUNT // 2 :], release="v2", hours_ago=1)
+    (root,) = read(before, after).compare("v1", "v2")["root_cause"]
+    assert (root["step"], root["segment"]) == ("decode", None)
 
 
 def test_a_slowdown_by_one_factor_is_not_confined_to_the_slowest_tier(read):

@@ -14,6 +14,7 @@ _SIGNIFICANCE = 0.005
 _MOST_VALUES = 200  # of a key
 _MOST_NAMED = 3
 _ELSEWHERE = 0.2  # of the segment's rise, at most
+_CUT_SHORT = 0.25  # of the time that the segment's requests take in other steps
 _AS_GOOD = 0.95
 _OUTLIERS = 99.9
 
@@ -51,6 +52,9 @@ def _within(sides: list[Sample], key: Key, times: list[Floats], tail: float) -> 
     rest = ~now & (np.arange(len(now)) >= first) & (np.arange(len(now)) <= last)
     if key.origins == {"inner"}:  # or else it only says that its span ran
         rest &= _marked(key.pairs[1], len(now))
+    # Cache hits that return before the step say nothing of where it is slow.
+    others_ms = sides[1].duration - times[1]
+    rest &= (times[1] > 0) | (others_ms > _CUT_SHORT * np.median(others_ms[now]))
     if rest.sum() < FEWEST_IN_SEGMENT:
         return None
     earlier = [
