@@ -42,17 +42,24 @@ def test_a_change_is_confined_to_the_pods_that_have_it(read, slow, segment):
     assert found.select("step", "segment").rows() == [("auth", segment)]
 
 
-def test_a_change_is_not_confined_to_the_requests_that_get_as_far_as_the_step(read):
-    roots = [
-        span("chat", 0, 2 + 3 * chance, attributes={"served": "cache"})
-        if pod < 3
-        else span("chat", 0, ms, span("decode", 400, ms), attributes={"served": "model"})
-        for pod, chance, ms in zip(POD, CHANCE, 500 + 100 * CHANCE + 200 * LATER, strict=True)
-    ]
+@pytest.mark.parametrize(
+    ("hit_ms", "was_ms", "segment"), [(400, 100, None), (2, 0, None), (400, 0, "served=model")]
+)
+def test_a_change_is_not_confined_to_the_requests_that_reach_the_step(
+    read, hit_ms, was_ms, segment
+):
+    def request(pod, chance, step_ms):
+        start = (400 if pod >= 3 else hit_ms) * (1 + chance / 4)
+        if pod < 3:
+            return span("chat", 0, start, attributes={"served": "cache"})
+        steps = [span("rerank", start, start + step_ms)] * bool(step_ms)
+        return span("chat", 0, start + step_ms, *steps, attributes={"served": "model"})
+
+    roots = list(map(request, POD, CHANCE, (was_ms + 200 * LATER).tolist()))
     before = traffic(roots[: COUNT // 2], release="v1", hours_ago=2)
     after = traffic(roots[COUNT // 2 :], release="v2", hours_ago=1)
     (root,) = read(before, after).compare("v1", "v2")["root_cause"]
-    assert (root["step"], root["segment"]) == ("decode", None)
+    assert (root["step"], root["segment"]) == ("rerank", segment)
 
 
 def test_a_slowdown_by_one_factor_is_not_confined_to_the_slowest_tier(read):

@@ -29,7 +29,7 @@ def blame(comparison: Comparison) -> str:
         if knock_ons and step.reason and step.change_ms < _NEGLIGIBLE * change:
             clauses.append(f"because {step.step} {step.reason}, with {delays}")
             continue
-        is_all = step.change_ms > 0.999 * change and not knock_ons and not others
+        is_all = step.change_ms > 0.99 * change and not knock_ons and not others
         clause = f"{'all' if is_all else format_ms(step.change_ms)} of it in {step.step}"
         if any(step.reason and step.reason == each.reason for each in named[:index]):
             clause += ", likewise"

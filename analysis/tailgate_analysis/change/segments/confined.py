@@ -52,14 +52,15 @@ def _within(sides: list[Sample], key: Key, times: list[Floats], tail: float) -> 
     rest = ~now & (np.arange(len(now)) >= first) & (np.arange(len(now)) <= last)
     if key.origins == {"inner"}:  # or else it only says that its span ran
         rest &= _marked(key.pairs[1], len(now))
-    # Cache hits that return before the step say nothing of where it is slow.
-    others_ms = sides[1].duration - times[1]
-    rest &= (times[1] > 0) | (others_ms > _CUT_SHORT * np.median(others_ms[now]))
-    if rest.sum() < FEWEST_IN_SEGMENT:
-        return None
     earlier = [
         times[0][rows if rows.sum() >= FEWEST_IN_SEGMENT else slice(None)] for rows in (was, ~was)
     ]
+    # A cache hit skips the step, and says nothing of where it is slow. A step that is new, such
+    # as a retry, could have appeared in any request that did the rest of the work.
+    is_new, others_ms = np.median(earlier[0]) == 0, sides[1].duration - times[1]
+    rest &= (times[1] > 0) | is_new & (others_ms > _CUT_SHORT * np.median(others_ms[now]))
+    if rest.sum() < FEWEST_IN_SEGMENT:
+        return None
     inside, margin = mean_change(earlier[0], times[1][now], tail)
     outside, other_margin = mean_change(earlier[1], times[1][rest], tail)
     levels = [max(float(side.mean()), 1e-9) for side in earlier]
