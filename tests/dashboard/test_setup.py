@@ -53,7 +53,7 @@ def test_behind_a_proxy_only_the_edit_token_saves_and_only_budgets(browser, tmp_
         assert "a private line" not in page.content()
         save(FILE + 'token_env = "HOME"', "would change alerts")
         save(FILE + '[retention]\nspans = "1s"', "would change retention")
-        save(FILE.replace("p95", 'where = "nonsense >"\np95'), "nonsense")
+        save(FILE.replace("p95", 'where = "nonsense >"\np95'), "is no condition on")
         offer(READ)
         save(edited := FILE.replace("1s", "2s"), "saving needs")
         assert file.read_text() == FILE

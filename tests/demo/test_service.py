@@ -45,8 +45,9 @@ def test_the_service_sends_spans_like_the_historys_and_only_where_it_is_told(sto
     history = simulate(time.time_ns()).select("name", "attributes").unique()
     known = {(name, key) for name, text in history.iter_rows() for key in json.loads(text)}
     sent = {(span.name, key) for span in sink.spans for key in span.attributes}
-    # Stopping the service cancels whatever it was doing.
-    assert {key for _, key in sent - known} <= {"tailgate.cancelled"}
+    # The history has no event loop, and stopping the service cancels whatever it was doing.
+    new = {key for _, key in sent - known if not key.startswith("tailgate.loop.")}
+    assert new <= {"tailgate.cancelled"}
 
 
 @pytest.mark.slow
