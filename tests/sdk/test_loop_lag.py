@@ -24,13 +24,14 @@ def run(request):
 @tailgate.action("chat")
 async def victim():
     with tailgate.step("decode"):
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.2)
 
 
 def holding_the_gil():
     import ctypes
 
     ctypes.PyDLL(None).usleep(round(BLOCK_S * 1e6))
+    time.sleep(BLOCK_S / 4)  # or another waiting thread may take the monitor's turn
 
 
 @pytest.mark.parametrize("block", [lambda: time.sleep(BLOCK_S), holding_the_gil])
@@ -38,7 +39,7 @@ def test_the_victim_and_the_culprit_both_name_the_step_that_blocks(run, block):
     @tailgate.action("export")
     async def culprit():
         with tailgate.step("render"):
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.15)
             block()
             await asyncio.sleep(0)
 
