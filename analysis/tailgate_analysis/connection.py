@@ -39,6 +39,7 @@ class Filters(TypedDict, total=False):
     until: Moment
     last: timedelta | None
     where: str | None
+    exact: bool
 
 
 class Traffic(selection.Traffic):

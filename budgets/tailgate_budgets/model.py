@@ -184,6 +184,7 @@ class Retention(_Model):
     spans_ms: PositiveFloat = 14 * 86_400_000.0
     facts_ms: PositiveFloat = 90 * 86_400_000.0
     max_bytes: PositiveFloat = 20e9
+    rollups_ms: PositiveFloat = 400 * 86_400_000.0
 
 
 class Budgets(_Model):

@@ -13,7 +13,7 @@ _MAX_GLOBS = 1000
 
 
 def read_retention(table: Entry) -> Retention:
-    readers = {"spans": _age_ms, "facts": _age_ms, "max_size": _size_bytes}
+    readers = {"spans": _age_ms, "facts": _age_ms, "rollups": _age_ms, "max_size": _size_bytes}
     given = {}
     for entry in table.settings('[retention], then spans = "14d"'):
         if entry.name not in readers:
@@ -25,8 +25,11 @@ def read_retention(table: Entry) -> Retention:
     facts = given.get("facts", max(usual.facts_ms, spans))
     if facts < spans:
         raise table.error("facts is shorter than spans; keep facts at least as long")
+    rollups = given.get("rollups", max(usual.rollups_ms, facts))
+    if rollups < facts:
+        raise table.error("rollups is shorter than facts; keep rollups at least as long")
     size = given.get("max_size", usual.max_bytes)
-    return Retention(spans_ms=spans, facts_ms=facts, max_bytes=size)
+    return Retention(spans_ms=spans, facts_ms=facts, rollups_ms=rollups, max_bytes=size)
 
 
 def _age_ms(entry: Entry) -> float:

@@ -65,6 +65,9 @@ class Reading:
     since: Annotated[str | None, _text("An age such as 2h, a UTC date, or all.", "TIME")] = None
     until: Annotated[str | None, _text("An age or a UTC date.", "TIME")] = None
     where: Annotated[str | None, _text("A condition on the view requests.", "SQL")] = None
+    exact: Annotated[
+        bool, _text("Read every request, even where rollups would serve.", None, "--exact")
+    ] = False
 
     def source(self) -> "Source":
         from tailgate_analysis.selection import open_source
@@ -83,7 +86,7 @@ class Reading:
         return Traffic(self.source(), self.selection(ends_now=ends_now))
 
 
-_SELECTING = ("action", "release", "environment", "load_run", "since", "until", "where")
+_SELECTING = ("action", "release", "environment", "load_run", "since", "until", "where", "exact")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

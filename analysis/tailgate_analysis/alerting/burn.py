@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from tailgate_analysis.error_budgets import allowance, counted_and_bad
+from tailgate_analysis.error_budgets import allowance
 from tailgate_analysis.selection import Traffic
 from tailgate_budgets import Budget
 from tailgate_budgets.model import BurnRule, own_lines
-from tailgate_sql.read import Filter
 
 _FEWEST_BAD = 5  # at p99.9, one slow request in fifty would otherwise be a burn rate of 20
 
@@ -55,13 +54,15 @@ def _burns(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
     if not rules or not lines:
         return []
     lengths = {ms for rule in rules for ms in (rule.long_ms, rule.short_ms)}
-    recent = {ms: Filter().between(now - timedelta(milliseconds=ms), now) for ms in lengths}
-    cells = [(line, ms) for line in lines for ms in lengths]
-    kinds = {line: counted_and_bad(traffic.reader, line) for line in lines}
-    wanted = [recent[ms].where(each).condition for line, ms in cells for each in kinds[line]]
-    chosen = traffic.filter(action).between(recent[max(lengths)].since, now)
-    tallies = iter(traffic.reader.tallies(chosen, wanted))
-    windows = {cell: _window(cell[0], *next(tallies), *next(tallies)) for cell in cells}
+    windows = {}
+    for ms in lengths:
+        since = now - (length := timedelta(milliseconds=ms))
+        found = traffic.reader.spending(
+            traffic.filter(action).between(since, now), lines, since, length
+        )
+        totals = {place: figures for place, _, *figures in found.rows()}
+        for place, line in enumerate(lines):
+            windows[line, ms] = _window(line, *totals.get(place, (0, 0, 0, 0)))
     return [
         Burn(line, rule, windows[line, rule.long_ms], windows[line, rule.short_ms])
         for line in lines
@@ -70,7 +71,7 @@ def _burns(traffic: Traffic, action: str, now: datetime) -> list[Burn]:
 
 
 def _window(line: Budget, requests: int, weight: float, bad: int, bad_weight: float) -> Window:
-    if not weight:
+    if not requests:
         return Window(0, 0, None, None)
     share = bad_weight / weight
     return Window(requests, bad, share, round(share / allowance(line), 9))

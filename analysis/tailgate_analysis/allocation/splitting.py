@@ -83,7 +83,7 @@ class _Scaling:
 
     def __init__(self, traffic: Traffic, action: str, percentile: float) -> None:
         self._replay, self._share = Replay(traffic, action), percentile / 100
-        whole, detail = traffic.sample(action), traffic.detail(action)
+        whole, detail = traffic.measured(action), traffic.detail(action)
         self.observed_ms = Distribution(whole.duration, whole.weights).quantile(self._share)
         walls = {
             step: Distribution(detail.step(step, "wall"), detail.weights)

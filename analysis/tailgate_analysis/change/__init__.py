@@ -1,6 +1,6 @@
 """What changed between two sets of requests, why, and since when."""
 
-from tailgate_analysis.change.comparing import compare, side, sides
+from tailgate_analysis.change.comparing import compare, describe_left_out, left_out, side, sides
 from tailgate_analysis.change.evidence import (
     Evidence,
     Side,

@@ -8,7 +8,14 @@ import numpy as np
 import polars as pl
 
 from tailgate.attributes import TEST_CASE
-from tailgate_analysis.selection import MOST_IN_DETAIL, Sample, Traffic, load_attributes, load_more
+from tailgate_analysis.selection import (
+    MOST_EXACT,
+    MOST_IN_DETAIL,
+    Sample,
+    Traffic,
+    load_attributes,
+    load_more,
+)
 from tailgate_analysis.stats import FEWEST_PAIRS, Ints
 from tailgate_analysis.text import counted, nearest_name
 from tailgate_budgets import TailgateError
@@ -45,7 +52,7 @@ class Cases:
 
 def shared_cases(sides: Sequence[Traffic], action: str, key: str | None) -> Cases | None:
     """By `key`, or else by the usual attribute if that pairs most of the candidate's requests."""
-    samples = [side.sample(action) for side in sides]
+    samples = [side.sample(action, MOST_EXACT) for side in sides]
     if not all(map(len, samples)) or (key is None and max(map(len, samples)) > MOST_IN_DETAIL):
         return None
     if any(sample.weights is not None for sample in samples):

@@ -16,12 +16,15 @@ from tailgate_analysis.change.measuring import Measured, Subject, measure
 from tailgate_analysis.change.model import Comparison
 from tailgate_analysis.change.segments.locating import located
 from tailgate_analysis.change.sentences import describe_comparison
-from tailgate_analysis.selection import STEP_VALUE, Sample, Selection, Source, Traffic
+from tailgate_analysis.selection import MOST_EXACT, STEP_VALUE, Sample, Selection, Source, Traffic
 from tailgate_analysis.stats import Distribution, Signal, find_shifts
-from tailgate_analysis.text import listed
+from tailgate_analysis.text import counted, listed
 from tailgate_analysis.verdicts import unsteady
 from tailgate_budgets import TailgateError
 
+MOST_WITHOUT_BUDGET = 100  # actions
+
+_SAMPLED = f"This is from a random sample of up to {MOST_EXACT:,} a side; --exact reads them all."
 _WORST_FIRST = ("regression", "unclear", "improvement", "no_change")
 
 
@@ -70,7 +73,7 @@ def compare(
     """
     if pair_by is not None and not pair_by.strip():
         raise TailgateError("--pair-by is empty; give an attribute, such as test.case.name")
-    actions = list(dict.fromkeys([*candidate.action_names, *baseline.action_names]))[:most_actions]
+    actions = _compared(baseline, candidate)[:most_actions]
     if not actions:
         raise TailgateError(
             f"neither side has requests to compare. {' '.join(baseline.scope.notes)}"
@@ -88,6 +91,27 @@ def compare(
         raise nothing_to_pair(both, pair_by)
     results = [_compare(each, alike[each.question.action]) for each in measure(subjects)]
     return sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
+
+
+def _compared(baseline: Traffic, candidate: Traffic) -> list[str]:
+    """Those with a budget and the busiest of the others, busiest first."""
+    names = dict.fromkeys([*candidate.action_names, *baseline.action_names])
+    budgeted = {line.action for line in candidate.budgets.lines}
+    kept = budgeted.union([name for name in names if name not in budgeted][:MOST_WITHOUT_BUDGET])
+    return [name for name in names if name in kept]
+
+
+def left_out(baseline: Traffic, candidate: Traffic) -> int:
+    """How many actions are too rare to be compared."""
+    every = {*baseline.action_names, *candidate.action_names}
+    return len(every) - len(_compared(baseline, candidate))
+
+
+def describe_left_out(count: int) -> str:
+    return (
+        f"{counted(count, 'rarer action')} without a budget {'was' if count == 1 else 'were'} not "
+        "compared; name one with --action, or give it a budget."
+    )
 
 
 def questions(
@@ -139,7 +163,7 @@ def _described(measured: Measured, details: Sequence[Sample]) -> Comparison:
 
 def _alike(sides: tuple[Traffic, Traffic], action: str) -> Alike:
     with ThreadPoolExecutor(2) as pool:  # DuckDB and NumPy both let go of the interpreter
-        list(pool.map(lambda side: side.sample(action), sides))
+        list(pool.map(lambda side: side.sample(action, MOST_EXACT), sides))
     return like_with_like(*sides, action)
 
 
@@ -167,13 +191,21 @@ def _compare(measured: Measured, alike: Alike) -> Comparison:
         hint = f"If both sides ran the same cases, `--pair-by {key}` needs far fewer requests."
         comparison = replace(comparison, notes=[*comparison.notes, hint])
     before, after = (
-        Requests(side.reader, side.filter(action), side.count(action)) for side in sides
+        Requests(side.reader, side.filter(action), side.readable(action)) for side in sides
     )
     comparison = with_moved_spans(comparison, before, after)
     if not comparison.paired_by:
         may_be_mix = not alike.is_weighted  # or else the mix would be blamed a second time
         comparison = located(comparison, measured.question, before, after, may_be_mix=may_be_mix)
         comparison = replace(comparison, notes=[*comparison.notes, *alike.notes])
+    if any(sample.filter.is_sample for sample in alike.samples):
+        comparison = replace(
+            comparison,
+            baseline_requests=before.count,
+            candidate_requests=after.count,
+            more_requests=None,
+            notes=[*comparison.notes, _SAMPLED],
+        )
     return replace(comparison, summary=describe_comparison(comparison))
 
 

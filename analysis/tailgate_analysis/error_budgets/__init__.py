@@ -1,6 +1,6 @@
 """How much of a period's allowance of bad requests is spent, and what slowness costs."""
 
-from tailgate_analysis.error_budgets.allowances import allowance, counted_and_bad
+from tailgate_analysis.error_budgets.allowances import allowance
 from tailgate_analysis.error_budgets.money import (
     USERS_FIGURES,
     Loss,

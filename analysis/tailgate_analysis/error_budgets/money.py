@@ -47,16 +47,20 @@ def _each(cost: LatencyCost, ceiling_ms: float, sample: Sample) -> Floats:
     return cost.value * np.minimum(cost.loss * over / cost.per_ms, 1) * sample.weight
 
 
+def _scale(traffic: Traffic, action: str, sample: Sample) -> float:
+    return traffic.count(action) * sample.filter.share / sample.count()
+
+
 def cost_of(traffic: Traffic, action: str, sample: Sample) -> float | None:
     """Of all the window's requests, if they were like `sample`. None without `latency_cost`."""
     if not (terms := _terms(traffic, action)) or not len(sample):
         return None
-    return float(_each(*terms, sample).sum()) * traffic.count(action) / len(sample)
+    return float(_each(*terms, sample).sum()) * _scale(traffic, action, sample)
 
 
 def loss_of(traffic: Traffic, action: str) -> Loss | None:
     """Each step takes the share by which it ran longer in the costly requests than in the rest."""
-    if not (terms := _terms(traffic, action)) or not len(whole := traffic.sample(action)):
+    if not (terms := _terms(traffic, action)) or not len(whole := traffic.measured(action)):
         return None
     (cost, ceiling), detail = terms, traffic.detail(action)
     total, each = cost_of(traffic, action, whole) or 0, _each(cost, ceiling, detail)
@@ -70,7 +74,7 @@ def loss_of(traffic: Traffic, action: str) -> Loss | None:
         longer = {step: ms for step, ms in longer.items() if ms > 1e-6}
     ranked = sorted(longer, key=lambda step: -longer[step])
     steps = {step: total * longer[step] / sum(longer.values()) for step in ranked}
-    requests = whole.weight[whole.duration > ceiling].sum() * traffic.count(action) / len(whole)
+    requests = whole.weight[whole.duration > ceiling].sum() * _scale(traffic, action, whole)
     return Loss(total, cost.currency, ceiling, float(requests), steps)
 
 

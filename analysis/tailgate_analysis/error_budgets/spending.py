@@ -1,7 +1,7 @@
 """Counts the bad requests of an action's `objective` period against those that it allows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tailgate.durations import format_ms
-from tailgate_analysis.error_budgets.allowances import allowance, counted_and_bad
+from tailgate_analysis.error_budgets.allowances import allowance
 from tailgate_analysis.selection import Traffic, window_start
 from tailgate_analysis.stats import Floats
 from tailgate_analysis.text import counted, show_moment
@@ -149,14 +149,15 @@ def _counted(traffic: Traffic, lines: list[Budget]) -> Iterator[ErrorBudget]:
         extent = traffic.scope.extent
         until = traffic.scope.until or (extent[1] + _TICK if extent else datetime.now(UTC))
         since = window_start(until, period_ms)
-        requests, bad = counted_and_bad(traffic.reader, line)
         chosen = part.filter(line.action).between(since, until)
-        found = traffic.reader.weights_over_time(
-            chosen, since, _width(since, until), requests=requests, bad=bad
-        )
+        whole = traffic.scope.changed_to(chosen, traffic.reader)
+        # Rollups move a bucket's edges by some minutes, which is needless for few requests.
+        chosen = chosen if whole.needs_rollups else replace(chosen, exact=True)
+        found = traffic.reader.spending(chosen, [line], since, _width(since, until))
         bucket = found["bucket"].to_numpy()
         totals = (
-            np.bincount(bucket, found[name], _BUCKETS).astype(float) for name in ("requests", "bad")
+            np.bincount(bucket, found[name], _BUCKETS).astype(float)
+            for name in ("weight", "bad_weight")
         )
         yield ErrorBudget(line, since, until, *totals)
 

@@ -7,7 +7,7 @@ import polars as pl
 from tailgate_analysis.explain.relations import Measure, Relation, relate
 from tailgate_analysis.selection import TURNS, Traffic
 from tailgate_analysis.stats import Distribution
-from tailgate_sql.read import column_expression, compare
+from tailgate_sql.read import any_of, column_expression, compare
 
 _MOST_TURNS = 20
 _MOST_TOOLS = 15
@@ -57,8 +57,9 @@ class AgentWork:
 
 def has_turns(traffic: Traffic, action: str) -> bool:
     """Whether any of its requests calls a model several times, or a tool."""
-    several = [compare("model_calls", ">", 1), compare("tool_calls", ">", 0)]
-    return any(count for count, _ in traffic.reader.tallies(traffic.filter(action), several))
+    several = any_of(compare("model_calls", ">", 1), compare("tool_calls", ">", 0))
+    chosen = traffic.filter(action).where(several)
+    return not traffic.reader.requests(chosen, "span", limit=1).is_empty()
 
 
 def agent_work(traffic: Traffic, action: str) -> AgentWork:

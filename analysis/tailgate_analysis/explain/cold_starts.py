@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tailgate_analysis.explain.groups import Groups, side_by_side
 from tailgate_analysis.selection import MOST_IN_DETAIL, Traffic, load_sample
 
@@ -22,8 +20,8 @@ class ColdStarts:
 
 
 def compare_cold_starts(traffic: Traffic, action: str) -> ColdStarts | None:
-    sample, detail = traffic.sample(action), traffic.detail(action)
-    if not (count := int(np.count_nonzero(sample.cold))):
+    sample, detail = traffic.measured(action), traffic.detail(action)
+    if not (count := sample.count(sample.cold)):
         return None
     members = [("Cold", "cold_start", sample.cold), ("Warm", "NOT cold_start", ~sample.cold)]
     # They are rare, so a part of all the requests might hold none of them.

@@ -1,11 +1,11 @@
 """What other requests under way cost a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tailgate_analysis.explain.relations import Bin, Measure, Relation, relate, step_time
-from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.selection import ALL_STEP_VALUES, MOST_IN_DETAIL, Sample, Traffic
 from tailgate_analysis.stats import Floats, Ints
 from tailgate_sql.read import column_expression, in_flight_expression
 
@@ -41,16 +41,30 @@ def in_flight(sample: Sample, moments_us: Ints) -> Floats:
     return np.asarray(np.rint(begun - ended), np.float64)
 
 
+def _with_neighbours(traffic: Traffic, action: str) -> tuple[Sample, Sample]:
+    """Some requests with their steps, and all that may have been under way beside them."""
+    if not traffic.is_rolled_up(action) or traffic.readable(action) <= MOST_IN_DETAIL:
+        return traffic.detail(action), traffic.requests(action)
+    reader, chosen, detail = traffic.reader, traffic.filter(action), traffic.detail(action)
+    runs = reader.few(chosen, traffic.readable(action), MOST_IN_DETAIL // 2)
+    longest_us = round(float(np.quantile(detail.duration, 0.999)) * 1000)
+    earlier = tuple((first - longest_us, last) for first, last in runs.runs)
+    return traffic.load(action, runs, ALL_STEP_VALUES), traffic.load(
+        action, replace(chosen, runs=earlier)
+    )
+
+
 def crowding(traffic: Traffic, action: str) -> Crowding | None:
-    sample, whole = traffic.detail(action), traffic.sample(action)
-    count = Measure(in_flight(whole, sample.started_us), in_flight_expression(whole.filter))
+    sample, whole = _with_neighbours(traffic, action)
+    expression = in_flight_expression(traffic.sampled(action))
+    count = Measure(in_flight(whole, sample.started_us), expression)
     has_queue = "queue" in sample.steps
     time = (
         step_time(sample, ["queue"], zero_if_absent=True)
         if has_queue
         else Measure(sample.duration, column_expression("duration"))
     )
-    if (relation := relate(traffic, action, count, time)) is None:
+    if (relation := relate(traffic, action, count, time, sample)) is None:
         return None
     negligible, waits_from = _NEGLIGIBLE * np.median(sample.duration), None
     for each in reversed(relation.bins if has_queue else []):

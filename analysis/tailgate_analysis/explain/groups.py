@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tailgate_analysis.selection import Attributes, Sample, Traffic, quantities
-from tailgate_analysis.stats import Distribution, Flags, percentile_estimate
+from tailgate_analysis.stats import Flags, percentile_estimate
 from tailgate_analysis.verdicts import Verdict, judge
 from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX
@@ -78,7 +78,7 @@ def side_by_side(
     labelled = ((group.label, group.where) for group in groups)
     query = traffic.chart_queries(action).groups(metric, percent, labelled)
     target = budget.target if budget else None
-    return Groups(metric, percent, target, groups, len(sample), query, left_out)
+    return Groups(metric, percent, target, groups, sample.count(), query, left_out)
 
 
 def split(
@@ -129,13 +129,13 @@ def _group(
     percent: float,
     budget: Budget | None,
 ) -> Group:
-    distribution = Distribution(sample.metric(metric), sample.weights)
+    distribution = sample.distribution(sample.metric(metric))
     status = judge(budget, sample) if budget else None
     interval = status or percentile_estimate(distribution, percent)
     return Group(
         label,
         where,
-        len(sample),
+        sample.count(),
         float(sample.weight.sum() / total_weight),
         float(np.average(sample.failed, weights=sample.weights)),
         distribution.quantile(0.5),

@@ -58,10 +58,10 @@ class HeatMap:
 
 def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Histogram | None:
     """Of a rate of tokens, a percentile is the rate that so many requests reach."""
-    sample = traffic.sample(action)
     is_rate = metric == "tokens_per_second"
     timed = "time_per_token" if is_rate else metric
-    times = Distribution(_times(sample, timed), sample.weights)
+    sample = traffic.measured(action, timed)
+    times = sample.distribution(_times(sample, timed))
     if not len(times):
         return None
     ceilings = traffic.budgets.ceilings(action, timed)
@@ -73,28 +73,31 @@ def histogram(traffic: Traffic, action: str, metric: str, bands: int = 64) -> Hi
         ceilings, percentiles = (
             {rank: 1000 / ms for rank, ms in each.items() if ms} for each in (ceilings, percentiles)
         )
-    banded = _bands(metric, values, bands)
-    counts = np.bincount(banded.of(values), times.weights, len(banded.edges) - 1)
+    banded = _bands(metric, Distribution(values, times.weights, times.bins), bands)
+    counts = np.bincount(banded.of(_inside(values, sample)), times.weights, len(banded.edges) - 1)
     if times.weights is None:
         counts = counts * sample.weight[0]
     query = traffic.chart_queries(action).histogram(metric, banded.edges[:-1])
-    return Histogram(banded, counts.tolist(), len(times), percentiles, ceilings, over, query)
+    return Histogram(banded, counts.tolist(), times.count, percentiles, ceilings, over, query)
 
 
 def heat_map(
     traffic: Traffic, action: str, metric: str, bands: int = 24, buckets: int = 60
 ) -> HeatMap | None:
-    sample = traffic.sample(action)
+    if not (extent := traffic.scope.of(action).extent):
+        return None
+    width = bucket_width(traffic, action, extent[1] - extent[0], buckets)
+    sample = traffic.measured(action, metric, width)
     known = ~np.isnan(sample.metric(metric))
     if not known.any():
         return None
     values, began = sample.metric(metric)[known], sample.started_us[known]
-    banded = _bands(metric, values, bands)
-    width = bucket_width(moment_at(began[-1]) - moment_at(began[0]), len(values), buckets)
+    banded = _bands(metric, sample.distribution(sample.metric(metric)), bands)
     width_us, size = width // timedelta(microseconds=1), len(banded.edges)
     first = int(began[0]) // width_us
     counts = np.bincount(
-        (began // width_us - first) * size + banded.of(values), sample.weight[known]
+        (began // width_us - first) * size + banded.of(_inside(values, sample)),
+        sample.weight[known],
     )
     cells = [
         (moment_at((first + cell // size) * width_us), cell % size, float(counts[cell]))
@@ -110,11 +113,20 @@ def _times(sample: Sample, metric: str) -> Floats:
     return np.where(times > 0, times, np.nan) if metric == "time_per_token" else times
 
 
-def _bands(metric: str, values: Floats, most: int) -> Bands:
+def _inside(values: Floats, sample: Sample) -> Floats:
+    """A bucket's values lie below its upper edge, which may be where the next band begins."""
+    return values * (1 - 1e-9) if sample.bins else values
+
+
+def _bands(metric: str, spread: Distribution, most: int) -> Bands:
+    values = spread.values
     least, rank = float(values.min()), int(_FOLDED_SHARE * len(values))
-    low = max(0.98 * least, 0.8 * float(np.partition(values, rank)[rank]), _SMALLEST)
+    folded = spread.quantile(_FOLDED_SHARE) if spread.bins else np.partition(values, rank)[rank]
+    low = max(0.98 * least, 0.8 * float(folded), _SMALLEST)
     high = 1.02 * max(float(values.max()), 1.2 * low)
-    count = min(most, max(round(1.5 * len(values) ** 0.5), _FEWEST_BANDS))
+    count = min(most, max(round(1.5 * spread.count**0.5), _FEWEST_BANDS))
     logarithmic = high / low > _LOGARITHMIC_FROM
     edges = (np.geomspace if logarithmic else np.linspace)(low, high, count + 1)
+    if spread.bins and metric != "tokens_per_second":  # or bands would hold unequal buckets
+        edges = spread.bins.edges[np.searchsorted(spread.bins.edges, edges)]
     return Bands(metric, sorted({float(f"{edge:.4g}") for edge in edges}), logarithmic, least)

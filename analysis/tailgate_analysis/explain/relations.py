@@ -57,13 +57,15 @@ def step_time(sample: Sample, steps: Sequence[str], zero_if_absent: bool = False
     return Measure(total, wall_time_expression(steps, zero_if_absent))
 
 
-def relate(traffic: Traffic, action: str, count: Measure, time: Measure) -> Relation | None:
-    """Over `traffic.detail(action)`, in bins of about equally many requests."""
+def relate(
+    traffic: Traffic, action: str, count: Measure, time: Measure, sample: Sample | None = None
+) -> Relation | None:
+    """Over `sample`, or else `traffic.detail(action)`, in bins of about equally many requests."""
     known = ~np.isnan(count.values) & ~np.isnan(time.values)
     if not known.any():
         return None
     counts, times = count.values[known], time.values[known]
-    weights = traffic.detail(action).weight[known]
+    weights = (traffic.detail(action) if sample is None else sample).weight[known]
     starts = _starts(counts)
     place = np.searchsorted(starts, counts, "right") - 1
     bins = []

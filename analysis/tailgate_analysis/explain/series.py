@@ -1,20 +1,18 @@
 """An action's percentiles over time, and when its releases arrived."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection import Traffic
+from tailgate_analysis.selection import Sample, Traffic, round_width
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
-_ROUND_SECONDS = (
-    *(1, 2, 5, 10, 15, 30),
-    *(minutes * _MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
-    *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
-)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MINUTE = timedelta(minutes=1)
 _FEWEST_BUCKETS = 12
 _REQUESTS_PER_BUCKET = 20
 
@@ -45,12 +43,15 @@ def over_time(
     """About `buckets` round intervals, or fewer where traffic is thin."""
     if not (extent := traffic.scope.extent):
         return Series([], [], timedelta(), [], {percent: [] for percent in percents})
-    sample = traffic.sample(action)
-    width = bucket_width(extent[1] - extent[0], len(sample), buckets)
+    width = bucket_width(traffic, action, extent[1] - extent[0], buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)
-    weighs = sample.weights is not None
-    rows = traffic.reader.percentiles_over_time(sample.filter, metric, percents, width, weighs)
-    found = {bucket: rest for bucket, *rest in rows.rows()}
+    sample = traffic.measured(action, metric, width)
+    if sample.bins:
+        found = dict(_from_rollups(sample, metric, percents, width))
+    else:
+        weighs = sample.weights is not None
+        rows = traffic.reader.percentiles_over_time(sample.filter, metric, percents, width, weighs)
+        found = {bucket: rest for bucket, *rest in rows.rows()}
     starts = {bucket: _EPOCH + bucket * width for bucket in range(first, last + 1)}
     filled = [
         found.get(bucket, (start.timestamp(), 0, [None] * len(percents)))
@@ -65,6 +66,17 @@ def over_time(
     )
 
 
+def _from_rollups(
+    sample: Sample, metric: str, percents: Sequence[float], width: timedelta
+) -> Iterator[tuple[int, Any]]:
+    whole = sample.distribution(sample.metric(metric))
+    assert whole.bins
+    intervals, starts = np.unique(whole.bins.intervals, return_index=True)
+    for number, (first, last) in zip(intervals, pairwise([*starts, len(whole)]), strict=True):
+        part, middle = whole[first:last], (number + 0.5) * width.total_seconds()
+        yield int(number), (middle, part.count, [part.quantile(each / 100) for each in percents])
+
+
 def release_starts(traffic: Traffic, action: str) -> list[tuple[str, datetime]]:
     """When each release after the selection's first began to serve the action."""
     seen = traffic.scope.of(action).counts.drop_nulls("release")
@@ -77,7 +89,11 @@ def series_query(traffic: Traffic, action: str, series: Series, metric: str = "d
     return queries.percentiles_over_time(metric, list(series.values), series.width)
 
 
-def bucket_width(length: timedelta, requests: int, buckets: int) -> timedelta:
-    least = length / min(buckets, max(requests // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS))
-    fitting = (seconds for seconds in _ROUND_SECONDS if seconds >= least.total_seconds())
-    return timedelta(seconds=next(fitting, (least.days + 1) * _DAY))
+def bucket_width(traffic: Traffic, action: str, length: timedelta, buckets: int) -> timedelta:
+    thinnest = max(traffic.count(action) // _REQUESTS_PER_BUCKET, _FEWEST_BUCKETS)
+    width = round_width(length / min(buckets, thinnest))
+    has_enough_minutes = length >= _MINUTE * _FEWEST_BUCKETS / 2
+    only_minutes = traffic.readable(action) < traffic.count(action)
+    if traffic.is_rolled_up(action) and (has_enough_minutes or only_minutes):
+        return max(width, _MINUTE)
+    return width

@@ -1,6 +1,7 @@
 """The percentiles of each action, and of each of its steps."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from tailgate_analysis.selection import Traffic, load_sample
 from tailgate_analysis.stats import HEADLINE_PERCENTILES, Distribution
 
 _MOST_STEPS_OF_MANY_REQUESTS = 40
+_ALL_TIME = timedelta(days=100_000)
 _PERCENTILE_COLUMNS = {f"p{percent:g}_ms": pl.Float64 for percent in HEADLINE_PERCENTILES}
 _ACTIONS_SCHEMA = pl.Schema(
     {"action": pl.String, "requests": pl.Int64}
@@ -27,7 +29,7 @@ def action_summary(traffic: Traffic, actions: Sequence[str] | None = None) -> pl
     """Each action's percentiles, and its shares of failed, cancelled and cold requests."""
     rows = []
     for action in traffic.action_names if actions is None else actions:
-        if not len(sample := traffic.sample(action)):
+        if not len(sample := traffic.measured(action)):
             continue
         durations = Distribution(sample.duration, sample.weights)
         shares = (sample.failed, sample.cancelled, sample.cold)
@@ -35,7 +37,7 @@ def action_summary(traffic: Traffic, actions: Sequence[str] | None = None) -> pl
         rows.append(
             (
                 action,
-                len(sample),
+                sample.count(),
                 *(durations.quantile(percent / 100) for percent in HEADLINE_PERCENTILES),
                 *(float(np.average(flags, weights=sample.weights)) for flags in shares),
                 patience and durations.share_above(patience),
@@ -52,18 +54,24 @@ def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFr
     """
     sample = detail = traffic.detail(action)
     means = sample.step_means() if len(sample) else {}
-    if not exact:
+    larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
+    rollups = {}
+    if traffic.is_rolled_up(action):
+        rollups = traffic.rollups(action, [(step, "duration") for step in larger], _ALL_TIME)
+    elif not exact:
         sample = traffic.sample(action)
     elif detail.filter != traffic.sampled(action):
-        larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
         means = {step: mean for step, mean in means.items() if step in larger}
         measures = [(step, "duration") for step in means]
-        sample = load_sample(traffic.reader, traffic.sampled(action), measures=measures)
+        sample = load_sample(
+            traffic.reader, traffic.sampled(action), measures=measures, count=traffic.count(action)
+        )
     rows = []
     for step, mean in means.items():
         having = sample if (step, "duration") in sample.measures else detail
-        walls = Distribution(having.step(step, "wall"), having.weights)
+        having = rollups.get((step, "duration"), having)
+        walls = having.distribution(having.step(step, "wall"))
         percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
         is_estimate = step == "prefill" and sample.prefill_is_estimate
-        rows.append((step, len(walls), mean, *percentiles, is_estimate))
+        rows.append((step, walls.count, mean, *percentiles, is_estimate))
     return pl.DataFrame(rows, _STEPS_SCHEMA, orient="row")

@@ -25,7 +25,7 @@ def why_open(
     if is_absent or action not in sides.judged.action_names:
         is_excused = has_budget or sides.judged.options(action).optional
         return None if is_excused else "The candidate has no such request in its window."
-    if mostly_failed(sides.candidate.sample(action)):
+    if mostly_failed(sides.candidate.measured(action)):
         return "Most of the candidate's requests did not succeed, so their speed proves nothing."
     if comparison.change_ms is None or centre is None or centre.change is None:
         return None if has_budget or allow_unclear else "There is nothing to compare it with."

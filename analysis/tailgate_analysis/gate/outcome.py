@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from tailgate_analysis.change import Comparison, compare
+from tailgate_analysis.change import Comparison, compare, describe_left_out, left_out
 from tailgate_analysis.gate.margins import ruled_out, why_open
 from tailgate_analysis.gate.sides import Sides
 from tailgate_analysis.selection import Traffic, find_run
@@ -29,6 +29,7 @@ class Gate:
     unsettled_comparisons: list[Comparison] = field(default_factory=list)
     failure: str | None = None  # why it fails, whatever the figures
     obstacle: str | None = None  # why it cannot pass, whatever the figures
+    left_out: int = 0  # actions that were not compared
 
     @property
     def breached(self) -> list[Status]:
@@ -68,7 +69,8 @@ class Gate:
         said = ", and ".join(str(reason) for reason in reasons if reason)
         sentence = f"{opening}: {said or 'there is no budget or baseline to judge by yet'}."
         bounds = ruled_out(self.comparisons) if self.outcome is Outcome.PASS else None
-        return f"{sentence} {bounds}" if bounds else sentence
+        rest = describe_left_out(self.left_out) if self.left_out else None
+        return " ".join(filter(None, (sentence, bounds, rest)))
 
 
 def check_budgets(
@@ -112,7 +114,8 @@ def check_change(sides: Sides, *, allow_unclear: bool = False, pair_by: str | No
             replace(each, notes=list(dict.fromkeys([*each.notes, why]))) if why else each
         )
         unsettled += comparisons[-1:] if why else []
-    return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled)
+    rest = left_out(sides.baseline, sides.candidate)
+    return replace(gate, comparisons=comparisons, unsettled_comparisons=unsettled, left_out=rest)
 
 
 def _overload(traffic: Traffic) -> str | None:

@@ -43,7 +43,7 @@ class Curve:
         self._rows = rows & ~np.isnan(calls.replay.sample.metric(self.metric))
         self.sample = calls.replay.sample[self._rows]
         # A part's percentile is a little off that of all the requests, before and after.
-        whole = calls.replay.traffic.sample(calls.replay.action)
+        whole = calls.replay.traffic.measured(calls.replay.action, self.metric)
         observed, replayed = (
             percentile_of(each.metric(self.metric), self.percentile, each.weights)
             for each in (whole, self.sample)

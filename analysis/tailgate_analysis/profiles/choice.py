@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tailgate_analysis.selection import Slow, Source, Traffic, slow_limit
+from tailgate_analysis.selection import MOST_EXACT, Slow, Source, Traffic, slow_limit
 from tailgate_analysis.stats import percentile
 from tailgate_analysis.traces import Listing, Request, only
 from tailgate_sql.read import KEYS, Filter, Reader, compare
@@ -42,7 +42,8 @@ def slow_requests(traffic: Traffic, action: str, listing: Listing) -> Choice:
 
 def slowest_requests(traffic: Traffic, action: str, listing: Listing) -> Choice:
     chosen = listing.filter(traffic)
-    rows = traffic.reader.requests(chosen, "duration", "weight")
+    some = chosen.sampled(traffic.reader.count(chosen), MOST_EXACT)
+    rows = traffic.reader.requests(some, "duration", "weight")
     weights = rows["weight"].to_numpy() if rows["weight"].min() != rows["weight"].max() else None
     p95 = percentile(rows["duration"].to_numpy(), 95, weights) or 0.0
     choice = _choose(traffic.reader, action, chosen.where(compare("duration", ">=", p95)))
@@ -55,7 +56,7 @@ def one_request(source: Source, request: Request) -> Choice:
 
 def _choose(reader: Reader, action: str, chosen: Filter) -> Choice:
     matching = reader.count(chosen)
-    enough = chosen.sampled(matching, 3 * MOST_REQUESTS)  # which spares sorting them all
+    enough = reader.few(chosen, matching, 3 * MOST_REQUESTS)  # which spares sorting them all
     part = reader.requests(
         enough, *KEYS, "weight", "random", order_by=["random"], limit=MOST_REQUESTS
     )

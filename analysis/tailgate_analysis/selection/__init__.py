@@ -17,6 +17,7 @@ from tailgate_analysis.selection.loading import (
     load_sample,
     with_measures,
 )
+from tailgate_analysis.selection.rollups import MOST, load_rollups, measure_of, round_width
 from tailgate_analysis.selection.runs import (
     LoadRun,
     find_run,
@@ -24,9 +25,16 @@ from tailgate_analysis.selection.runs import (
     joined_requests,
     load_runs,
 )
-from tailgate_analysis.selection.sample import STEP_VALUE, TURNS, Measure, Sample
-from tailgate_analysis.selection.scope import REAL_TRAFFIC, Scope, Selection, window_start
+from tailgate_analysis.selection.sample import STEP_VALUE, TURNS, Sample
+from tailgate_analysis.selection.scope import (
+    MOST_EXACT,
+    REAL_TRAFFIC,
+    Scope,
+    Selection,
+    window_start,
+)
 from tailgate_analysis.selection.slow import Slow, slow_limit
 from tailgate_analysis.selection.source import Source, open_source, store_notes
 from tailgate_analysis.selection.traffic import MOST_IN_DETAIL, Traffic
-from tailgate_analysis.selection.values import Value, values_of
+from tailgate_analysis.selection.values import Value, samples_for, values_of
+from tailgate_sql.read import Measure

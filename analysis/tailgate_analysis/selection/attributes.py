@@ -12,6 +12,7 @@ from tailgate_analysis.selection.loading import (
     load_span_attributes,
 )
 from tailgate_analysis.selection.sample import Sample
+from tailgate_analysis.selection.scope import MOST_EXACT
 from tailgate_analysis.selection.traffic import Traffic
 from tailgate_analysis.stats import Flags
 from tailgate_sql.read import KeyConditions, Reader, as_text
@@ -35,9 +36,6 @@ NOT_CAUSES = (
 )
 
 _MOST_NUMBERS_AS_LABELS = 12
-_MOST_TO_SAMPLE = 200_000
-_RUNS = 12
-_REQUESTS_PER_RUN = 400
 
 
 @dataclass(frozen=True)
@@ -68,9 +66,8 @@ class Attributes:
 def load_attributes(traffic: Traffic, action: str) -> Attributes:
     """Of at most about `MOST_WITH_ATTRIBUTES` requests."""
     reader, chosen = traffic.reader, traffic.sampled(action, MOST_WITH_ATTRIBUTES)
-    if traffic.count(action) > _MOST_TO_SAMPLE:  # a random part would touch every block of spans
-        whole = traffic.sample(action)
-        chosen = whole.filter.in_runs(whole.started_us, _RUNS, _REQUESTS_PER_RUN)
+    if (count := traffic.readable(action)) > MOST_EXACT:
+        chosen = reader.few(traffic.filter(action), count, MOST_WITH_ATTRIBUTES // 2)
     return attributes_of(
         reader, load_sample(reader, reader.pinned(chosen), releases=traffic.scope.releases(action))
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from tailgate_analysis.selection.sample import Measure
 from tailgate_analysis.selection.source import Source
 from tailgate_analysis.text import show_value
 from tailgate_budgets import ActionBudget, Budget, declared_lines
@@ -16,6 +15,7 @@ from tailgate_budgets.model import (
     main_percentile,
     own_lines,
 )
+from tailgate_sql.read import Measure
 
 _Key = tuple[str, str | None, str, float | None, str | None]
 

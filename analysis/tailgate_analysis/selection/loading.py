@@ -1,5 +1,6 @@
 """Reads a sample from the store."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from tailgate_analysis.selection.sample import TURNS, Measure, Sample, StepEntries
+from tailgate_analysis.selection.sample import TURNS, Sample, StepEntries
 from tailgate_analysis.stats import Floats, Ints
-from tailgate_sql.read import Filter, Reader, release_index
+from tailgate_sql.read import Filter, Measure, Reader, in_part, release_index
 
 ALL_STEP_VALUES = ("critical", "overlap", "calls", "before_token")
 
@@ -31,6 +32,7 @@ _RENAMED = {
     "cold": "cold_start",
     "estimated": "prefill_is_estimate",
 }
+_MOST_IN_RESULT = 1_000_000
 _IDENTITY = ["span", "started_us"]
 
 
@@ -40,16 +42,23 @@ def load_sample(
     step_values: tuple[str, ...] = (),
     releases: tuple[str, ...] = (),
     measures: Sequence[Measure] = (),
+    count: int = 0,
 ) -> Sample:
-    """Every step's values cost far more to load than a few named `measures`."""
+    """Every step's values cost far more to load than a few named `measures`.
+
+    `count`, of those that `chosen` samples from, lets very many come in several results.
+    """
     renamed = _RENAMED | {"release": release_index(releases)}
     if step_values and TURNS not in measures:
         measures = [*measures, TURNS]
     further = _further_columns(reader, measures)
-    lists = [f"step_{value}" for value in ("ids", *step_values)] if step_values else []
+    read = dict.fromkeys(("ids", "critical", *step_values)) if step_values else ()
+    lists = [f"step_{value}" for value in read]
     computed: dict[str, Any] = renamed | further
-    frame = reader.requests(chosen, *_COLUMNS, *lists, **computed)
+    parts = _in_parts(chosen, count * chosen.share)
+    frame = pl.concat(reader.requests(part, *_COLUMNS, *lists, **computed) for part in parts)
     frame = frame.cast({"input_tokens": pl.Float32, "output_tokens": pl.Float32})
+    frame = frame.with_columns(pl.col("weight") / chosen.share)
     # The span id breaks ties, so that the order of arrival does not show in any result.
     tie_break = (frame["span_id"].to_numpy() % np.uint64(1021)).astype(np.int64)
     order = np.argsort(frame["started_us"].to_numpy() * 1021 + tie_break, kind="stable")
@@ -64,6 +73,11 @@ def load_sample(
         filter=chosen,
     )
     return _with(sample, measures, frame.select(*further)[order]) if further else sample
+
+
+def _in_parts(chosen: Filter, count: float) -> list[Filter]:
+    parts = math.ceil(count / _MOST_IN_RESULT)
+    return [chosen.where(in_part(n, parts)) for n in range(parts)] if parts > 1 else [chosen]
 
 
 def with_measures(reader: Reader, sample: Sample, measures: Sequence[Measure]) -> Sample:
@@ -88,7 +102,9 @@ def _with(sample: Sample, measures: Sequence[Measure], frame: pl.DataFrame) -> S
 
 def load_more(reader: Reader, sample: Sample, *columns: str, **computed: Any) -> pl.DataFrame:
     """Further columns, with a `row` for each of the sample's."""
-    found = reader.requests(sample.filter, "random", *columns, **computed).unique("random")
+    parts = _in_parts(sample.filter, len(sample))
+    found = pl.concat(reader.requests(part, "random", *columns, **computed) for part in parts)
+    found = found.unique("random")
     rows = pl.DataFrame({"random": sample.key}).with_row_index("row")
     return rows.join(found, "random", "left", maintain_order="left").drop("random")
 
@@ -104,11 +120,10 @@ def _rows(sample: Sample) -> pl.DataFrame:
 
 def _entries(reader: Reader, frame: pl.DataFrame, step_values: tuple[str, ...]) -> StepEntries:
     if not step_values or frame.is_empty():
-        nothing = np.zeros(0, np.int32)
-        return StepEntries({}, nothing, nothing, dict.fromkeys(step_values, nothing), len(frame))
+        return StepEntries.none(len(frame), step_values)
 
     def flat(value: str) -> npt.NDArray[Any]:
-        return frame[f"step_{value}"].explode(empty_as_null=False).to_numpy()
+        return step_values_of(frame, value).to_numpy()
 
     step, lengths = flat("ids"), frame["step_ids"].list.len().cast(pl.Int64).to_numpy()
     request = np.repeat(np.arange(len(frame), dtype=np.int32), lengths)
@@ -118,6 +133,14 @@ def _entries(reader: Reader, frame: pl.DataFrame, step_values: tuple[str, ...]) 
     ordered = sorted(np.flatnonzero(present).tolist(), key=lambda id_: (place[id_], names[id_]))
     values = {value: flat(value) for value in step_values}
     return StepEntries({names[id_]: id_ for id_ in ordered}, step, request, values, len(frame))
+
+
+def step_values_of(requests: pl.DataFrame, value: str) -> pl.Series:
+    """One for each step of each request."""
+    values = requests[f"step_{value}"].explode(empty_as_null=False)
+    if value == "before_token":
+        return values.fill_null(step_values_of(requests, "critical"))
+    return values.fill_null(0)
 
 
 def _usual_places(step: npt.NDArray[np.int32], lengths: Ints, steps: int) -> Floats:

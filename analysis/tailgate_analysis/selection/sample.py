@@ -8,10 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from tailgate_analysis.stats import Flags, Floats, Ints
-from tailgate_sql.read import Filter
-
-Measure = tuple[str | None, str]  # a step or None, and a metric
+from tailgate_analysis.stats import Bins, Distribution, Flags, Floats, Ints
+from tailgate_sql.read import Filter, Measure
 
 TURNS: Measure = (None, "model_calls")  # loaded whenever the steps are
 
@@ -30,6 +28,11 @@ class StepEntries:
     request: npt.NDArray[np.int32]  # a row of the whole sample as it was loaded
     values: dict[str, npt.NDArray[Any]]
     requests: int
+
+    @classmethod
+    def none(cls, requests: int, values: tuple[str, ...] = ()) -> "StepEntries":
+        nothing = np.zeros(0, np.int32)
+        return cls({}, nothing, nothing, dict.fromkeys(values, nothing), requests)
 
     def column(self, step: str, value: str) -> Floats:
         """A value for every request as loaded, in ms or calls; NaN where the step did not run."""
@@ -73,7 +76,7 @@ class Sample:
     first_byte: Flags  # its `ttft` may be too early
     cold: Flags
     estimated: Flags  # only the client timed its prefill
-    weight: Floats
+    weight: Floats  # how many requests it stands for, in a random part too
     release: npt.NDArray[np.int32]  # an index into `releases`, or -1
     row: Ints  # its place in `entries`
     entries: StepEntries
@@ -81,6 +84,7 @@ class Sample:
     measures: dict[Measure, Floats] = field(default_factory=dict)  # what else its budgets judge
     call_times: dict[str, pl.Series] = field(default_factory=dict)  # lists, for some steps
     filter: Filter = field(default_factory=Filter)  # what it was read with
+    bins: Bins | None = None  # from rollups: a row is a bucket, and weighs as all its requests do
 
     def __len__(self) -> int:
         return len(self.duration)
@@ -91,10 +95,21 @@ class Sample:
         call_times = {
             step: lists[np.arange(len(self))[rows]] for step, lists in self.call_times.items()
         }
-        return replace(self, **arrays, measures=measures, call_times=call_times)
+        bins = self.bins and self.bins[rows]
+        return replace(self, **arrays, measures=measures, call_times=call_times, bins=bins)
+
+    def count(self, among: Flags | slice = slice(None)) -> int:
+        """Of requests, rather than rows."""
+        each = self.bins.counts if self.bins else np.broadcast_to(1, len(self))
+        return int(each[among].sum())
+
+    def distribution(self, values: Floats) -> Distribution:
+        return Distribution(values, self.weights, self.bins)
 
     def by_call(self, step: str) -> tuple["Sample", Floats]:
         """A row for each time that a request entered the step, and how long that took."""
+        if self.bins:
+            return self, self.measures[step, "per_call"]
         lists = self.call_times[step]
         rows = np.repeat(np.arange(len(self)), lists.list.len().to_numpy())
         return replace(self, call_times={})[rows], lists.explode(empty_as_null=False).to_numpy()
@@ -128,12 +143,13 @@ class Sample:
     @property
     def prefill_is_estimate(self) -> bool:
         """A few cancelled streams, which no engine reports on, do not make it one."""
-        return bool(self.estimated.sum() > _FEW * np.count_nonzero(~np.isnan(self.ttft)))
+        return self.count(self.estimated) > _FEW * self.count(~np.isnan(self.ttft))
 
     @cached_property
     def weights(self) -> Floats | None:
         """None when every request counts alike, which allows quicker arithmetic."""
-        return self.weight if len(self) and self.weight.min() != self.weight.max() else None
+        differ = len(self) and self.weight.min() != self.weight.max()
+        return self.weight if differ or self.bins else None
 
     @property
     def steps(self) -> list[str]:
@@ -171,4 +187,5 @@ _ARRAYS = frozenset(Sample.__annotations__) - {
     "measures",
     "call_times",
     "filter",
+    "bins",
 }

@@ -22,6 +22,8 @@ from tailgate_sql.read import Condition, Filter, Reader, any_of, equal, unless
 
 REAL_TRAFFIC = Filter().where(load_run=None)
 
+MOST_EXACT = 100_000  # requests of an action that are read one by one
+
 _OLD = timedelta(hours=1)
 _PRODUCTION = ["production", "prod"]
 _MS = timedelta(milliseconds=1)
@@ -38,8 +40,9 @@ class Selection:
     until: Moment = None
     last: timedelta | None = None  # the window's length, in place of the budgets file's
     where: str | None = None  # SQL over the columns of `requests`
-    at_most: int | None = None  # judge each action on a random part of about this many requests
+    at_most: int | None = None  # where rollups do not serve, judge on a random part of so many
     ends_now: bool = False  # a gate's window ends now; any other, at the newest request
+    exact: bool = False  # read every request, however many there are
 
     @property
     def has_usual_window(self) -> bool:
@@ -49,7 +52,7 @@ class Selection:
 @dataclass(frozen=True)
 class Scope:
     filter: Filter
-    counts: pl.DataFrame  # action, service, environment, release, requests, simulated, first, last
+    counts: pl.DataFrame  # by action, service, environment and release, as `Reader.counts` gives
     release: str | None
     environment: str | None
     caveats: tuple[str, ...]  # about which requests these are
@@ -72,6 +75,15 @@ class Scope:
     @property
     def requests(self) -> int:
         return int(self.counts["requests"].sum())
+
+    @property
+    def expired(self) -> int:
+        """Of its requests, those that only rollups still count."""
+        return int(self.counts["expired"].sum())
+
+    @property
+    def needs_rollups(self) -> bool:
+        return self.requests > MOST_EXACT or self.expired > 0
 
     @property
     def simulated(self) -> bool:
@@ -117,7 +129,7 @@ def resolve(source: Source, selection: Selection) -> Scope:
     reader, now = source.reader, datetime.now(UTC)
     run = selection.load_run and trusted_run(source, selection.load_run, selection.action).name
     environment = selection.environment or (None if run else source.budgets().environment)
-    chosen = Filter().where(load_run=run or None)
+    chosen = Filter(exact=selection.exact or bool(run)).where(load_run=run or None)
     if selection.action:
         chosen = chosen.where(action=selection.action)
     if environment not in (None, "all"):
@@ -185,9 +197,16 @@ def _window(
         newest = source.reader.requests(
             chosen.between(None, now), "started_at", order_by=["-started_at"], limit=1
         )
-        end = newest.item() + _TICK if len(newest) else now
+        last = newest.item() if len(newest) else _last_expired(source.reader, chosen, now)
+        end = last + _TICK if last else now
     length_ms = selection.last / _MS if selection.last else source.budgets().window_ms
     return window_start(end, length_ms), until if selection.until else end
+
+
+def _last_expired(reader: Reader, chosen: Filter, now: datetime) -> datetime | None:
+    """Rollups are whole minutes, so the window takes in all of the last."""
+    last: datetime | None = reader.counts(chosen.between(None, now), ())["last"].item()
+    return last and last.replace(second=59, microsecond=999_999)
 
 
 def window_start(end: datetime, length_ms: float) -> datetime:

@@ -22,6 +22,6 @@ def slow_limit(traffic: Traffic, action: str) -> Slow | None:
     lines = traffic.budgets.own(action, "duration")
     if budget := min(lines, key=lambda b: ((b.percentile or 0) <= 50, b.target), default=None):
         return Slow(budget.target, budget)
-    sample = traffic.sample(action)
+    sample = traffic.measured(action)
     p95 = percentile(sample.duration, DEFAULT_PERCENTILE, sample.weights)
     return None if p95 is None else Slow(p95, None)

@@ -48,6 +48,7 @@ def store_notes(source: Source) -> list[str]:
             "An earlier Tailgate derived these steps; `tailgate rebuild` upgrades the store and "
             "corrects them."
         )
+    notes += source.reader.pooling_warnings()
     if dropped := source.reader.spans_dropped_by_senders():
         notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
     return notes

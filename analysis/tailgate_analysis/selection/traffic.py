@@ -1,7 +1,8 @@
 """The requests of one selection: resolved once, read once, and kept."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar, cast
@@ -10,16 +11,18 @@ import polars as pl
 
 from tailgate_analysis.selection.budgets import BudgetsInForce, budgets_in_force, measures_for
 from tailgate_analysis.selection.loading import ALL_STEP_VALUES, load_sample
+from tailgate_analysis.selection.rollups import load_rollups, width_for_sections
 from tailgate_analysis.selection.sample import Sample
 from tailgate_analysis.selection.sampling import SamplingFault, sampling_fault
-from tailgate_analysis.selection.scope import Scope, Selection, resolve, window_start
+from tailgate_analysis.selection.scope import MOST_EXACT, Scope, Selection, resolve, window_start
 from tailgate_analysis.selection.source import Source, store_notes
 from tailgate_analysis.stats import FEWEST_FOR_CUT
-from tailgate_analysis.text import listed
+from tailgate_analysis.text import counted, listed
 from tailgate_budgets import ActionBudget, TailgateError
-from tailgate_sql.read import ChartQueries, Filter
+from tailgate_sql.read import ChartQueries, Filter, Measure
 
 MOST_IN_DETAIL = 40_000
+_INTERVALS = 96
 _MOST_SHARED_NAMES = 3
 _MOST_CHECKED_FOR_SAMPLING = 12
 
@@ -118,16 +121,20 @@ class Traffic:
 
     def filter(self, action: str) -> Filter:
         """Every request that the action's budgets apply to."""
-        return self._narrowed(action)[0]
+        return self._narrowed(action).filter
 
     def count(self, action: str) -> int:
         """How many those are."""
-        return self._narrowed(action)[1]
+        return self._narrowed(action).requests
 
-    def _narrowed(self, action: str) -> tuple[Filter, int]:
+    def readable(self, action: str) -> int:
+        """How many of them retention has left."""
+        return self.count(action) - self._narrowed(action).expired
+
+    def _narrowed(self, action: str) -> Scope:
         return self.remember(("filter", action), lambda: self._narrow(action))
 
-    def _narrow(self, action: str) -> tuple[Filter, int]:
+    def _narrow(self, action: str) -> Scope:
         whole, options = self.scope.of(action), self.options(action)
         chosen = whole.filter
         if (window_ms := self.own_window_ms(action)) and chosen.until:
@@ -141,16 +148,48 @@ class Traffic:
                 chosen = chosen.where(self.reader.checked(where, origin))
             if self.leaves_out_cold(action):
                 chosen = chosen.where(cold_start=False)
-        return chosen, whole.requests if chosen is whole.filter else self.reader.count(chosen)
+        return whole if chosen is whole.filter else whole.changed_to(chosen, self.reader)
+
+    def is_rolled_up(self, action: str) -> bool:
+        """Whether its figures come from rollups: it has many requests, or only they have some."""
+        return self._narrowed(action).needs_rollups and self.reader.has_rollups(self.filter(action))
+
+    def rollups(
+        self, action: str, measures: Sequence[Measure], width: timedelta | None = None
+    ) -> dict[Measure, Sample]:
+        """In intervals of `width`, or else in those that suit a verdict."""
+        width = width or self.remember(("width", action), lambda: self._width(action))
+        missing = [each for each in measures if (action, each, width) not in self._samples]
+        if missing:
+            releases = self.scope.releases(action)
+            found = load_rollups(self.reader, self.filter(action), missing, width, releases)
+            self._samples |= {(action, each, width): found[each] for each in missing}
+        return {each: self._samples[action, each, width] for each in measures}
+
+    def _width(self, action: str) -> timedelta:
+        first, last = self._narrowed(action).extent or (datetime.min, datetime.min)
+        return width_for_sections(self.reader, self.filter(action), last - first, _INTERVALS)
+
+    def measured(
+        self, action: str, metric: str = "duration", width: timedelta | None = None
+    ) -> Sample:
+        """All its requests with that metric, one by one or as rollups."""
+        if not self.is_rolled_up(action):
+            return self.sample(action)
+        return self.rollups(action, [(None, metric)], width)[None, metric]
 
     def sampled(self, action: str, most: int | None = None) -> Filter:
         """At most about so many of those, and no more than the selection allows."""
         limit = min(filter(None, (most, self.selection.at_most)), default=None)
-        return self.filter(action).sampled(self.count(action), limit)
+        return self.filter(action).sampled(self.readable(action), limit)
 
-    def sample(self, action: str) -> Sample:
-        """What it is judged on. Of many requests, only budgeted steps come along, by wall time."""
-        if (chosen := self.sampled(action)) == self.sampled(action, MOST_IN_DETAIL):
+    def sample(self, action: str, most: int = MOST_IN_DETAIL) -> Sample:
+        """Its requests, or about `most` of them if rollups stand for the whole."""
+        return self.requests(action, most if self.is_rolled_up(action) else None)
+
+    def requests(self, action: str, most: int | None = None) -> Sample:
+        """Of many requests, only budgeted steps come along, by wall time."""
+        if (chosen := self.sampled(action, most)) == self.sampled(action, MOST_IN_DETAIL):
             return self.detail(action)
         return self.load(action, chosen)
 
@@ -164,8 +203,9 @@ class Traffic:
             if (key := (chosen, step_values)) not in self._samples:
                 lines = self.budgets.of(action, self.segment)
                 measures = measures_for(lines, has_steps=bool(step_values))
+                releases, count = self.scope.releases(action), self.readable(action)
                 self._samples[key] = load_sample(
-                    self.reader, chosen, step_values, self.scope.releases(action), measures
+                    self.reader, chosen, step_values, releases, measures, count
                 )
             return self._samples[key]
 
@@ -190,13 +230,32 @@ class Traffic:
         actions = [] if self.scope.load_run else self.action_names[:_MOST_CHECKED_FOR_SAMPLING]
         rules, _ = self.reader.rules()
         found = (
-            sampling_fault(
-                self.reader, each.filter.sampled(each.requests, MOST_IN_DETAIL), name, rules
-            )
+            sampling_fault(self.reader, each.filter.sampled(count, MOST_IN_DETAIL), name, rules)
             for name in actions
-            if (each := self.scope.of(name)).requests >= FEWEST_FOR_CUT
+            if (count := (each := self.scope.of(name)).requests - each.expired) >= FEWEST_FOR_CUT
         )
         return list(islice(filter(None, found), _MOST_SHARED_NAMES))
+
+    @cached_property
+    def rolled_up(self) -> list[str]:
+        """The actions whose figures come from rollups."""
+        totals = self.scope.counts.group_by("action").agg(pl.col("requests", "expired").sum())
+        likely = totals.filter((pl.col("requests") > MOST_EXACT) | (pl.col("expired") > 0))
+        return [name for name in likely["action"].sort() if self.is_rolled_up(name)]
+
+    @property
+    def method(self) -> str | None:
+        """How its figures were made, unless from every request."""
+        if not self.rolled_up:
+            return None
+        expired = self.scope.expired
+        return (
+            f"Verdicts and percentiles of {listed(self.rolled_up, _MOST_SHARED_NAMES)} come from "
+            "rollups, which round up by at most 1%, and their breakdowns and causes from a random "
+            "sample. Counts are true counts"
+            + (f", with {counted(expired, 'request')} past retention" if expired else "")
+            + ". --exact reads every stored request."
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -208,4 +267,4 @@ class Traffic:
                 f"The services {listed(services)} share the action name {action!r} and are judged "
                 'together; per = ["service"] in its budget also judges them apart.'
             )
-        return notes
+        return [*notes, *filter(None, [self.method])]

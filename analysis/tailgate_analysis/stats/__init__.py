@@ -23,6 +23,6 @@ from tailgate_analysis.stats.intervals import (
     share_estimate,
 )
 from tailgate_analysis.stats.paired import FEWEST_PAIRS, outlying_cases, paired_estimate
-from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Distribution, percentile
+from tailgate_analysis.stats.percentiles import HEADLINE_PERCENTILES, Bins, Distribution, percentile
 from tailgate_analysis.stats.sections import SECTIONS, mean_change, section_sums, surplus_variance
-from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts, level_changes
+from tailgate_analysis.stats.shifts import Shift, Signal, find_shifts, level_changes, shifts_in

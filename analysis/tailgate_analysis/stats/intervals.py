@@ -15,8 +15,8 @@ import numpy as np
 import scipy
 
 from tailgate_analysis.stats.arrays import Flags, Floats
-from tailgate_analysis.stats.percentiles import Distribution
-from tailgate_analysis.stats.sections import SECTIONS, section_sums, surplus_variance
+from tailgate_analysis.stats.percentiles import Bins, Distribution
+from tailgate_analysis.stats.sections import SECTIONS, surplus_variance
 
 TAIL = 0.025  # the chance left on each side
 Z = NormalDist().inv_cdf(1 - TAIL)
@@ -63,16 +63,13 @@ def percentile_estimate(
     least_inflation: float = 0,
 ) -> Estimate:
     """`levels` are rows at which the level changed; `samples` such estimates will be combined."""
-    share, count = percent / 100, len(distribution)
+    share, count = percent / 100, distribution.count
     value = distribution.quantile(share)
     if share == 1:  # a maximum is a statement about what was seen, and nothing more
         return Estimate(value, value, value, count, count)
     wider = distribution.quantile(min(share, max(1 - _WIDER_TAIL * (1 - share), 0.5)))
     correlation = max(
-        (
-            _correlation(distribution.values > cut, distribution.weights, levels)
-            for cut in (value, wider)
-        ),
+        (_correlation(distribution.values > cut, distribution, levels) for cut in (value, wider)),
         key=lambda found: found.inflation,
     )
     correlation = replace(correlation, inflation=max(correlation.inflation, least_inflation))
@@ -88,11 +85,11 @@ def part_estimate(part: Distribution, percent: float, of: Estimate) -> Estimate:
 
     Estimating the correlation again would let chance give nearly the same requests two intervals.
     """
-    share, count = percent / 100, len(part)
+    share, count = percent / 100, part.count
     value = part.quantile(share)
     if share == 1:
         return Estimate(value, value, value, count, count)
-    most = _most(count, part.weights)
+    most = part.most
     below, above = (
         min(max(size * count / of.count, 1), most)
         for size in (of.effective_count, of.upper_count or of.effective_count)
@@ -108,14 +105,13 @@ def _quantile_bounds(
     most, below, above = sizes
     low = scipy.special.betaincinv(below * share, below * (1 - share) + 1, tail)
     high = scipy.special.betaincinv(above * share + 1, above * (1 - share), 1 - tail)
+    least = distribution.quantile(low)
+    if distribution.bins:
+        least = distribution.bins.least(least)
     return (
-        distribution.quantile(low) if most >= fewest_for(1 - share, tail) else None,
+        least if most >= fewest_for(1 - share, tail) else None,
         distribution.quantile(high) if most >= fewest_for(share, tail) else None,
     )
-
-
-def _most(count: int, weights: Floats | None) -> float:
-    return count if weights is None else float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def fewest_for(share: float, tail: float = TAIL) -> int:
@@ -124,11 +120,16 @@ def fewest_for(share: float, tail: float = TAIL) -> int:
 
 
 def rate_estimate(
-    happened: Flags, weights: Floats | None, levels: Sequence[int] = (), tail: float = TAIL
+    happened: Flags,
+    weights: Floats | None,
+    levels: Sequence[int] = (),
+    tail: float = TAIL,
+    bins: Bins | None = None,
 ) -> Estimate:
+    rows = Distribution(happened.astype(np.float64), weights, bins)
     rate = float(np.average(happened, weights=weights))
-    size = _correlation(happened, weights, levels).effective_count(tail)
-    return Estimate(rate, *_binomial_bounds(rate, size, tail), len(happened), size)
+    size = _correlation(happened, rows, levels).effective_count(tail)
+    return Estimate(rate, *_binomial_bounds(rate, size, tail), rows.count, size)
 
 
 def share_estimate(share: float, of: Estimate) -> Estimate:
@@ -152,6 +153,7 @@ def mean_estimate(
     floor: float = 0,
     times: float = 1,
     tail: float = TAIL,
+    bins: Bins | None = None,
 ) -> Estimate:
     """The mean of at least one score, none NaN, in the order in which they occurred.
 
@@ -165,13 +167,14 @@ def mean_estimate(
     mean = float(np.average(shares, weights=weights))
     spread = float(np.average(np.square(shares - mean), weights=weights))
     # Without the first, equal scores are exactly 0, and rounding cannot pass for correlation.
-    correlation = _correlation(shares - shares[0], weights, levels, spread)
+    rows = Distribution(values, weights, bins)
+    correlation = _correlation(shares - shares[0], rows, levels, spread)
     size = correlation.effective_count(tail) * times
     return Estimate(
         float(values[0] + np.average(values - values[0], weights=weights)),
         bottom + (top - bottom) * _lowest_mean(mean, spread, size, tail),
         top - (top - bottom) * _lowest_mean(1 - mean, spread, size, tail),
-        len(values),
+        rows.count,
         size,
         correlation.inflation,
     )
@@ -198,24 +201,32 @@ def _lowest_mean(mean: float, spread: float, size: float, tail: float) -> float:
 
 def _correlation(
     happened: Flags | Floats,
-    weights: Floats | None,
+    rows: Distribution,
     levels: Sequence[int],
     spread: float | None = None,
 ) -> _Correlation:
     """`spread` is the variance of one value, unless the values are flags."""
-    count = len(happened)
+    count, weights, most = len(happened), rows.weights, rows.most
     total = count if weights is None else float(weights.sum())
-    most = _most(count, weights)
     counted = happened if weights is None else happened * weights
+    each = np.broadcast_to(1.0, count) if weights is None else weights
     rate, variances, freedoms = float(counted.sum() / total), [], []
     for first, last in pairwise(sorted({0, *levels, count})):
-        sections = max(round(SECTIONS * (last - first) / count), _FEWEST_SECTIONS)
-        if last - first < 2 * sections:
+        size = rows.bins.counts[first:last].sum() if rows.bins else last - first
+        sections = max(round(SECTIONS * size / rows.count), _FEWEST_SECTIONS)
+        if size < 2 * sections:
             continue
-        each = np.broadcast_to(1.0, count) if weights is None else weights
-        hits, sizes = (section_sums(series[first:last], sections) for series in (counted, each))
+        starts = np.arange(sections) * (last - first) // sections
+        if rows.bins and len(starts := rows.bins[first:last].cuts(sections)) < 2:
+            continue
+        hits, sizes = (
+            np.add.reduceat(series[first:last], starts, dtype=np.float64)
+            for series in (counted, each)
+        )
         variances.append(surplus_variance(hits, sizes) / total**2)
-        freedoms.append(sections - 1)
+        freedoms.append(len(starts) - 1)
+    if rows.bins and not variances and 0 < rate < 1:  # one interval says nothing of correlation
+        return _Correlation(most, most, SECTIONS)
     if not (variance := sum(variances)) > 1e-30:
         return _Correlation(most, 0, SECTIONS)
     freedom = variance**2 / (np.square(variances) / freedoms).sum()  # Satterthwaite's

@@ -7,7 +7,7 @@ the correlation left between blocks. The search then repeats in each part.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 
@@ -15,7 +15,9 @@ import numpy as np
 import scipy
 
 from tailgate_analysis.stats.arrays import Floats, Ints
+from tailgate_analysis.stats.percentiles import Distribution
 
+_FALSE_ALARMS = 0.01
 _SMALLEST_BLOCK = 10
 _MOST_BLOCKS = 500
 _FEWEST_BLOCKS = 12
@@ -51,18 +53,47 @@ class Shift:
         return self.last - (self.last - self.first) // 5
 
 
-def find_shifts(signals: Sequence[Signal], false_alarms: float = 0.01) -> list[Shift]:
+def find_shifts(signals: Sequence[Signal], false_alarms: float = _FALSE_ALARMS) -> list[Shift]:
     """On steady series, it finds something with a chance of `false_alarms` or less."""
     count = len(signals[0].values)
     size = max(_SMALLEST_BLOCK, round(math.sqrt(count) / 1.5), math.ceil(count / _MOST_BLOCKS))
     if count // size < _FEWEST_BLOCKS:
         return []
     blocks = np.array([_blocks(signal, size) for signal in signals])
-    tail = false_alarms / (blocks.size * _TRIES_PER_BLOCK)
     # The rows left over are the oldest, so that the newest requests are always looked at.
-    spare, pending = count % size, [(0, count // size)]
-    shifts: list[Shift] = []
-    while pending and len(shifts) < _MOST_SHIFTS:
+    shifts = []
+    for signal, parts, leeway in _changes(blocks, false_alarms):
+        for before, after in pairwise(parts * size + count % size):
+            first, last = int(before[1]), int(after[0])
+            if first == last:
+                reach = round(max(leeway, 1.5) * size)
+                first = last = _exact_row(signals[signal].values, before[0], first, after[1], reach)
+            shifts.append(Shift(first, last, round(max(leeway, 0.5) * size)))
+    return sorted(shifts)
+
+
+def shifts_in(rows: Distribution, percent: float | None) -> list[Shift]:
+    """As `find_shifts`. In histograms a change is placed between two intervals of time."""
+    if not rows.bins:
+        return find_shifts([Signal(rows.values, percent)])
+    starts = np.append(rows.bins.cuts(min(_MOST_BLOCKS, rows.count // _SMALLEST_BLOCK)), len(rows))
+    parts = (rows[first:last] for first, last in pairwise(starts))
+    levels = [
+        part.quantile(percent / 100) if percent else np.average(part.values, weights=part.weights)
+        for part in parts
+    ]
+    return sorted(
+        Shift(int(before[1]), int(after[0]), 0)
+        for _, stretches, _ in _changes(np.array([levels]), _FALSE_ALARMS)
+        for before, after in pairwise(starts[stretches])
+    )
+
+
+def _changes(blocks: Floats, false_alarms: float) -> Iterator[tuple[int, Ints, float]]:
+    """The signal, the level stretches on the sides of its changes in blocks, and their leeway."""
+    tail = false_alarms / (blocks.size * _TRIES_PER_BLOCK)
+    pending, changes = [(0, blocks.shape[1])], 0
+    while pending and changes < _MOST_SHIFTS:
         low, high = pending.pop(0)
         if high - low < _FEWEST_BLOCKS or not (found := _strongest(blocks[:, low:high], tail)):
             continue
@@ -70,13 +101,8 @@ def find_shifts(signals: Sequence[Signal], false_alarms: float = 0.01) -> list[S
         bounds = [low, *(low + block for edge in edges for block in edge), high]
         parts = list(zip(bounds[::2], bounds[1::2], strict=True))
         pending += parts
-        for before, after in pairwise(np.array(parts) * size + spare):
-            first, last = int(before[1]), int(after[0])
-            if first == last:
-                reach = round(max(leeway, 1.5) * size)
-                first = last = _exact_row(signals[signal].values, before[0], first, after[1], reach)
-            shifts.append(Shift(first, last, round(max(leeway, 0.5) * size)))
-    return sorted(shifts)
+        changes += len(edges)
+        yield signal, np.array(parts), leeway
 
 
 def _blocks(signal: Signal, size: int) -> Floats:

@@ -9,7 +9,7 @@ import polars as pl
 from tailgate_analysis.selection import Source, Traffic
 from tailgate_analysis.stats import percentile
 from tailgate_analysis.text import moment_at
-from tailgate_sql.read import Filter, Reader, all_of, any_of, compare, equal
+from tailgate_sql.read import Filter, Reader, all_of, any_of, compare, equal, known
 
 ORDERS = {
     "slowest": "-duration_ms",
@@ -91,6 +91,9 @@ def example_near(
     traffic: Traffic, action: str, percent: float, metric: str = "duration"
 ) -> Request | None:
     """The request whose `duration` or `ttft` is that percentile."""
+    if percent == 100:
+        timed = traffic.filter(action).where(known(metric))
+        return _first(traffic.reader, timed, [f"-{metric}", "-started_at"])
     sample = traffic.sample(action)
     value = percentile(sample.metric(metric), percent, sample.weights)
     if value is None:

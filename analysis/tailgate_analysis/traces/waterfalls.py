@@ -9,7 +9,6 @@ from typing import Any
 from tailgate import attributes as names
 from tailgate_analysis.selection import Source
 from tailgate_budgets import TailgateError
-from tailgate_sql.read import Filter
 
 Interval = tuple[float, float]
 
@@ -58,12 +57,12 @@ def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Wate
     if not re.fullmatch(r"[0-9a-f]{1,32}", trace_id):
         raise TailgateError(f"{trace_id[:40]!r} is no trace id; one has up to 32 hex digits")
     high, low = divmod(int(trace_id, 16), 2**64)
-    in_trace = Filter().where(trace_hi=high, trace=low)
-    requests = source.reader.requests(in_trace, order_by=["-duration"], batch="batch").to_dicts()
+    in_trace = source.reader.in_trace(high, low)
+    requests = source.reader.requests(in_trace, order_by=["-duration"]).to_dicts()
     request = next((row for row in requests if span_id in (None, row["span_id"])), None)
     if request is None:
         raise TailgateError(f"no request is stored for the trace {trace_id}; check the id")
-    frames = source.reader.trace(high, low, request.pop("batch"))
+    frames = source.reader.trace(in_trace)
     spans, phases = (frame.rows(named=True) for frame in frames)
     return Waterfall(request, _bars(request["span_id"], spans, phases))
 

@@ -16,15 +16,14 @@ from tailgate_analysis.stats import (
     Flags,
     Floats,
     Shift,
-    Signal,
     Z,
-    find_shifts,
     level_changes,
     mean_estimate,
     part_estimate,
     percentile_estimate,
     rate_estimate,
     share_estimate,
+    shifts_in,
 )
 from tailgate_analysis.text import counted, show_interval, show_value
 from tailgate_analysis.verdicts.steadiness import unsteady
@@ -32,6 +31,7 @@ from tailgate_budgets import Budget
 from tailgate_budgets.model import MAX, NET_DURATION
 
 Verdict = Literal["ok", "breach", "unclear", "no_data"]
+Method = Literal["exact", "rollups", "sample"]
 
 WORST_FIRST: tuple[Verdict, ...] = ("breach", "unclear", "no_data", "ok")
 FEWEST_FOR_COUNTS = 20
@@ -56,6 +56,7 @@ class Status:
     looks_within: bool = False  # the observed value is within budget, and not thanks to failures
     share_over: Estimate | None = None  # of requests over the ceiling, if that leaves it unclear
     basis: Estimate | None = field(default=None, compare=False)  # of the interval
+    method: Method = "exact"
 
     def noting(self, note: str | None) -> "Status":
         return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
@@ -85,6 +86,17 @@ def values_for(budget: Budget, sample: Sample) -> Floats:
 
 
 def judge(budget: Budget, sample: Sample) -> Status:
+    status = _with_notes(budget, sample)
+    if not sample.bins:
+        return replace(status, method="sample") if sample.filter.is_sample else status
+    if budget.unit == "count" and status.low is not None:
+        status = replace(status, low=float(math.ceil(status.low)))
+    if status.verdict == "unclear" and budget.percentile and budget.target not in sample.bins.edges:
+        status = status.noting("Rollups blur this ceiling by up to 1%; --exact may settle it.")
+    return replace(status, method="rollups")
+
+
+def _with_notes(budget: Budget, sample: Sample) -> Status:
     if budget.step is not None and budget.metric == "per_call":
         sample, values = sample.by_call(budget.step)
     else:
@@ -92,14 +104,13 @@ def judge(budget: Budget, sample: Sample) -> Status:
     if budget.metric == "model_calls" and not values.any():  # more likely unseen than not made
         return Status(budget)
     ran = ~np.isnan(values)
-    status, shifts = _judge(budget, values, sample.weights)
+    status, shifts = _judge(budget, distribution := sample.distribution(values))
     if shifts and budget.percentile and budget.unit == "ms":
-        distribution = Distribution(values, sample.weights)
         status = status.noting(
             unsteady(distribution, budget.percentile, shifts, sample.started_us[ran])
         )
-    if budget.is_floor and 0 < status.requests < len(sample):
-        status = status.noting(f"Given for {status.requests:,} of {len(sample):,} requests.")
+    if budget.is_floor and 0 < status.requests < sample.count():
+        status = status.noting(f"Given for {status.requests:,} of {sample.count():,} requests.")
     if budget.metric == "escalation_rate" and status.observed == 0:
         status = status.noting("No request was marked as escalated.")
     if budget.metric == "tool_calls" and not values.any():
@@ -112,11 +123,11 @@ def judge(budget: Budget, sample: Sample) -> Status:
     if status.looks_within and budget.percentile and not sample.succeeded.all():
         status = _without_credit_for_failures(status, values, ran, sample)
     if sample.unfinished.any() and not budget.is_floor:
-        count = counted(int(sample.unfinished.sum()), "request")
+        count = counted(sample.count(sample.unfinished), "request")
         why = f"{count} had not finished, and may be running still or have been killed."
         status = _at_worst(status, values, sample.unfinished, sample).noting(why)
     if budget.metric == "ttft" and sample.first_byte.any():
-        count = counted(int(sample.first_byte.sum()), "request")
+        count = counted(sample.count(sample.first_byte), "request")
         why = (
             f"For {count} this is only the first byte or chunk, which may hold no text; "
             "call `tailgate.first_token()` when text leaves."
@@ -132,11 +143,10 @@ def mostly_failed(sample: Sample, among: Flags | slice = slice(None)) -> bool:
     return bool(np.average(sample.succeeded[among], weights=sample.weight[among]) < 0.5)
 
 
-def _judge(budget: Budget, values: Floats, weights: Floats | None) -> tuple[Status, list[Shift]]:
-    distribution = Distribution(values, weights)
+def _judge(budget: Budget, distribution: Distribution) -> tuple[Status, list[Shift]]:
     if not len(distribution):
         return Status(budget), []
-    shifts = find_shifts([Signal(distribution.values, budget.percentile)])
+    shifts = shifts_in(distribution, budget.percentile)
     levels = level_changes(shifts)
     status = _at_confidence(budget, distribution, levels, TAIL)
     if status.verdict == "breach" and budget.peers > 1:  # Bonferroni's correction
@@ -155,7 +165,7 @@ def _at_confidence(budget: Budget, values: Distribution, levels: list[int], tail
     if budget.is_floor:
         return _floor_status(budget, values, levels, tail)
     if budget.percentile is None:
-        estimate = rate_estimate(values.values > 0, values.weights, levels, tail)
+        estimate = rate_estimate(values.values > 0, values.weights, levels, tail, values.bins)
     else:
         estimate = percentile_estimate(values, budget.percentile, levels, tail)
     return _status(budget, values, estimate)
@@ -163,11 +173,13 @@ def _at_confidence(budget: Budget, values: Distribution, levels: list[int], tail
 
 def _is_steady_count(budget: Budget, counts: Distribution) -> bool:
     """Its highest value recurs, as a limit in the code would, or lies far below the ceiling."""
-    if budget.unit != "count" or len(counts) < FEWEST_FOR_COUNTS:
+    if budget.unit != "count" or counts.count < FEWEST_FOR_COUNTS:
         return False
     values, highest = counts.values, counts.values.max()
-    recurs = np.mean(values == highest) >= _RECURRING
-    is_far = values.mean() + 3 * values.std() <= budget.target
+    mean_of = partial(np.average, weights=counts.bins and counts.bins.counts)
+    recurs = mean_of(values == highest) >= _RECURRING
+    mean = mean_of(values)
+    is_far = mean + 3 * math.sqrt(mean_of(np.square(values - mean))) <= budget.target
     return bool(highest <= budget.target and (recurs or is_far))
 
 
@@ -194,15 +206,15 @@ def _against(budget: Budget, estimate: Estimate) -> Status:
 def _floor_status(budget: Budget, scores: Distribution, levels: list[int], tail: float) -> Status:
     def with_more(share: float) -> Status:
         estimate = mean_estimate(
-            scores.values, scores.weights, levels, budget.target, 1 + share, tail
+            scores.values, scores.weights, levels, budget.target, 1 + share, tail, scores.bins
         )
         return _against(budget, estimate)
 
     if (status := with_more(0)).verdict != "unclear":
         return status
-    shares = np.geomspace(0.1, max(_MOST_WORTH_ASKING / len(scores), 1), 128)
+    shares = np.geomspace(0.1, max(_MOST_WORTH_ASKING / scores.count, 1), 128)
     enough = bisect(shares[:-1], False, key=lambda share: with_more(share).verdict != "unclear")
-    return replace(status, more_requests=round_request_count(len(scores) * shares[enough]))
+    return replace(status, more_requests=round_request_count(scores.count * shares[enough]))
 
 
 def _status(budget: Budget, distribution: Distribution, estimate: Estimate) -> Status:
@@ -241,7 +253,7 @@ def _without_credit_for_failures(
         return unsure.noting("Most requests did not succeed, so their speed proves nothing.")
     budget = status.budget
     assert budget.percentile and status.basis
-    successes = Distribution(np.where(sample.succeeded, values, np.nan), sample.weights)
+    successes = sample.distribution(np.where(sample.succeeded, values, np.nan))
     estimate = part_estimate(successes, budget.percentile, status.basis)
     alone = _ok_if_steady(_status(budget, successes, estimate), successes)
     if alone.verdict == "ok" or (status.verdict == "unclear" and alone.looks_within):
@@ -258,7 +270,7 @@ def _at_worst(status: Status, values: Floats, unknown: Flags, sample: Sample) ->
     if status.verdict in ("breach", "no_data"):
         return status
     over = 2 * status.budget.target + 1 if status.budget.percentile else 1
-    worst, _ = _judge(status.budget, np.where(unknown, over, values), sample.weights)
+    worst, _ = _judge(status.budget, sample.distribution(np.where(unknown, over, values)))
     if worst.verdict == "ok":
         return status
     more = worst.more_requests if worst.looks_within else None

@@ -90,6 +90,8 @@ def summary_of_values(statuses: Sequence[Status]) -> str | None:
 def why_no_data(traffic: Traffic, line: Budget, sample: Sample) -> str | None:
     if not len(sample):
         is_first_line = line == traffic.budgets.of(line.action, line.segment)[0]
+        if traffic.count(line.action):
+            return "Retention has removed its requests, and rollups do not hold this metric."
         return _why_no_requests(traffic, line.action) if is_first_line else None
     if line.score:
         known = traffic.reader.score_names(sample.filter)
@@ -129,7 +131,7 @@ def _why_no_requests(traffic: Traffic, action: str) -> str:
 
 def latest_differs(status: Status, sample: Sample) -> str | None:
     is_latest = sample.release == len(sample.releases) - 1
-    lacks_slowest = status.budget.percentile == MAX and sample.filter.is_sample
+    lacks_slowest = status.budget.percentile == MAX and (sample.filter.is_sample or sample.bins)
     if not sample.releases or is_latest.all() or lacks_slowest:
         return None
     latest = judge(status.budget, sample[is_latest])

@@ -6,9 +6,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from tailgate_analysis.selection import MOST_IN_DETAIL, Sample, Traffic, Value, values_of
+from tailgate_analysis.selection import (
+    MOST,
+    MOST_IN_DETAIL,
+    Sample,
+    Traffic,
+    Value,
+    measure_of,
+    samples_for,
+    values_of,
+)
 from tailgate_analysis.verdicts.judging import Status, judge
 from tailgate_analysis.verdicts.notes import (
     latest_differs,
@@ -33,7 +43,7 @@ STATUS_SCHEMA = pl.Schema(
     _BUDGET
     | dict.fromkeys(("observed", "low", "high"), pl.Float64)
     | {"requests": pl.Int64, "verdict": pl.String, "more_requests": pl.Int64}
-    | {"estimate": pl.Boolean, "note": pl.String, "segment": pl.String}
+    | {"estimate": pl.Boolean, "note": pl.String, "segment": pl.String, "method": pl.String}
 )
 _MOST_VALUES_SHOWN = 12
 
@@ -62,6 +72,8 @@ def budget_status_view(traffic: Traffic) -> pl.DataFrame:
 
 def judge_exactly(line: Budget, sample: Sample, reader: Reader, whole: Filter) -> Status:
     """As `judge`, but a maximum is that of all the requests `whole`, and not of their sample."""
+    if line.percentile == MAX and sample.bins:
+        return judge(line, _with_true_maximum(line, sample, reader))
     if line.percentile != MAX or not sample.filter.is_sample:
         return judge(line, sample)
     status = judge(line, replace(sample, filter=whole))
@@ -72,6 +84,19 @@ def judge_exactly(line: Budget, sample: Sample, reader: Reader, whole: Filter) -
     if slowest > line.target:
         return replace(status, verdict="breach", looks_within=False, more_requests=None, note=None)
     return status
+
+
+def _with_true_maximum(line: Budget, rollups: Sample, reader: Reader) -> Sample:
+    """A bucket from which a request was taken out no longer knows its greatest value."""
+    values, most = rollups.measures[key := measure_of(line)], rollups.measures[MOST]
+    top = values == np.nanmax(values, initial=0)
+    if np.isfinite(most[top]).all():
+        return rollups
+    stored = reader.maximum(rollups.filter, reader.column_of(line)) or 0
+    expired = reader.histograms(rollups.filter, [key], None, only_expired=True)["most"]
+    slowest = max(stored, max(expired.filter(expired.is_finite()), default=0))
+    exact = np.where(top, slowest, values)
+    return replace(rollups, measures=rollups.measures | {key: exact})
 
 
 def worth_showing(statuses: Sequence[Status]) -> list[Status]:
@@ -95,32 +120,34 @@ def _of_action(traffic: Traffic, action: str) -> list[Status]:
 
 def _of_segment(traffic: Traffic, action: str) -> list[Status]:
     lines = traffic.budgets.of(action, traffic.segment)
-    sample, reader, whole = traffic.sample(action), traffic.reader, traffic.filter(action)
-    loosened = traffic.budgets.loosened
+    reader, whole, loosened = traffic.reader, traffic.filter(action), traffic.budgets.loosened
+    samples = samples_for(traffic, action, lines)
 
     def status_of(line: Budget) -> Status:
-        status = judge_exactly(line, sample, reader, whole)
+        status = judge_exactly(line, sample := samples[line], reader, whole)
         if status.verdict == "no_data":
             status = status.noting(why_no_data(traffic, line, sample))
         elif line.step is None:
             status = status.noting(share_over(status)).noting(latest_differs(status, sample))
         return status.noting(loosened.get(line))
 
-    if len(sample) <= MOST_IN_DETAIL:
+    if traffic.count(action) <= MOST_IN_DETAIL:
         first, *others = map(status_of, lines)
     else:
         with ThreadPoolExecutor(2) as pool:  # NumPy lets go of the interpreter
             first, *others = pool.map(status_of, lines)
     first = first.noting(narrowing(traffic, action))
     pairs, missing = _lines_per_value(traffic, action)
-    of_values = [judge_exactly(line, value.sample, reader, value.filter) for value, line in pairs]
+    of_values = [
+        judge_exactly(line, value.sample_for(line), reader, value.filter) for value, line in pairs
+    ]
     # A key that no request has must not pass for one whose values all hold.
     unknown = [
         Status(
             replace(lines[0], segment=_within(traffic, f"{key}=*")),
             note=no_key(traffic, action, key),
         )
-        for key in (missing if len(sample) else ())
+        for key in (missing if traffic.count(action) else ())
     ]
     return [first.noting(summary_of_values(of_values)), *others, *unknown, *of_values]
 

@@ -26,13 +26,14 @@ def unsteady(
     if abs(now - was) < max(_SMALLEST_CHANGE * was, _SMALLEST_CHANGE_MS):
         return None
     before, after = show_value(was), show_value(now)
-    if was == levels[0] > now and last.last <= _LONGEST_WARM_UP * count:
-        warm = show_moment(moment_at(started_us[last.last]))
+    about, early = "about " if distribution.bins else "", distribution[: last.last].count
+    if was == levels[0] > now and early <= _LONGEST_WARM_UP * distribution.count:
+        warm = about + show_moment(moment_at(started_us[last.last]))
         return (
-            f"Warm-up: it was {before} over the first {counted(last.last, 'request')}, "
+            f"Warm-up: it was {before} over the first {counted(early, 'request')}, "
             f"and {after} from {warm}."
         )
     if last.last > last.first:
         return f"Drift: it {'rose' if now > was else 'fell'} gradually from {before} to {after}."
-    changed = show_moment(moment_at(started_us[last.first]))
+    changed = about + show_moment(moment_at(started_us[last.first]))
     return f"Not steady: it was {before} earlier, and is {after} since {changed}."

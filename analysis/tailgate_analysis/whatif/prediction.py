@@ -134,7 +134,7 @@ class Study:
 
     def __init__(self, traffic: Traffic, action: str) -> None:
         self.traffic, self.action = traffic, action
-        self.replay, self.whole = Replay(traffic, action), traffic.sample(action)
+        self.replay = Replay(traffic, action)
         self.budgets = [line for line in traffic.budgets.own(action) if line.metric in METRICS]
 
     @cached_property
@@ -170,7 +170,7 @@ class Study:
         names = {lever.name for lever in levers}
         streams = "stream" in names
         budget = self.budget(metric or ("ttft" if streams else "duration"), percentile)
-        whole, before = (_shown(s) if streams else s for s in (self.whole, self.replay.sample))
+        before = _shown(self.replay.sample) if streams else self.replay.sample
         if np.isnan(before.metric(budget.metric)).all():
             raise TailgateError(
                 f"no request of {self.action!r} has a first token; ask about the duration, or "
@@ -190,7 +190,10 @@ class Study:
             for line in self.budgets
             if other_budgets and line != budget and not np.isnan(before.metric(line.metric)).all()
         ]
-        line, *more = (_line(b, whole, before, direct, after, settled) for b in [budget, *others])
+        line, *more = (
+            _line(b, self._whole(b, streams), before, direct, after, settled)
+            for b in [budget, *others]
+        )
         slower = "load" in names or bool((edit.factor > 1).any())
         notes = caveats(self.queues, self.engines, settled, slower) + self._warnings(
             line.after, bool(levers)
@@ -206,13 +209,18 @@ class Study:
     def curve(self, found: Prediction) -> list[Point]:
         """The percentiles that the replayed requests are enough for; none if a queue overflows."""
         budget, streams = found.line.after.budget, any(it.name == "stream" for it in found.levers)
-        whole, points = _shown(self.whole) if streams else self.whole, []
+        whole, points = self._whole(budget, streams), []
         for rank in _CURVE if found.line.after.observed is not None else ():
             if len(found.after) * (100 - rank) >= 100:
                 line = replace(budget, percentile=rank)
                 after = _value(line, found.after) * _anchor(line, whole, found.before)
                 points.append(Point(rank, _value(line, whole), after))
         return points
+
+    def _whole(self, budget: Budget, streams: bool) -> Sample:
+        if streams and budget.metric == "ttft":
+            return _shown(self.traffic.sample(self.action))
+        return self.traffic.measured(self.action, budget.metric)
 
     def _edit(self, levers: Sequence[Lever], offset: float) -> tuple[Edit, list[str]]:
         replay, edit, words = self.replay, self.replay.unchanged(), []
@@ -277,7 +285,7 @@ class Study:
 
     @property
     def basis(self) -> str:
-        replayed, total = len(self.replay.sample), len(self.whole)
+        replayed, total = len(self.replay.sample), self.replay.traffic.count(self.replay.action)
         if replayed == total:
             return f"From a replay of {counted(total, 'request')}."
         return f"From a replay of {replayed:,} of the {total:,} requests, scaled to them all."

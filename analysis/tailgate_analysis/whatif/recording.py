@@ -63,8 +63,8 @@ def record(traffic: Traffic, action: str, most: int = MOST_REQUESTS) -> Recordin
 def _with_companions(traffic: Traffic, action: str, most: int) -> tuple[Filter, int]:
     """The judged requests and all others in their queues and engines, and how many they are."""
     reader, judged = traffic.reader, traffic.filter(action)
-    count, _, first, last = reader.counts(judged, by=()).row(0)
-    if not count:
+    count, _, first, last, expired = reader.counts(judged, by=()).row(0)
+    if not (count := count - expired):
         others = traffic.action_names
         hint = f"there are: {listed(others)}" if others else " ".join(traffic.scope.caveats)
         raise TailgateError(f"there are no requests of {action!r} to replay; {hint}")
@@ -96,9 +96,8 @@ def _requests(
     reader: Reader, judged: Filter, wanted: Filter, count: int, most: int
 ) -> pl.DataFrame:
     if count > most:
-        times = np.sort(reader.requests(wanted, "started_us").to_series().to_numpy())
         stretches = min(STRETCHES, most)
-        wanted = wanted.in_runs(times, stretches, most // stretches)
+        wanted = reader.in_runs(wanted, count, stretches, most // stretches)
     requests = reader.requests(
         wanted,
         *_REQUEST_COLUMNS,

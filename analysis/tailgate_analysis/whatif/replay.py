@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.selection import Sample, Traffic
+from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic
 from tailgate_analysis.stats import Flags, Floats, Ints
 from tailgate_analysis.text import listed, nearest_name
 from tailgate_analysis.whatif.arrays import nearest, outermost
@@ -15,6 +15,7 @@ from tailgate_analysis.whatif.recording import MOST_REQUESTS, record
 from tailgate_analysis.whatif.schedule import Schedule
 from tailgate_analysis.whatif.structure import infer
 from tailgate_budgets import TailgateError
+from tailgate_sql.read import in_traces
 
 # These steps are only the time that their spans spend around other work.
 REMAINDERS = ("other", "network", "outside_engine")
@@ -50,6 +51,9 @@ class Replay:
     def _judged(self) -> tuple[Sample, Ints]:
         whole, keys = self.traffic.sample(self.action), ["started_us", "span"]
         ours = self.requests.with_row_index("request").filter("judged")
+        if whole.filter.is_sample:
+            chosen = self.traffic.filter(self.action).where(in_traces(ours))
+            whole = self.traffic.load(self.action, chosen, ALL_STEP_VALUES)
         near = np.flatnonzero(np.isin(whole.started_us, ours["started_us"].to_numpy()))
         theirs = {"started_us": whole.started_us[near], "span": whole.span_id[near], "row": near}
         # Requests of different traces may share both keys.

@@ -28,7 +28,7 @@ def compare(
     output: Output = None,
 ) -> None:
     """Say whether a release or a range is slower than another, in which step, and why."""
-    from tailgate_analysis.change import compare, sides
+    from tailgate_analysis.change import compare, describe_left_out, left_out, sides
     from tailgate_analysis.gate import choose_sides
     from tailgate_analysis.selection import store_notes
     from tailgate_cli.gate import baselines
@@ -45,12 +45,14 @@ def compare(
             before, after = chosen.baseline, chosen.candidate
         comparisons = compare(before, after, metric, percentile, pair_by=pair_by)
         fields = {"baseline": window_fields(before), "candidate": window_fields(after)}
+        rest = left_out(before, after)
     warn(*dict.fromkeys([*before.scope.caveats, *after.scope.caveats, *store_notes(source)]))
     if format == "json":
-        show_json({"actions": comparisons} | fields, output)
+        show_json({"actions": comparisons, "actions_left_out": rest} | fields, output)
         return
     windows = [f"Baseline:  {before.scope.describe()}", f"Candidate: {after.scope.describe()}"]
-    show([*windows, *comparison_blocks(comparisons)], format, output)
+    ending = ["", describe_left_out(rest)] if rest else []
+    show([*windows, *comparison_blocks(comparisons), *ending], format, output)
 
 
 def regressions(reading: Reading, format: Format = "table", output: Output = None) -> None:

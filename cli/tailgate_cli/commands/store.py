@@ -79,7 +79,7 @@ def export(
         raise TailgateError("name one file to write, as in `tailgate export traces.parquet`")
     exporting.check_destination(path, store_path(reading.db))
     chosen = None
-    if reading.selection() != Selection():
+    if replace(reading.selection(), exact=False) != Selection():
         only_as_told = replace(
             reading, since=reading.since or "all", environment=reading.environment or "all"
         )

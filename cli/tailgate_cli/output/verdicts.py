@@ -35,6 +35,7 @@ def window_fields(traffic: Traffic) -> dict[str, Any]:
         "environment": scope.environment,
         "requests": scope.requests,
         "simulated": scope.simulated,
+        "method": "rollups" if traffic.rolled_up else "exact",
         "notes": traffic.notes,
     }
 

@@ -1,6 +1,6 @@
 """Runs the stages of attribution in order, and shapes their results into the store's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -23,15 +23,23 @@ from tailgate_collector.attribution.tools import tools_into_calls
 from tailgate_collector.attribution.weights import with_policy_weights
 from tailgate_collector.conventions import describe_resources, with_signals
 from tailgate_collector.span_table import SCHEMA, TRACE, Kind
+from tailgate_sql.schema import pooling
 from tailgate_sql.store import Facts, lists
 
 _NEVER = np.iinfo(np.int64).max
 
 
-def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool = False) -> Facts:
+def attribute(
+    spans: pl.DataFrame,
+    rules: Sequence[Rule] = (),
+    *,
+    complete: bool = False,
+    renamed: Mapping[pooling.Kind, Mapping[str, str]] | None = None,
+) -> Facts:
     """`spans` holds at least one span, each once, and every known span of their traces.
 
-    If they are `complete`, a parent that is absent is taken never to come.
+    If they are `complete`, a parent that is absent is taken never to come. `renamed` gives some
+    actions and steps other names.
     """
     resources = describe_resources(spans["resource"])
     spans = _own_signals(with_signals(_in_canonical_order(spans))).join(
@@ -56,6 +64,9 @@ def attribute(spans: pl.DataFrame, rules: Sequence[Rule] = (), *, complete: bool
         )
     )
     requests = with_policy_weights(describe_requests(nodes, model), nodes, rules)
+    if renamed:
+        nodes = nodes.with_columns(pl.col("step").replace(renamed["step"]))
+        requests = requests.with_columns(pl.col("action").replace(renamed["action"]))
     derived = pl.concat([model.phases, waits.queue_phases(nodes)])
     timed = _timed(_with_phases(nodes, derived, placed), requests)
     own, phases = timed.head(len(spans)), timed.slice(len(nodes))

@@ -7,6 +7,7 @@ import duckdb
 import polars as pl
 
 from tailgate.attributes import LARGEST_SCORE, SCORE_PREFIX
+from tailgate_budgets.patterns import as_regex
 from tailgate_collector.conventions.agents import TOOL_ARGUMENT_KEYS, TOOL_ARGUMENTS, TOOL_NAME_KEYS
 from tailgate_collector.conventions.known import CONVENTIONS
 from tailgate_collector.conventions.signals import ATTRIBUTE_PREFIX, SIGNALS
@@ -23,7 +24,13 @@ _READERS = [
     for convention in CONVENTIONS
     for signal, expression in convention.items()
 ]
-_QUOTED_KEYS = sorted({f'"{key}"' for _, _, keys in _READERS for key in keys})
+_KEYS = sorted({key for _, _, keys in _READERS for key in keys})
+_QUOTED_KEYS = [f'"{key}"' for key in _KEYS]
+# Patterns of the keys whose values are looked into. Of any other, a digest serves as well.
+KEYS_READ = (
+    *map(as_regex, (*_KEYS, *TOOL_NAME_KEYS, "exception.message")),
+    r"llm\.\w+\.data",  # LiteLLM's answer, which shows an embedding
+)
 
 _SCORES = f"""
     SELECT row, to_json(key[{len(SCORE_PREFIX) + 1}:])::VARCHAR AS name,

@@ -29,7 +29,7 @@ class Ingest:
         self.writer = writer
         self._budgets = budgets
         self._journal = Journal(writer.store.path)
-        writer.dropped = lambda: budgets().drop_attributes
+        writer.budgets = budgets
         self.queue = IngestQueue(self._journal, self._dropped)
         self._globs: tuple[float, tuple[str, ...]] = 0.0, ()  # and until when they hold
         self._flusher = Flusher(writer)

@@ -1,4 +1,4 @@
-"""What the ingest thread does between flushes: rebuilding, retention and health counts."""
+"""What the ingest thread does between flushes: rebuilding, rollups, retention and health counts."""
 
 import logging
 import math
@@ -16,6 +16,7 @@ from tailgate_sql.store import Pruner, block_cache
 
 _RETENTION_EVERY_S = 10
 _ORPHANS_EVERY_S = 10
+_ROLL_UP_EVERY_S = 1
 _RETRY_AFTER_S = 5
 _FREE_MEMORY_EVERY_S = 2
 _PAUSE_PER_SCAN = 100  # times what the scan took
@@ -55,6 +56,7 @@ class Maintenance:
         """Work until `due`, on the monotonic clock, or a little longer."""
         self._when_due("Rebuilding", lambda: self._rebuild(due))
         self._when_due("Finding requests without a root", lambda: self._stop_waiting(due))
+        self._when_due("Rolling up", lambda: self._roll_up(due))
         self.retain()
         self._when_due("Counting incomplete traces", self._count_missing)
         self._when_due("Freeing memory", self._free_memory)
@@ -90,6 +92,12 @@ class Maintenance:
             if time.monotonic() >= due:
                 return 0
         return _ORPHANS_EVERY_S
+
+    def _roll_up(self, due: float) -> float:
+        while self._writer.roll_up():
+            if time.monotonic() >= due:
+                return 0
+        return _ROLL_UP_EVERY_S
 
     def _retain(self) -> float:
         reserve.keep(self._store.path)

@@ -8,18 +8,22 @@ from dataclasses import astuple, dataclass
 
 import polars as pl
 
-from tailgate_budgets import Rule
-from tailgate_collector.attribution import attribute
+from tailgate_budgets import Budgets, Rule
 from tailgate_collector.pipeline import merge
+from tailgate_collector.pipeline.deriving import derive
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
-from tailgate_sql.store import Facts, Store, rebuild
+from tailgate_sql.read import DIMENSIONS
+from tailgate_sql.schema import large_values
+from tailgate_sql.schema.mentions import mentions
+from tailgate_sql.store import Facts, Store, rebuild, rollups, trace_index, values
 
 MAX_TRACE_SPANS = 200_000
 EXPIRED = "belongs to a trace whose spans have expired"
 EXCESS = f"is beyond the {MAX_TRACE_SPANS:,} spans that a trace may have"
 
 _MAX_FULL_TRACES = 1000
+_INDEXED_PER_ROLLED = 6
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.lock = threading.RLock()
-        self.dropped: Callable[[], Sequence[str]] = tuple  # globs of attributes, for imports
+        self.budgets: Callable[[], Budgets] = Budgets  # for all but the rules
         self._full = SCHEMA.to_frame().select(TRACE)  # traces that take no more spans
         self._rules = rebuild.rules(store)
 
@@ -59,12 +63,14 @@ class Writer:
     ) -> WriteResult:
         """Store `spans` and correct the traces they join. `then` runs in the same transaction."""
         if not live:  # live spans lost theirs before the journal
-            spans = without_attributes(spans, self.dropped())
+            spans = without_attributes(spans, self.budgets().drop_attributes)
+        split = large_values.split(spans)
         with self.lock:
             full = self._full
             try:
                 with self.store.transaction():
-                    result = self._write(spans, live) if len(spans) else WriteResult()
+                    values.save(self.store, split)
+                    result = self._write(split.spans, live) if len(spans) else WriteResult()
                     if then:
                         then(result)
             except BaseException:
@@ -72,6 +78,7 @@ class Writer:
                 raise
         if not live:
             result.warn()
+            self.catch_up()
         return result
 
     def _write(self, spans: pl.DataFrame, live: bool) -> WriteResult:
@@ -81,6 +88,7 @@ class Writer:
         excess, expired = offered - len(spans), 0
         located = self.store.locate(spans)
         stored = self.store.spans_of(located).cast(SCHEMA) if len(located) else spans.clear()
+        stored = self._lean(stored)
         if len(located) and len(only_facts := located.join(stored, on=TRACE, how="anti")):
             # Facts made from the late spans alone would be worse than those that are there.
             spans, located = (t.join(only_facts, on=TRACE, how="anti") for t in (spans, located))
@@ -94,7 +102,7 @@ class Writer:
             unchanged = merge.unchanged_traces(stored, merged)
             merged, located = (t.join(unchanged, on=TRACE, how="anti") for t in (merged, located))
         if len(merged):
-            facts = self._attribute(merged, complete=not live)
+            facts = derive(self.store, merged, self._rules, self.budgets(), not live)
             self.store.remove(located)
             self.store.add(facts, self.store.new_batch(len(merged), imported=not live))
         return WriteResult(new, duplicates, expired, offered - new - duplicates - expired)
@@ -123,12 +131,30 @@ class Writer:
             if list(rules) == self._rules and not force:
                 return
             rebuild.begin(self.store, rules)
+            rollups.keep_keys(self.store, _keys_of(self.budgets()), only=force)
             self._rules = list(rules)
 
     def rebuild_some(self) -> float | None:
         """Return the share of the rebuild that is done, or None if there was nothing to do."""
         with self.lock:
-            return rebuild.step(self.store, self._attribute)
+            done = rebuild.step(self.store, self._attribute)
+        if done is not None:
+            self.catch_up()
+        return done
+
+    def roll_up(self, fewest: int = rollups.FEWEST_REQUESTS) -> bool:
+        """Extend the rollups or the index of traces, if `fewest` wait. Say if there may be more."""
+        with self.lock:
+            rollups.keep_keys(self.store, _keys_of(self.budgets()))
+            if rollups.step(self.store, fewest):
+                return True
+            return not rebuild.is_under_way(self.store) and trace_index.extend(
+                self.store, fewest * _INDEXED_PER_ROLLED
+            )
+
+    def catch_up(self, fewest: int = rollups.FEWEST_REQUESTS) -> None:
+        while self.roll_up(fewest):
+            pass
 
     def stop_waiting(self, wait_s: float = rebuild.WAIT_FOR_PARENT_S) -> bool:
         """Make requests of some traces whose root is overdue. Say whether there may be more."""
@@ -136,4 +162,18 @@ class Writer:
             return rebuild.stop_waiting(self.store, self._attribute, wait_s)
 
     def _attribute(self, spans: pl.DataFrame, complete: bool) -> Facts:
-        return attribute(spans.cast(SCHEMA), self._rules, complete=complete)
+        return derive(self.store, self._lean(spans), self._rules, self.budgets(), complete)
+
+    def _lean(self, stored: pl.DataFrame) -> pl.DataFrame:
+        """Format 1 has its large values in the rows."""
+        values.save(self.store, split := large_values.split(stored))
+        return split.spans
+
+
+def _keys_of(budgets: Budgets) -> set[str]:
+    """The attributes by which budgets select or split their requests."""
+    parts = [
+        part for action in budgets.actions.values() for part in (action, *action.segments.values())
+    ]
+    selecting = (key for part in parts for key in mentions(part.where or "").keys)
+    return {*selecting, *(key for part in parts for key in part.per if key not in DIMENSIONS)}

@@ -28,7 +28,7 @@ def action_section(
     palette: ui.Palette,
 ) -> Content:
     action = ranked.action
-    requests = len(traffic.sample(action))
+    requests = traffic.count(action)
     title = tag("h2", action), ui.action_chip(ranked), muted(counted(requests, "request"))
     opening = [tag("div.title", title), ui.own_budgets(ranked.own) if ranked.own else None]
     if not requests:

@@ -59,6 +59,6 @@ class ActionVisit(Visit):
 
     def sample_note(self, sampled: int, opening: str = "From") -> Html | None:
         """Says so if figures come from only some of the requests."""
-        total = len(self.traffic.sample(self.action))
+        total = self.traffic.count(self.action)
         words = f"{opening} a sample of {sampled:,} of the {total:,} requests."
         return ui.footnote(words) if sampled < total else None

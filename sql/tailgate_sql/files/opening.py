@@ -104,7 +104,7 @@ def prepare_to_read(connection: DuckDBPyConnection, sql: str) -> None:
     if meta["format"] == "1":
         from tailgate_sql.schema import migration  # which imports the SDK
 
-        migration.show_as_migrated(connection)
+        migration.show_as_migrated(connection, sql)
     if meta.get("views") != schema.VIEWS_DIGEST:
         schema.lend_views(connection, sql)
 

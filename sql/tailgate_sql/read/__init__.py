@@ -29,6 +29,7 @@ from tailgate_sql.read.filters import (
     any_of,
     compare,
     equal,
+    in_part,
     known,
     matches,
     one_of,
@@ -36,5 +37,7 @@ from tailgate_sql.read.filters import (
     unless,
     within,
 )
+from tailgate_sql.read.histograms import COUNT_ONLY, Measure, is_rolled_up
 from tailgate_sql.read.reader import Reader
 from tailgate_sql.read.spans import in_traces
+from tailgate_sql.schema.rollups import EDGES

@@ -5,14 +5,16 @@ import polars as pl
 from tailgate import attributes as names
 from tailgate_sql.read.columns import request_sql
 from tailgate_sql.read.filters import Filter, within
-from tailgate_sql.read.requests import RequestReader, rows_of
+from tailgate_sql.read.requests import RequestReader
 from tailgate_sql.read.spans import of_traces
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
+from tailgate_sql.schema.large_values import OPENING
 from tailgate_sql.text import json_pointer, literal, literals
 
 MOST_PROFILES = 2000
 
 _MOST_SPANS_SEARCHED = 300_000
+_LONGEST_DESCRIBED = 20_000
 _MOST_PROFILE_TEXT = 4_000_000
 # A request's columns hold these already, or they describe the instrumentation.
 _NOT_OF_SENDERS = (
@@ -34,18 +36,19 @@ class AttributeReader(RequestReader):
             WITH chosen AS MATERIALIZED (
                 SELECT _batch, _trace_lo, _span_id AS span, epoch_us(started_at) AS started_us,
                     attributes AS own, _resource_id
-                FROM ({rows_of(chosen)})
+                FROM ({self._rows(chosen)})
             ),
             inside AS MATERIALIZED (
-                SELECT span, started_us, attributes, resource_id FROM _spans JOIN chosen
+                SELECT span, started_us, attributes, resource_id FROM _stored_spans JOIN chosen
                     ON batch = _batch AND trace_lo = _trace_lo AND request_id = span
                 WHERE batch IN ({literals(self._batches(chosen))}) AND span_id != span
             ),
             described AS (
                 SELECT span, started_us, 'own' AS origin, own::VARCHAR AS attributes FROM chosen
+                WHERE strlen(own::VARCHAR) < {_LONGEST_DESCRIBED}
                 UNION
                 SELECT span, started_us, 'inner', attributes FROM inside
-                WHERE strlen(attributes) < 20000
+                WHERE strlen(attributes) < {_LONGEST_DESCRIBED}
             ),
             senders AS MATERIALIZED (
                 SELECT span, started_us, _resource_id AS resource_id FROM chosen
@@ -60,7 +63,7 @@ class AttributeReader(RequestReader):
                 ) USING (resource_id)
                 WHERE NOT regexp_matches(key, {literal(_NOT_OF_SENDERS)})
             )
-            FROM pairs WHERE length(value) <= 200
+            FROM pairs WHERE length(value) <= 200 AND NOT starts_with(value, {literal(OPENING)})
         """)
 
     def model_calls(self, chosen: Filter) -> pl.DataFrame:
@@ -68,9 +71,9 @@ class AttributeReader(RequestReader):
         return self._frame(f"""
             WITH calls AS MATERIALIZED (
                 SELECT trace_lo, span_id, parent_id, {USAGE} FROM (
-                    SELECT *, {USAGE_TEXTS} FROM _spans
+                    SELECT *, {USAGE_TEXTS} FROM _stored_spans
                     WHERE batch IN ({literals(self._batches(chosen))})
-                        AND trace_lo IN (SELECT _trace_lo {rows_of(chosen)})
+                        AND trace_lo IN (SELECT _trace_lo {self._rows(chosen)})
                         AND step NOT IN ('embed', 'rerank') AND contains(attributes, 'model')
                 ) WHERE model IS NOT NULL
             )
@@ -89,7 +92,7 @@ class AttributeReader(RequestReader):
         )
         return self._frame(f"""
             SELECT trace_hi, trace_lo AS trace, span_id AS span, {", ".join(facts)}
-            FROM _spans WHERE {of_traces(requests)} AND json_valid(attributes) AND (
+            FROM _stored_spans WHERE {of_traces(requests)} AND json_valid(attributes) AND (
                 contains(attributes, '"{names.HEDGE_DELAY_MS}"')
                 OR contains(attributes, '"{names.MODEL_CALL}":true')
                 AND NOT contains(attributes, '"{names.REQUEST_STREAM}":true')
@@ -110,14 +113,15 @@ class AttributeReader(RequestReader):
         first, last = min(searched), max(searched)
         rows = self._frame(f"""
             WITH profiled AS MATERIALIZED (
-                SELECT trace_lo, request_id, parent_id, span_id, name, step, attributes FROM _spans
+                SELECT trace_lo, request_id, parent_id, span_id, name, step, attributes
+                FROM _stored_spans
                 WHERE batch BETWEEN {first} AND {last} AND list_contains({searched}, batch)
                     AND contains(attributes, '"{names.PROFILE_STACKS}"')
             ), found AS (
                 SELECT name, step, span_id = span AS is_action, attributes, random
                 FROM profiled JOIN (
                     SELECT _trace_lo, _span_id AS span, {request_sql("random")} AS random
-                    FROM ({rows_of(chosen.where(within("batch", first, last)))})
+                    FROM ({self._rows(chosen.where(within("batch", first, last)))})
                 ) ON trace_lo = _trace_lo
                 WHERE span IN (request_id, parent_id, span_id)
                 ORDER BY random, span_id LIMIT {MOST_PROFILES}

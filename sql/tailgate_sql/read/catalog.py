@@ -3,18 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 import polars as pl
 
 from tailgate.attributes import ACTION
 from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
-from tailgate_sql.schema import FORMAT
+from tailgate_sql.schema import FORMAT, pooling
 from tailgate_sql.schema import rules as stored_rules
 from tailgate_sql.text import literal, literals
-
-_MOST_CHOICES = 500
 
 
 @dataclass(frozen=True)
@@ -59,15 +56,20 @@ class CatalogReader:
         """Every step by its id, in the order in which the store first saw them."""
         return dict(self._frame("SELECT step_id, step FROM _steps ORDER BY step_id").rows())
 
-    def newest_first(self, column: Literal["release", "environment"]) -> list[str]:
-        return self._frame(f"""
-            SELECT {column} FROM requests WHERE {column} IS NOT NULL AND load_run IS NULL
-            GROUP BY 1 ORDER BY min(started_at) DESC LIMIT {_MOST_CHOICES}
-        """)[column].to_list()
+    def step_ids(self) -> dict[str, int]:
+        return {step: id_ for id_, step in self.step_names().items()}
+
+    def pooling_warnings(self) -> list[str]:
+        settings = self._settings()
+        shapes = {kind: settings.get(pooling.setting_of(kind)) for kind in pooling.POOLS}
+        return [pooling.warning(kind, shape) for kind, shape in shapes.items() if shape]
+
+    def _settings(self) -> dict[str, str]:
+        return dict(self._frame("SELECT key, value FROM _meta").rows())
 
     def rules(self) -> tuple[list[Rule], float]:
         """The rules that shape the facts, and the share of the facts that follow them so far."""
-        settings = dict(self._frame("SELECT key, value FROM _meta").rows())
+        settings = self._settings()
         after, through = stored_rules.stale_batches(settings.get(stored_rules.STALE))
         rebuilt = after / through if after < through else 1
         return stored_rules.decode(settings.get(stored_rules.RULES)), rebuilt

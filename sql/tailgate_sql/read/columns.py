@@ -51,9 +51,9 @@ _DERIVED = METRIC_SQL | {
     # Lists with an entry for each step, in the order in which the steps began.
     "step_ids": "_step_ids",
     "step_critical": "_step_critical_ns",
-    "step_overlap": "_step_overlap_ns",
+    "step_overlap": "_step_overlap_ns",  # NULL for 0
     "step_calls": "_step_calls",
-    "step_before_token": "_step_before_token_ns",
+    "step_before_token": "_step_before_token_ns",  # NULL for the whole critical time
 }
 
 
@@ -78,7 +78,7 @@ def measure(metric: str) -> Column:
 
 def step_measure(step_id: int, metric: str) -> Column:
     at = f"list_position(_step_ids, {step_id})"
-    wall_ns = f"_step_critical_ns[{at}] + _step_overlap_ns[{at}]"
+    wall_ns = f"_step_critical_ns[{at}] + coalesce(_step_overlap_ns[{at}], 0)"
     if metric == "per_call":
         return Column(f"[ns / 1e6 FOR ns IN coalesce(_step_call_ns[{at}], [{wall_ns}])]")
     return Column(f"_step_calls[{at}]::DOUBLE" if metric == "calls" else f"({wall_ns}) / 1e6")

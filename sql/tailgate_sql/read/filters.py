@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-import numpy as np
-
 from tailgate_sql.read.columns import Column, request_sql
 from tailgate_sql.text import exact_literal, joined_with_and, literals
 
@@ -31,6 +29,8 @@ class Filter:
     until: datetime | None = None
     share: float = 1  # of the matching requests, chosen at random
     runs: tuple[tuple[int, int], ...] = ()  # if any, only those that began within these, in µs
+    batches: tuple[int, ...] = ()  # if any, those that hold them, so that reads skip the others
+    exact: bool = False  # no rollup may stand for them
 
     def where(self, *conditions: Condition | None, **values: _Value) -> "Filter":
         added = (*conditions, *(equal(**{column: value}) for column, value in values.items()))
@@ -49,27 +49,19 @@ class Filter:
             return self
         return replace(self, share=self.share / math.ceil(count / most))
 
-    def in_runs(self, started_us: np.ndarray, runs: int, length: int) -> "Filter":
-        """Evenly spaced runs of `length` consecutive requests, given every start in order."""
-        first = (2 * np.arange(runs) + 1) * (len(started_us) - length) // (2 * runs)
-        ends = started_us[first].tolist(), started_us[first + length - 1].tolist()
-        return replace(self, runs=tuple(zip(*ends, strict=True)))
-
     @property
     def is_sample(self) -> bool:
         return self.share < 1 or bool(self.runs)
 
     @property
     def condition(self) -> Condition:
-        runs = [
-            within("started_at", *(_EPOCH + us * _MICROSECOND for us in run)) for run in self.runs
-        ]
         return all_of(
             compare("random", "<", int(self.share * 2**64)) if self.share < 1 else None,
             *self.conditions,
             compare("started_at", ">=", self.since) if self.since else None,
             compare("started_at", "<", self.until) if self.until else None,
-            any_of(*runs) if runs else None,
+            any_of(*map(began_within, self.runs)) if self.runs else None,
+            one_of("batch", self.batches) if self.batches else None,
         )
 
     @property
@@ -102,6 +94,15 @@ def compare(
 def within(column: str, low: _Value, high: _Value) -> Condition:
     """Both ends are included."""
     return all_of(compare(column, ">=", low), compare(column, "<=", high))
+
+
+def began_within(run: tuple[int, int]) -> Condition:
+    return within("started_at", *(_EPOCH + us * _MICROSECOND for us in run))
+
+
+def in_part(part: int, parts: int) -> Condition:
+    """Each request is in one of so many."""
+    return Condition(f"{request_sql('random')} % {parts:d} = {part:d}")
 
 
 def one_of(column: str | Column, values: Iterable[Any]) -> Condition:

@@ -1,14 +1,16 @@
-"""Reads requests, and counts of them."""
+"""Reads requests."""
 
+import math
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 from tailgate_budgets import Budget, TailgateError
 from tailgate_budgets.model import NET_DURATION
 from tailgate_sql.query import Query, QueryError
-from tailgate_sql.read.catalog import CatalogReader
 from tailgate_sql.read.columns import (
     METRIC_SQL,
     Column,
@@ -17,14 +19,20 @@ from tailgate_sql.read.columns import (
     request_sql,
     step_measure,
 )
-from tailgate_sql.read.filters import Condition, Filter, all_of, known, one_of
-from tailgate_sql.text import literal
+from tailgate_sql.read.counts import CountReader
+from tailgate_sql.read.filters import Condition, Filter, began_within, known
+from tailgate_sql.schema import large_values
+from tailgate_sql.schema.mentions import mentions
+from tailgate_sql.text import literals
 
 _MOST_SCORE_NAMES = 100
 _MOST_LOAD_RUNS = 500
+_MOST_TO_PLACE_RUNS = 40_000
+_MOST_TO_SCATTER = 100_000
+_RUNS = 24
 
 
-class RequestReader(CatalogReader):
+class RequestReader(CountReader):
     def requests(
         self,
         chosen: Filter,
@@ -36,26 +44,42 @@ class RequestReader(CatalogReader):
     ) -> pl.DataFrame:
         """Without `columns`, those of the view `requests`. In `order_by`, `-x` is falling."""
         named = {column: column for column in columns} | computed
-        selected = [] if columns else ["COLUMNS('^[^_]')"]
+        selected = [] if columns else ["COLUMNS('^[^_]')", "_value_id"]
         selected += (f"{request_sql(each)} AS {name}" for name, each in named.items())
         order = ", ".join(
             request_sql(key[1:]) + " DESC" if key.startswith("-") else request_sql(key)
             for key in order_by
         )
         # Inside the subquery, the names chosen here cannot shadow those in the conditions.
-        return self._frame(f"""
-            SELECT {", ".join(selected)} FROM ({rows_of(chosen)})
+        found = self._frame(f"""
+            SELECT {", ".join(selected)} FROM ({self._rows(chosen)})
             {order and f"ORDER BY {order}"}
             {"" if limit is None else f"LIMIT {limit:d} OFFSET {offset:d}"}
         """)
+        return found if columns else self._with_large_values(found)
+
+    def _with_large_values(self, rows: pl.DataFrame, most_bytes: float = math.inf) -> pl.DataFrame:
+        """In place of `_value_id`. Rows beyond `most_bytes` of them keep their placeholders."""
+        ids, rows = rows["_value_id"], rows.drop("_value_id")
+        if not ids.count():
+            return rows
+        fitting = ids.filter(self._lengths_of(ids).cum_sum() <= most_bytes)
+        return large_values.restored(rows, ids, large_values.fetch(self._frame, fitting))
+
+    def _lengths_of(self, ids: pl.Series) -> pl.Series:
+        asked = ",".join(map(str, ids.drop_nulls().unique()))
+        known = self._frame(f"""
+            SELECT value_id, length FROM _value_ids
+            WHERE value_id IN (SELECT unnest(string_split('{asked}', ','))::BIGINT)
+        """)
+        return ids.replace_strict(*known, default=0)
 
     def measures(self, wanted: Sequence[tuple[str | None, str]]) -> list[Column]:
         """A column for each step and metric, which costs far less to read than all steps' lists.
 
         That of `per_call` is a list.
         """
-        names = self.step_names() if any(step for step, _ in wanted) else {}
-        ids = {step: id_ for id_, step in names.items()}
+        ids = self.step_ids() if any(step for step, _ in wanted) else {}
         return [
             measure(metric) if step is None else step_measure(ids.get(step, -1), metric)
             for step, metric in wanted
@@ -74,65 +98,60 @@ class RequestReader(CatalogReader):
             self._frame(f"SELECT 1 FROM requests WHERE {condition}\nLIMIT 0")
         except QueryError as error:
             raise TailgateError(f"{origin} is no condition on `requests`: {error}") from error
-        return Condition(condition)
+        found = mentions(condition)
+        asked = f"key IN ({literals(found.keys)})"
+        if "attributes" in found.words or found.is_obscure:
+            asked = "true"
+        if asked == "key IN (NULL)" or self._frame(f"FROM _large_keys WHERE {asked}").is_empty():
+            return Condition(condition)
+        # Only the public view has the large values.
+        ids = "trace_id, span_id"
+        return Condition(f"({ids}) IN (SELECT {ids} FROM requests WHERE {condition}\n)")
 
     def pinned(self, chosen: Filter) -> Filter:
         """The same requests, with their batches named so that later reads skip the others."""
-        return chosen.where(one_of("batch", self._batches(chosen)))
+        return replace(chosen, batches=tuple(self._batches(chosen)) or (0,))
 
-    def _batches(self, chosen: Filter) -> pl.Series:
-        return self._frame(f"SELECT DISTINCT _batch {rows_of(chosen)}").to_series()
+    def _batches(self, chosen: Filter) -> list[int]:
+        if chosen.batches:
+            return list(chosen.batches)
+        found = self._frame(f"SELECT DISTINCT _batch {self._rows(chosen)} ORDER BY 1")
+        return found.to_series().to_list()
 
-    def count(self, chosen: Filter) -> int:
-        return int(self._frame(f"SELECT count(*) {rows_of(chosen)}").item())
-
-    def counts(
-        self, chosen: Filter, by: Sequence[str] = ("action", "service", "environment", "release")
-    ) -> pl.DataFrame:
-        """For each group, oldest first: its `requests`, when the `first` and the `last` began,
-        and whether any is `simulated`."""
-        groups = "".join(f"{column}, " for column in by)
-        return self._frame(f"""
-            SELECT {groups} count(*) AS requests, bool_or(simulated) AS simulated,
-                min(started_at) AS first, max(started_at) AS last
-            {rows_of(chosen)} GROUP BY ALL ORDER BY first, {groups} last
-        """)
-
-    def tallies(self, chosen: Filter, conditions: Sequence[Condition]) -> list[tuple[int, float]]:
-        """How many of the requests meet each condition, and their weight."""
-        totals = ", ".join(
-            f"count(*) FILTER ({each.sql}), coalesce(sum(weight) FILTER ({each.sql}), 0)"
-            for each in conditions
+    def in_runs(self, chosen: Filter, count: int, runs: int, length: int) -> Filter:
+        """Evenly spaced runs of `length` consecutive requests, of the `count` that there are."""
+        guide = chosen.sampled(count, _MOST_TO_PLACE_RUNS)
+        times = np.sort(self.requests(guide, "started_us").to_series().to_numpy())
+        reach = math.ceil(2 * length * guide.share) + 4 if guide.is_sample else length - 1
+        if len(times) <= reach:
+            return chosen
+        first = (2 * np.arange(runs) + 1) * (len(times) - reach - 1) // (2 * runs)
+        ends = list(zip(times[first].tolist(), times[first + reach].tolist(), strict=True))
+        if not guide.is_sample:
+            return replace(chosen, runs=tuple(ends))
+        # A sample places each run, and the requests there say where it ends.
+        near = self._frame(
+            " UNION ALL ".join(
+                f"(SELECT {n} AS run, epoch_us(started_at) AS at, _batch "
+                f"{self._rows(chosen.where(began_within(run)))} ORDER BY 2 LIMIT {length:d})"
+                for n, run in enumerate(ends)
+            )
         )
-        row = self._frame(f"SELECT {totals} {rows_of(chosen)}").row(0)
-        return list(zip(row[::2], row[1::2], strict=True))
+        found = near.group_by("run").agg(first=pl.col("at").min(), last=pl.col("at").max())
+        batches = tuple(near["_batch"].unique().sort())
+        return replace(chosen, runs=tuple(found.sort("run").drop("run").rows()), batches=batches)
 
-    def weights_over_time(
-        self, chosen: Filter, since: datetime, width: timedelta, **conditions: Condition | None
-    ) -> pl.DataFrame:
-        """For each `bucket` from `since` on, the weight of those that meet each condition."""
-        totals = ", ".join(
-            f"coalesce(sum(weight) FILTER ({all_of(each).sql}), 0) AS {name}"
-            for name, each in conditions.items()
-        )
-        return self._frame(f"""
-            SELECT (epoch_us(started_at) - epoch_us({literal(since)}))
-                // {width // timedelta(microseconds=1)} AS bucket, {totals}
-            {rows_of(chosen)} GROUP BY 1
-        """)
+    def few(self, chosen: Filter, count: int, most: int) -> Filter:
+        """About `most` whose spans are to be read. A random part of many would touch all spans."""
+        if count <= max(_MOST_TO_SCATTER, most):
+            return chosen.sampled(count, most)
+        return self.in_runs(chosen, count, _RUNS, most // _RUNS)
 
     def maximum(self, chosen: Filter, column: str | Column) -> float | None:
         found: float | None = self._frame(
-            f"SELECT max({request_sql(column)}) {rows_of(chosen)}"
+            f"SELECT max({request_sql(column)}) {self._rows(chosen)}"
         ).item()
         return found
-
-    def commonest(self, chosen: Filter, column: Column, most: int) -> dict[str | None, int]:
-        found = self._frame(f"""
-            SELECT {column.sql}, count(*) {rows_of(chosen)}
-            GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {most:d}
-        """)
-        return dict(found.rows())
 
     def percentiles_over_time(
         self, chosen: Filter, metric: str, percents: Sequence[float], width: timedelta, weighs: bool
@@ -141,7 +160,7 @@ class RequestReader(CatalogReader):
         rows = f"""
             SELECT epoch_us(started_at) // {width // timedelta(microseconds=1)} AS bucket,
                 {METRIC_SQL[metric]} AS value, weight, epoch(started_at) AS began
-            FROM ({rows_of(chosen)}) WHERE value IS NOT NULL
+            FROM ({self._rows(chosen)}) WHERE value IS NOT NULL
         """
         if weighs:
             rows = f"""
@@ -158,19 +177,12 @@ class RequestReader(CatalogReader):
             f"SELECT bucket, avg(began), count(*), {values} FROM ({rows}) GROUP BY 1"
         )
 
-    def releases(self, chosen: Filter) -> pl.DataFrame:
-        """Each service's releases, oldest first, and whether any of their requests is `chosen`."""
-        return self._frame(f"""
-            SELECT service, release, min(started_at) AS first, bool_or({chosen.sql}) AS chosen
-            FROM _request_rows WHERE release IS NOT NULL GROUP BY ALL ORDER BY first, release
-        """)
-
     def last_traces(self, chosen: Filter) -> pl.DataFrame:
         """For each action, service and release: its `first` and `last` start, and last trace."""
         return self._frame(f"""
             SELECT action, service, release, min(started_at) AS first, max(started_at) AS last,
                 arg_max(trace_id, started_at) AS trace_id
-            {rows_of(chosen)} GROUP BY ALL
+            {self._rows(chosen)} GROUP BY ALL
         """)
 
     def steps(self, chosen: Filter) -> pl.DataFrame:
@@ -187,14 +199,14 @@ class RequestReader(CatalogReader):
                 c.duration_ns / 1e6 AS duration_ms, c.status = 'error' AS failed
             FROM (
                 SELECT {request_sql("random")} AS request, weight, unnest(_calls) AS c
-                {rows_of(chosen)}
+                {self._rows(chosen)}
             )
         """)
 
     def score_names(self, chosen: Filter) -> list[str]:
         """The commonest first."""
         return self._frame(f"""
-            SELECT name FROM (SELECT unnest(json_keys(scores)) AS name {rows_of(chosen)})
+            SELECT name FROM (SELECT unnest(json_keys(scores)) AS name {self._rows(chosen)})
             GROUP BY name ORDER BY count(*) DESC, name LIMIT {_MOST_SCORE_NAMES}
         """)["name"].to_list()
 
@@ -204,7 +216,7 @@ class RequestReader(CatalogReader):
         return self._frame(f"""
             SELECT load_run, any_value(action), min(started_at) AS first, count(*),
                 bool_or(simulated), any_value(attributes::VARCHAR)
-            {rows_of(runs)} GROUP BY 1 ORDER BY first DESC LIMIT {_MOST_LOAD_RUNS}
+            {self._rows(runs)} GROUP BY 1 ORDER BY first DESC LIMIT {_MOST_LOAD_RUNS}
         """)
 
     def traces_without_requests(self, traces: Sequence[int]) -> list[str]:
@@ -218,7 +230,3 @@ class RequestReader(CatalogReader):
             Query(sql, tables={"asked": part.to_arrow()}) for part in ids.iter_slices(50_000)
         )
         return [id_ for query in queries for id_ in self.client.run(query)["trace_id"].to_pylist()]
-
-
-def rows_of(chosen: Filter) -> str:
-    return f"FROM _request_rows WHERE {chosen.sql}"

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_sql.read.filters import Condition, Filter, compare, within
-from tailgate_sql.read.requests import RequestReader, rows_of
+from tailgate_sql.read.filters import Condition, Filter, within
+from tailgate_sql.read.requests import RequestReader
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
-from tailgate_sql.text import joined_with_and, json_pointer
+from tailgate_sql.text import joined_with_and, json_pointer, literals
 
 _MOST_BATCH_RANGES = 24
 _SPANS_PER_EXPORTED_CHUNK = 50_000
+_MOST_LARGE_BYTES = 32 * 2**20
 _START_NS = "epoch_us(started_at) * 1000 + start_extra_ns"
 _CRITICAL_MS = "(duration_ns - uncharged_ns) / 1e6"
 _HAS_DEPTH = f"contains(attributes, '\"{names.QUEUE_DEPTH}\"')"
@@ -35,8 +36,8 @@ _EXPORTED = f"""
         duration_ns / 1e6 AS duration_ms, {_CRITICAL_MS} AS critical_ms,
         {_START_NS} AS start_ns, start_ns + duration_ns AS end_ns,
         kind, status, status_message, attributes, resource, events, dropped_events, links,
-        follows, trace_state, scope, release_label
-    FROM _spans AS s JOIN _resources USING (resource_id)
+        follows, trace_state, scope, release_label, value_id AS _value_id
+    FROM _stored_spans AS s JOIN _resources USING (resource_id)
 """
 
 
@@ -59,7 +60,7 @@ class SpanReader(RequestReader):
     def spans(self, requests: pl.DataFrame, *columns: str, usage: bool = False) -> pl.DataFrame:
         """Of their whole traces, by start. `usage` adds the model, operation and token counts."""
         selected = _selected(columns)
-        rows = f"FROM _spans WHERE {of_traces(requests)}"
+        rows = f"FROM _stored_spans WHERE {of_traces(requests)}"
         if usage:
             selected, rows = f"{selected}, {USAGE}", f"FROM (SELECT *, {USAGE_TEXTS} {rows})"
         order = f"{_SPAN_COLUMNS['start_ns']}, trace_lo, span_id"
@@ -68,7 +69,7 @@ class SpanReader(RequestReader):
     def first_spans(self, requests: pl.DataFrame, *columns: str, limit: int) -> pl.DataFrame:
         """Those of whole requests in their `random` order, of which the last may be cut short."""
         return self._frame(f"""
-            SELECT {_selected([*columns, "random"])} FROM _spans
+            SELECT {_selected([*columns, "random"])} FROM _stored_spans
             WHERE {of_traces(requests)} AND request_id IS NOT NULL ORDER BY random LIMIT {limit:d}
         """)
 
@@ -87,16 +88,20 @@ class SpanReader(RequestReader):
     def queue_steps(self, requests: pl.DataFrame) -> list[str]:
         """The steps whose spans report a queue's depth."""
         return self._frame(f"""
-            SELECT DISTINCT step FROM _spans WHERE {of_traces(requests)} AND {_HAS_DEPTH}
+            SELECT DISTINCT step FROM _stored_spans WHERE {of_traces(requests)} AND {_HAS_DEPTH}
         """)["step"].to_list()
 
-    def trace(self, high: int, low: int, batch: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A trace's rows of `spans` and `phases`, with private columns for the critical path."""
-        # A trace's rows share a batch, and naming it spares a scan of every span.
-        own = Filter().where(compare("batch", ">=", batch), trace_hi=high, trace=low)
+    def in_trace(self, high: int, low: int) -> Filter:
+        """The requests of one trace, found without a scan."""
+        found = self._frame(f"FROM _batches_of({high}::UBIGINT, {low}::UBIGINT)")["batch"]
+        return Filter(batches=(*found,) or (0,)).where(trace_hi=high, trace=low)
+
+    def trace(self, own: Filter) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Its rows of `spans` and `phases`, with private columns for the critical path."""
         start = "epoch_us(started_at) * 1000 + _start_extra_ns AS _start_ns"
+        spans = self._frame(f"SELECT *, {start} FROM _span_rows WHERE {own.sql}")
         return (
-            self._frame(f"SELECT *, {start} FROM _span_rows WHERE {own.sql}"),
+            self._with_large_values(spans, _MOST_LARGE_BYTES),
             self._frame(f"SELECT *, {start} FROM _phase_rows WHERE {own.sql}"),
         )
 
@@ -104,7 +109,7 @@ class SpanReader(RequestReader):
         """Critical `ms` and `calls` for each `request`, span name and step, with the `service` that
         recorded the span and the one that it called, if any."""
         return self._frame(f"""
-            WITH own AS MATERIALIZED ({_spans_of(chosen, _PLACE)}),
+            WITH own AS MATERIALIZED ({self._spans_of(chosen, _PLACE)}),
             callees AS (
                 SELECT child.trace_lo, child.parent_id AS span_id, min(child.service) AS callee
                 FROM own AS child JOIN own AS parent
@@ -121,7 +126,7 @@ class SpanReader(RequestReader):
         hit = f"try_cast({_attribute(names.CACHE_HIT)} AS BOOLEAN) AS hit"
         return self._frame(f"""
             SELECT request, step, name, NOT bool_and(hit) AS missed
-            FROM ({_spans_of(chosen, f"step, name, {hit}")}) WHERE hit IS NOT NULL GROUP BY ALL
+            FROM ({self._spans_of(chosen, f"step, name, {hit}")}) WHERE hit IS NOT NULL GROUP BY ALL
         """)
 
     def retried_calls(self, chosen: Filter) -> pl.DataFrame:
@@ -135,7 +140,7 @@ class SpanReader(RequestReader):
             try_cast({_attribute("http.request.resend_count")} AS INTEGER) AS resent
         """
         return self._frame(f"""
-            SELECT request, status FROM ({_spans_of(chosen, columns)})
+            SELECT request, status FROM ({self._spans_of(chosen, columns)})
             QUALIFY step = 'retry' OR resent > 0 OR failed AND start_ns + duration_ns
                 <= max(start_ns) OVER (PARTITION BY trace_lo, parent_id, name) AND duration_ns > 0
         """)
@@ -148,33 +153,52 @@ class SpanReader(RequestReader):
             {_attribute(names.PROFILE_STACKS)} AS stacks
         """
         return self._frame(f"""
-            SELECT trace_id, request_span_id, step, stacks FROM ({_spans_of(chosen, columns)})
+            SELECT trace_id, request_span_id, step, stacks FROM ({self._spans_of(chosen, columns)})
             WHERE stacks IS NOT NULL ORDER BY duration_ns DESC, trace_id LIMIT {most:d}
         """)
 
+    def _spans_of(self, chosen: Filter, columns: str) -> str:
+        """The spans of these requests. `request` is the request's `random`."""
+        return f"""
+            WITH chosen AS MATERIALIZED (
+                SELECT _batch, _trace_hi, _trace_lo, _span_id {self._rows(chosen)}
+            )
+            SELECT {_SPAN_COLUMNS["random"]} AS request, {columns} FROM _stored_spans
+            SEMI JOIN chosen ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
+                AND request_id = _span_id
+            WHERE {f"batch IN ({literals(chosen.batches)})" if chosen.batches else "true"}
+        """
+
     def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:
         """The whole traces of these requests, or else every span, some batches at a time."""
-        yield self._frame(f"{_EXPORTED} LIMIT 0")
+        yield self._frame(f"{_EXPORTED} LIMIT 0").drop("_value_id")
         last = 0
         # A late span moves its trace to a new batch, so those that appeared meanwhile are read too.
         for _ in range(2):
             for first, last in self._chunks(chosen, after=last):  # noqa: B020
                 selected = chosen and (
                     "SEMI JOIN (SELECT _trace_hi AS trace_hi, _trace_lo AS trace_lo "
-                    f"{rows_of(chosen.where(within('batch', first, last)))}) "
+                    f"{self._rows(chosen.where(within('batch', first, last)))}) "
                     "USING (trace_hi, trace_lo)"
                 )
-                yield self._frame(
+                spans = self._frame(
                     f"{_EXPORTED} {selected or ''} WHERE batch BETWEEN {first} AND {last}"
                 )
+                yield from map(self._with_large_values, self._in_pieces(spans))
+
+    def _in_pieces(self, spans: pl.DataFrame) -> list[pl.DataFrame]:
+        if not spans["_value_id"].count():
+            return [spans]
+        piece = self._lengths_of(spans["_value_id"]).cum_sum() // _MOST_LARGE_BYTES
+        return spans.with_columns(piece=piece).partition_by("piece", include_key=False)
 
     def _chunks(self, chosen: Filter | None, after: int) -> list[tuple[int, int]]:
-        selected = chosen and f"AND batch IN (SELECT _batch {rows_of(chosen)})"
+        selected = chosen and f"AND batch IN (SELECT _batch {self._rows(chosen)})"
         return self._frame(f"""
             SELECT min(batch), max(batch) FROM (
                 SELECT batch,
                     (sum(count(*)) OVER (ORDER BY batch) - 1) // {_SPANS_PER_EXPORTED_CHUNK} AS part
-                FROM _spans WHERE batch > {after} {selected or ""} GROUP BY batch
+                FROM _stored_spans WHERE batch > {after} {selected or ""} GROUP BY batch
             ) GROUP BY part ORDER BY part
         """).rows()
 
@@ -190,18 +214,6 @@ def of_traces(requests: pl.DataFrame, prefix: str = "") -> str:
         " OR ".join(f"{prefix}batch BETWEEN {each[0]} AND {each[-1]}" for each in ranges),
         f"{prefix}trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)",
     )
-
-
-def _spans_of(chosen: Filter, columns: str) -> str:
-    """The spans of these requests. `request` is the request's `random`."""
-    return f"""
-        WITH chosen AS MATERIALIZED (
-            SELECT _batch, _trace_hi, _trace_lo, _span_id {rows_of(chosen)}
-        )
-        SELECT {_SPAN_COLUMNS["random"]} AS request, {columns} FROM _spans SEMI JOIN chosen
-            ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
-            AND request_id = _span_id
-    """
 
 
 def in_traces(requests: pl.DataFrame) -> Condition:

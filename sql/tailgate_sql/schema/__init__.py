@@ -21,8 +21,20 @@ _READS_CATALOG = re.compile(r"(?i)duckdb_|information_schema|pg_|sqlite_|\bshow\
 MACROS = frozenset(name for _, kind, name, _ in _DEFINITION.findall(_VIEWS) if kind == "MACRO")
 
 
+def table_definitions() -> dict[str, str]:
+    """The statement that creates each table, by its name."""
+    text = files(__name__).joinpath("tables.sql").read_text("utf-8")
+    return {found[1]: found[0] for found in re.finditer(r"(?ms)^CREATE TABLE (\w+).*?;$", text)}
+
+
+def request_columns() -> set[str]:
+    """The names of the columns of `_request_rows`."""
+    (body,) = (body for *_, name, body in _DEFINITION.findall(_VIEWS) if name == "_rows_of")
+    return set(re.findall(r"(?m)^    .*?(\w+),?(?:  -- .*)?$", body))
+
+
 def create_tables(connection: DuckDBPyConnection) -> None:
-    connection.execute(files(__name__).joinpath("tables.sql").read_text("utf-8"))
+    connection.execute("\n".join(table_definitions().values()))
     connection.execute("INSERT INTO _meta VALUES ('format', ?)", [str(FORMAT)])
 
 
@@ -31,20 +43,29 @@ def lend_views(connection: DuckDBPyConnection, sql: str) -> None:
     if _READS_CATALOG.search(sql):
         install_views(connection, temporary=True)
         return
+    for statement in _behind(sql)[0]:
+        connection.execute(statement)
+
+
+def names_behind(sql: str) -> set[str]:
+    """Its words and those of the views that it uses, among which is every table that it reads."""
+    return _behind(_VIEWS if _READS_CATALOG.search(sql) else sql)[1]
+
+
+def _behind(sql: str) -> tuple[list[str], set[str]]:
     words, needed = set(_WORD.findall(sql.lower())), []
     for _, kind, name, body in reversed(_DEFINITION.findall(_VIEWS)):
         if name in words:
             words.update(_WORD.findall(re.sub("--.*", "", body)))
             needed.append(f"CREATE TEMP {kind} {name}{body}")
-    for statement in reversed(needed):
-        connection.execute(statement)
+    return needed[::-1], words
 
 
 def install_views(connection: DuckDBPyConnection, *, temporary: bool = False) -> None:
     columns: dict[str, dict[str, str]] = {}
     for comment, kind, name, body in _DEFINITION.findall(_VIEWS):
         connection.execute(f"CREATE OR REPLACE {'TEMP' if temporary else ''} {kind} {name}{body}")
-        source = re.search(r"\bFROM (\w+)(?: WHERE [\w. ]+)?$", body)
+        source = re.search(r"\bFROM (\w+)(?:\('\w+'\)| (?:WHERE|LEFT JOIN) [\w. =]+)?$", body)
         inherited = columns.get(source[1], {}) if source else {}
         columns[name] = inherited | dict(_COLUMN_COMMENT.findall(body))
         if name.startswith("_"):

@@ -1,15 +1,21 @@
 """Brings a store of format 1 to format 2, or shows it as that to a reader.
 
-Facts that have their spans are then rebuilt. A request whose spans have expired cannot be, so
+Facts that have their spans are then rebuilt, a few batches at a time, which also moves large values
+apart and builds the rollups. A request whose spans have expired cannot be, so
 what its own attributes say of its success is read here.
 """
 
 from duckdb import DuckDBPyConnection
 
 from tailgate.internal import outcomes
+from tailgate_sql import schema
 from tailgate_sql.schema.rules import COMPLETE, STALE
 from tailgate_sql.text import identifier, json_pointer, literals
 
+_TABLES_OF_FORMAT_1 = {
+    *("_meta", "_batches", "_traces", "_resources", "_spans", "_phases", "_steps", "_requests"),
+    *("_declared_budgets", "_findings", "_counters", "_outbox"),
+}
 _WRITTEN = ", ".join(f"attributes ->> {json_pointer(key)}" for key in outcomes.STATUS_KEYS)
 _HTTP = f"""
     CASE WHEN status = 'ok' AND contains(attributes, 'status_code"')
@@ -31,48 +37,70 @@ _CALLS = """
     )[]
 """
 
-_MIGRATE = f"""
-    ALTER TABLE _spans ADD COLUMN failed BOOLEAN DEFAULT false;
-    ALTER TABLE _spans ADD COLUMN unfinished BOOLEAN DEFAULT false;
-    ALTER TABLE _spans ADD COLUMN call_id UBIGINT;
-    ALTER TABLE _spans ADD COLUMN streaming BOOLEAN;
+# Each new column's type, and its value in an old row.
+_ADDED = {
+    "_spans": {
+        "failed": ("BOOLEAN", "false"),
+        "unfinished": ("BOOLEAN", "false"),
+        "call_id": ("UBIGINT", "NULL"),
+        "streaming": ("BOOLEAN", "NULL"),
+        "value_id": ("BIGINT", "NULL"),
+    },
+    "_requests": {
+        "rejected": ("BOOLEAN", "false"),
+        "ttft_is_first_byte": ("BOOLEAN", "false"),
+        "tool_calls": ("INTEGER", "NULL"),
+        "session_id": ("VARCHAR", "NULL"),
+        "paused_ns": ("BIGINT", "0"),
+        "resource_id": ("UBIGINT", "NULL"),
+        "step_call_ns": ("BIGINT[][]", "NULL"),
+        "in_session_totals": ("BOOLEAN", "true"),
+        "calls": (_CALLS, "NULL"),
+        "value_id": ("BIGINT", "NULL"),
+    },
+}
+_CORRECTED = {
+    "_spans": {"failed": "status = 2"},
+    "_requests": {"status": _STATUS, "rejected": _REJECTED},
+}
+_CORRECT = f"""
     UPDATE _spans SET failed = true WHERE status = 2;
-    ALTER TABLE _requests ADD COLUMN rejected BOOLEAN DEFAULT false;
-    ALTER TABLE _requests ADD COLUMN ttft_is_first_byte BOOLEAN DEFAULT false;
-    ALTER TABLE _requests ADD COLUMN tool_calls INTEGER;
-    ALTER TABLE _requests ADD COLUMN session_id VARCHAR;
-    ALTER TABLE _requests ADD COLUMN paused_ns BIGINT DEFAULT 0;
-    ALTER TABLE _requests ADD COLUMN resource_id UBIGINT;
-    ALTER TABLE _requests ADD COLUMN step_call_ns BIGINT[][];
-    ALTER TABLE _requests ADD COLUMN in_session_totals BOOLEAN DEFAULT true;
-    ALTER TABLE _requests ADD COLUMN calls {_CALLS};
     UPDATE _requests SET status = {_STATUS}, rejected = {_REJECTED} WHERE {_TURNED_AWAY};
     INSERT OR REPLACE INTO _meta
         SELECT '{STALE}', '0 ' || value FROM _meta WHERE key = 'last_batch';
     INSERT INTO _meta SELECT '{COMPLETE}', value FROM _meta WHERE key = 'last_batch';
     UPDATE _meta SET value = '2' WHERE key = 'format';
 """
-# A temporary view hides the table of the same name.
-_SHOW = f"""
-    CREATE TEMP VIEW _spans AS
-    SELECT *, status = 2 AS failed, false AS unfinished, NULL::UBIGINT AS call_id,
-        NULL::BOOLEAN AS streaming
-    FROM <store>.main._spans;
-    CREATE TEMP VIEW _requests AS
-    SELECT * REPLACE ({_STATUS} AS status), {_REJECTED} AS rejected, false AS ttft_is_first_byte,
-        NULL::INTEGER AS tool_calls, NULL::VARCHAR AS session_id, 0::BIGINT AS paused_ns,
-        NULL::UBIGINT AS resource_id, NULL::BIGINT[][] AS step_call_ns,
-        true AS in_session_totals, NULL::{_CALLS} AS calls
-    FROM <store>.main._requests;
-"""
 
 
 def migrate(connection: DuckDBPyConnection) -> None:
     """Within the caller's transaction, so that a kill leaves format 1 whole."""
-    connection.execute(_MIGRATE)
+    connection.execute("ALTER TABLE _spans ALTER parent_id DROP NOT NULL")
+    for table, columns in _ADDED.items():
+        for name, (kind, value) in columns.items():
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {kind} DEFAULT {value}")
+    for table, statement in schema.table_definitions().items():
+        if table not in _TABLES_OF_FORMAT_1:
+            connection.execute(statement)
+    connection.execute(_CORRECT)
 
 
-def show_as_migrated(connection: DuckDBPyConnection) -> None:
-    """For this connection alone. The file stays as it is."""
-    (name,) = connection.execute("SELECT current_database()").fetchall()[0]
-    connection.execute(_SHOW.replace("<store>", identifier(name)))
+def show_as_migrated(connection: DuckDBPyConnection, sql: str) -> None:
+    """For this connection alone, and as far as `sql` needs. The file stays as it is."""
+    (store,) = connection.execute("SELECT current_database()").fetchall()[0]
+    for table, columns in _ADDED.items():
+        added = {name: f"{value}::{kind}" for name, (kind, value) in columns.items()}
+        shown = added | _CORRECTED[table]
+        old = ", ".join(f"{value} AS {name}" for name, value in shown.items() if name not in added)
+        new = ", ".join(f"{shown[name]} AS {name}" for name in added)
+        # A temporary view hides the table of the same name.
+        connection.execute(f"""
+            CREATE TEMP VIEW {table} AS SELECT * {old and f"REPLACE ({old})"}, {new}
+            FROM {identifier(store)}.main.{table}
+        """)
+    needed = schema.names_behind(sql)
+    if any(name.startswith("_rollups_") for name in needed):
+        needed.add("_rollups_1m")
+    for table, statement in schema.table_definitions().items():
+        if table in needed - _TABLES_OF_FORMAT_1:
+            connection.execute(statement.replace("TABLE", "TEMP TABLE", 1))

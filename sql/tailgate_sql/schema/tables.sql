@@ -5,6 +5,7 @@
 -- zone maps narrow a look-up or a window without any index.
 --
 -- A new column goes last, where a migration puts it: backups copy columns by their place.
+-- Some columns hold NULL in place of their usual value, because a NULL takes one bit.
 
 CREATE TABLE _meta (key VARCHAR PRIMARY KEY, value VARCHAR NOT NULL);
 
@@ -23,6 +24,9 @@ CREATE TABLE _traces (
     trace_lo UBIGINT NOT NULL
 );
 
+-- Runs of `_traces` in the order of `_trace_key`, so that a look-up reads a little of each.
+CREATE TABLE _trace_index (key UINTEGER NOT NULL, batch INTEGER NOT NULL);
+
 CREATE TABLE _resources (resource_id UBIGINT PRIMARY KEY, service VARCHAR, resource VARCHAR);
 
 CREATE TABLE _spans (
@@ -31,7 +35,7 @@ CREATE TABLE _spans (
     trace_hi UBIGINT NOT NULL,
     trace_lo UBIGINT NOT NULL,
     span_id UBIGINT NOT NULL,
-    parent_id UBIGINT NOT NULL,  -- 0 on a root
+    parent_id UBIGINT,  -- 0 on a root; NULL for the usual one, which `_stored_spans` fills in
     follows BOOLEAN NOT NULL,
     name VARCHAR NOT NULL,
     kind UTINYINT NOT NULL,
@@ -55,14 +59,27 @@ CREATE TABLE _spans (
     request_id UBIGINT,  -- the outermost request's span
     adopter_id UBIGINT,  -- its parent on the critical path, where it outlived its own
     shift_ns BIGINT NOT NULL,  -- the correction for clock skew
-    -- The duration less the critical time. Most spans have 0 here, which costs no space.
-    uncharged_ns BIGINT,
+    uncharged_ns BIGINT,  -- the duration less the critical time; NULL for 0
     path_ns BIGINT[],  -- from/to offsets in which the critical path runs through; NULL is "all"
     failed BOOLEAN DEFAULT false,  -- by its status, or by its attributes
     unfinished BOOLEAN DEFAULT false,
     call_id UBIGINT,  -- on a span that describes one model call, the innermost that does
-    streaming BOOLEAN  -- NULL if the span does not say
+    streaming BOOLEAN,  -- NULL if the span does not say
+    value_id BIGINT  -- of its large values
 );
+
+-- Each distinct text of a span's large values; see large_values.py. DuckDB reads 2,048 rows at a
+-- time and rewrites 122,880, so empty rows after each text keep those to a few megabytes.
+CREATE TABLE _values (
+    value_id BIGINT,  -- NULL in the empty rows
+    value VARCHAR USING COMPRESSION zstd,
+    owner_id BIGINT NOT NULL  -- the `value_id` that a row is deleted with
+);
+
+CREATE TABLE _value_ids (value_id BIGINT NOT NULL, digest UBIGINT NOT NULL, length BIGINT NOT NULL);
+
+-- The attributes that have had a large value.
+CREATE TABLE _large_keys (key VARCHAR NOT NULL);
 
 -- Parts of a model call's span that were reported or seen, but are no spans themselves.
 CREATE TABLE _phases (
@@ -80,6 +97,10 @@ CREATE TABLE _phases (
 );
 
 CREATE TABLE _steps (step_id INTEGER PRIMARY KEY, step VARCHAR NOT NULL);
+
+-- The names in use, which count towards the limit on them.
+CREATE TABLE _action_names (action VARCHAR NOT NULL);
+CREATE TABLE _step_names (step VARCHAR NOT NULL);
 
 CREATE TABLE _requests (
     batch INTEGER NOT NULL,
@@ -116,9 +137,9 @@ CREATE TABLE _requests (
     -- Parallel lists with an entry for each step, so that filtering steps needs no join.
     step_ids INTEGER[] NOT NULL,
     step_critical_ns BIGINT[] NOT NULL,
-    step_overlap_ns BIGINT[] NOT NULL,  -- wall time less critical time: mostly 0
+    step_overlap_ns BIGINT[] NOT NULL,  -- wall time less critical time; NULL for 0
     step_calls INTEGER[] NOT NULL,
-    step_before_token_ns BIGINT[] NOT NULL,
+    step_before_token_ns BIGINT[] NOT NULL,  -- NULL for all of the critical time
     rejected BOOLEAN DEFAULT false,
     ttft_is_first_byte BOOLEAN DEFAULT false,
     tool_calls INTEGER,
@@ -132,8 +153,57 @@ CREATE TABLE _requests (
         span_id UBIGINT, is_tool BOOLEAN, name VARCHAR, input_tokens BIGINT, cached_tokens BIGINT,
         output_tokens BIGINT, reasoning_tokens BIGINT, ttft_ns BIGINT, repeated BOOLEAN,
         turn INTEGER, offset_ns BIGINT, duration_ns BIGINT, status VARCHAR
-    )[]
+    )[],
+    value_id BIGINT
 );
+
+-- Sample tiers: copies of one request in so many, chosen by a hash of its ids.
+CREATE TABLE _sample_16 AS FROM _requests LIMIT 0;
+CREATE TABLE _sample_64 AS FROM _requests LIMIT 0;
+CREATE TABLE _sample_256 AS FROM _requests LIMIT 0;
+CREATE TABLE _sample_1024 AS FROM _requests LIMIT 0;
+
+-- What the rollups have yet to learn of batches that they hold. A negative batch is a removal.
+CREATE TABLE _request_changes AS FROM _requests LIMIT 0;
+
+-- Requests that are alike in these columns are counted together.
+CREATE TABLE _series (
+    series INTEGER NOT NULL,
+    action VARCHAR NOT NULL,
+    service VARCHAR NOT NULL,
+    release VARCHAR,
+    environment VARCHAR,
+    region VARCHAR,
+    model VARCHAR,
+    status VARCHAR NOT NULL,
+    rejected BOOLEAN,
+    cold_start BOOLEAN NOT NULL,
+    escalated BOOLEAN NOT NULL,
+    load_run VARCHAR,
+    simulated BOOLEAN NOT NULL,
+    weight DOUBLE NOT NULL,
+    ttft_is_first_byte BOOLEAN,
+    phase_source VARCHAR,
+    attributes VARCHAR NOT NULL,  -- only those that budgets select or split by
+    _resource_id UBIGINT,  -- only where the resource has one of those
+    expired BOOLEAN NOT NULL  -- retention has removed these requests
+);
+
+-- Histograms. Rows of the same period, series, measure and bucket add up, and may be negative.
+CREATE TABLE _rollups_1m (
+    part INTEGER NOT NULL,  -- rises with each addition, and is 0 once merged
+    minute INTEGER NOT NULL,  -- when the period begins, since the epoch
+    series INTEGER NOT NULL,
+    measure INTEGER NOT NULL,  -- see rollups.py
+    bucket SMALLINT NOT NULL,
+    requests BIGINT NOT NULL,
+    most DOUBLE NOT NULL,  -- the greatest value, in a top bucket that has lost none; else infinity
+    first TIMESTAMPTZ,  -- in the measure that only counts: when its requests began
+    last TIMESTAMPTZ
+);
+CREATE TABLE _rollups_5m AS FROM _rollups_1m LIMIT 0;
+CREATE TABLE _rollups_1h AS FROM _rollups_1m LIMIT 0;
+CREATE TABLE _rollups_1d AS FROM _rollups_1m LIMIT 0;
 
 CREATE TABLE _declared_budgets (
     action VARCHAR NOT NULL,

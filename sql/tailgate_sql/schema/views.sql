@@ -8,6 +8,30 @@ CREATE MACRO _trace_half(id, position) AS
 
 CREATE MACRO _is_work(name) AS name != 'tailgate.late_score';
 
+CREATE MACRO _trace_key(high, low) AS (xor(high % 4294967291, low % 4294967279))::UINTEGER;
+
+CREATE MACRO _whole(lean, large) AS CASE WHEN large IS NULL THEN lean ELSE list_reduce(
+    string_split(large, chr(10)),
+    lambda text, line: replace(text, line[:42], line[43:]),
+    lean::VARCHAR
+)::JSON END;
+
+CREATE MACRO _place_in_decade(mantissa) AS ceil(
+    least(mantissa - 100, 50 + mantissa / 2.5, 150 + mantissa / 5) - 1e-11
+);
+
+CREATE MACRO _bucket(value) AS CASE WHEN value <= 0 THEN 0 WHEN value <= 1e-3 THEN 1 ELSE least(
+    1 + 350 * (floor(log10(value)) + 3)
+        + _place_in_decade(value / pow(10, floor(log10(value)) - 2)),
+    7700
+) END::SMALLINT;
+
+CREATE VIEW _stored_spans AS
+SELECT * REPLACE (
+    coalesce(parent_id, CASE WHEN span_id = request_id THEN 0 ELSE request_id END) AS parent_id,
+    CASE WHEN request_id IS NOT NULL THEN coalesce(uncharged_ns, 0) END AS uncharged_ns
+) FROM _spans;
+
 CREATE VIEW _span_rows AS
 SELECT
     _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
@@ -38,10 +62,11 @@ SELECT
     trace_lo AS _trace_lo,
     start_extra_ns AS _start_extra_ns,
     _hex(coalesce(adopter_id, nullif(parent_id, 0))) AS _path_parent_id,
-    path_ns AS _path_ns
-FROM _spans AS s WHERE _is_work(s.name);
+    path_ns AS _path_ns,
+    value_id AS _value_id
+FROM _stored_spans AS s WHERE _is_work(s.name);
 
-CREATE VIEW _request_rows AS
+CREATE MACRO _rows_of(stored) AS TABLE
 SELECT
     _hex(trace_hi) || _hex(trace_lo) AS trace_id,  -- 32 hex digits
     _hex(r.span_id) AS span_id,  -- the request's own span
@@ -89,8 +114,21 @@ SELECT
     step_overlap_ns AS _step_overlap_ns,
     step_calls AS _step_calls,
     step_call_ns AS _step_call_ns,
-    step_before_token_ns AS _step_before_token_ns
-FROM _requests AS r;
+    step_before_token_ns AS _step_before_token_ns,
+    value_id AS _value_id
+FROM query_table(stored) AS r;
+
+CREATE VIEW _request_rows AS FROM _rows_of('_requests');
+
+CREATE VIEW _whole_span_rows AS
+SELECT _span_rows.* REPLACE (
+    _whole(attributes, value) AS attributes,
+    _whole(events, value) AS events
+) FROM _span_rows LEFT JOIN _values ON value_id = _value_id;
+
+CREATE VIEW _whole_request_rows AS
+SELECT _request_rows.* REPLACE (_whole(attributes, value) AS attributes)
+FROM _request_rows LEFT JOIN _values ON value_id = _value_id;
 
 CREATE VIEW _phase_rows AS
 SELECT
@@ -109,10 +147,10 @@ SELECT
 FROM _phases AS p;
 
 -- Every span that was received, except those that only brought a late score.
-CREATE VIEW spans AS SELECT COLUMNS('^[^_]') FROM _span_rows;
+CREATE VIEW spans AS SELECT COLUMNS('^[^_]') FROM _whole_span_rows;
 
 -- One row for each time that a user performed an action.
-CREATE VIEW requests AS SELECT COLUMNS('^[^_]') FROM _request_rows;
+CREATE VIEW requests AS SELECT COLUMNS('^[^_]') FROM _whole_request_rows;
 
 -- One row for each step that ran in each request.
 CREATE VIEW request_steps AS
@@ -122,9 +160,9 @@ SELECT
     action,  -- the request's action
     step,  -- `other` is the request's own time
     critical_ns / 1e6 AS critical_ms,  -- its share of the critical path; a request's shares sum to its duration
-    (critical_ns + overlap_ns) / 1e6 AS wall_ms,  -- how long any of its spans was running; a step's budget is judged on this
+    (critical_ns + coalesce(overlap_ns, 0)) / 1e6 AS wall_ms,  -- how long any of its spans was running; a step's budget is judged on this
     calls,  -- how many times the step was entered
-    CASE WHEN ttft_ms IS NOT NULL THEN before_token_ns / 1e6 END
+    CASE WHEN ttft_ms IS NOT NULL THEN coalesce(before_token_ns, critical_ns) / 1e6 END
         AS ttft_critical_ms,  -- the part of `critical_ms` before the first token; these sum to `ttft_ms`
     started_at,  -- when the request began
     release  -- the request's release
@@ -226,11 +264,12 @@ SELECT
     coalesce(sum(value) FILTER (name = 'set_aside'), 0)::BIGINT AS set_aside,
     coalesce(sum(value) FILTER (name LIKE 'removed: spans%'), 0)::BIGINT AS removed_spans,
     coalesce(sum(value) FILTER (name LIKE 'removed: requests%'), 0)::BIGINT AS removed_requests,
-    coalesce(sum(value) FILTER (name = 'unsampled'), 0)::BIGINT AS unsampled
+    coalesce(sum(value) FILTER (name = 'unsampled'), 0)::BIGINT AS unsampled,
+    coalesce(sum(value) FILTER (name = 'lost'), 0)::BIGINT AS lost
 FROM _counters;
 
 CREATE VIEW _recent_spans AS
-FROM _spans WHERE _is_work(name) AND batch >= (
+FROM _stored_spans WHERE _is_work(name) AND batch >= (
     SELECT min(batch) FROM (
         FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
         QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
@@ -258,6 +297,8 @@ SELECT coalesce(sum(total), 0)::BIGINT AS spans FROM (
     GROUP BY service, resource ->> 'service.instance.id'
 );
 
+CREATE VIEW _disk_used AS SELECT max(used_blocks * block_size) AS bytes FROM pragma_database_size();
+
 -- The collector's own health, in one row. Totals run from the store's creation, without imports.
 CREATE VIEW health AS
 SELECT
@@ -271,14 +312,20 @@ SELECT
     removed_spans,  -- by retention
     removed_requests,  -- by retention
     (SELECT value / 1000 FROM _counters WHERE name = 'last lag_ms') AS lag_s,  -- how long the spans of the last write had waited
-    (SELECT max(used_blocks * block_size) FROM pragma_database_size()) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
+    (FROM _disk_used) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
     (SELECT value FROM _counters WHERE name = 'last disk_free') AS disk_free_bytes,  -- at the last write
     (
         SELECT nullif(split_part(value, ' ', 1)::INT / nullif(split_part(value, ' ', 2)::INT, 0), 1)
         FROM _meta WHERE key = 'stale_batches'
     ) AS rebuilt,  -- the share done of a rebuild; NULL when none is under way
-    unsampled  -- requests that Tailgate's SDK left out because their caller had not sampled them
+    unsampled,  -- requests that Tailgate's SDK left out because their caller had not sampled them
+    lost  -- spans that were acknowledged, and then missing from a damaged journal or log
 FROM _counts;
+
+CREATE MACRO _batches_of(high, low) AS TABLE
+    SELECT batch FROM _traces WHERE trace_lo = low AND trace_hi = high
+        AND batch > coalesce((SELECT value::INT FROM _meta WHERE key = 'indexed_batches'), 0)
+    UNION SELECT batch FROM _trace_index WHERE key = _trace_key(high, low);
 
 -- Views that analysis fills for the query that names them.
 
@@ -312,7 +359,8 @@ SELECT
     NULL::BIGINT AS more_requests,  -- about how many more would settle an `unclear`
     NULL::BOOLEAN AS estimate,  -- true for a prefill that only the client timed
     NULL::VARCHAR AS note,  -- what else a reader should know about this verdict
-    segment
+    segment,
+    NULL::VARCHAR AS method  -- `exact`, `rollups` or `sample`
 FROM budgets;
 
 -- How much of each budget's allowance of bad requests is spent, for actions with an `objective`.
@@ -380,5 +428,6 @@ CREATE MACRO regressions_between(since, until) AS TABLE FROM regressions;
 
 -- The `spans` of one trace, found much sooner than by comparing `trace_id`.
 CREATE MACRO trace(id) AS TABLE
-    SELECT COLUMNS('^[^_]') FROM _span_rows
-    WHERE _trace_hi = _trace_half(id, 1) AND _trace_lo = _trace_half(id, 17);
+    SELECT COLUMNS('^[^_]') FROM _whole_span_rows
+    WHERE _trace_hi = _trace_half(id, 1) AND _trace_lo = _trace_half(id, 17)
+        AND _batch IN (FROM _batches_of(_trace_half(id, 1), _trace_half(id, 17)));

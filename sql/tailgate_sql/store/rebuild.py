@@ -9,6 +9,7 @@ import polars as pl
 
 from tailgate_budgets import Rule
 from tailgate_sql.schema import rules as stored_rules
+from tailgate_sql.store import names, trace_index
 from tailgate_sql.store.facts import Facts
 from tailgate_sql.store.writing import Store
 
@@ -18,6 +19,7 @@ WAIT_FOR_PARENT_S = 120
 Attribute = Callable[[pl.DataFrame, bool], Facts]
 
 _SPANS_PER_STEP = 50_000
+_BYTES_PER_STEP = 32 * 2**20
 _BATCHES_PER_STEP = 10_000
 _NEXT_STALE_BATCHES = f"""
     WITH sizes AS (
@@ -28,6 +30,10 @@ _NEXT_STALE_BATCHES = f"""
     QUALIFY sum(size) OVER by_age - size < {_SPANS_PER_STEP}
         AND arrived_at < first(arrived_at) OVER by_age + INTERVAL 1 HOUR
         AND min(imported) OVER by_age = max(imported) OVER by_age
+"""
+_LENGTHS = """
+    SELECT sum(strlen(attributes) + coalesce(strlen(events), 0))::BIGINT FROM _spans
+    WHERE batch BETWEEN ? AND ? GROUP BY batch ORDER BY batch
 """
 _LAST_OVERDUE = """
     SELECT max(batch) FROM (FROM _batches WHERE batch > $1 ORDER BY batch LIMIT 20)
@@ -51,6 +57,13 @@ def begin(store: Store, rules: Sequence[Rule]) -> None:
     with store.transaction():
         store.set_setting(stored_rules.RULES, stored_rules.encode(rules))
         store.set_setting(stored_rules.STALE, f"0 {store.last_batch()}")
+        trace_index.restart(store)
+        names.restart(store)
+
+
+def is_under_way(store: Store) -> bool:
+    after, through = stored_rules.stale_batches(store.setting(stored_rules.STALE))
+    return after < through
 
 
 def step(store: Store, attribute: Attribute) -> float | None:
@@ -61,6 +74,8 @@ def step(store: Store, attribute: Attribute) -> float | None:
     complete = _last_complete(store)
     at_most = min(complete if after < complete else through, through, after + _BATCHES_PER_STEP)
     batches = store.execute(_NEXT_STALE_BATCHES, [after, at_most])
+    batches = batches.sort("batch")
+    batches = batches.head(_fitting(store, batches["batch"]))
     last = max(batches["batch"], default=at_most)
     spans = store.spans_in_batches(after + 1, last)
     with store.transaction():
@@ -70,6 +85,18 @@ def step(store: Store, attribute: Attribute) -> float | None:
             store.add(facts, last)
         store.set_setting(stored_rules.STALE, f"{last} {through}")
     return float(last / through)
+
+
+def _fitting(store: Store, batches: pl.Series) -> int:
+    """How many of them fit in memory. Format 1 has its large values in the rows."""
+    fitting, size = 0, 0
+    while fitting < len(batches):
+        more = batches[fitting : 4 * fitting + 1]
+        for (length,) in store.execute(_LENGTHS, [more[0], more[-1]]).rows():
+            if (size := size + length) > _BYTES_PER_STEP and fitting:
+                return fitting
+            fitting += 1
+    return fitting
 
 
 def stop_waiting(store: Store, attribute: Attribute, wait_s: float = WAIT_FOR_PARENT_S) -> bool:

@@ -1,7 +1,7 @@
 """Removes whole traces that are too old, or the oldest when the store is too large.
 
 Spans go first. Their trace keeps its facts and its row in `_traces`, by which a late span is
-known to belong to it.
+known to belong to it. Rollups go last.
 """
 
 import logging
@@ -12,11 +12,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from tailgate_budgets.model import Retention
+from tailgate_sql.schema.rollups import TIERS
+from tailgate_sql.store import names, rollups, values
 from tailgate_sql.store.writing import Store
 from tailgate_sql.text import literals
 
-_SPANS_PER_STEP = 1_000_000
 _SPARED_S = 60  # size spares what may still be waiting for the rest of its trace
+_MOST_FOR_EXPIRED = 0.1  # of a full store, for the rollups of requests that are gone
 _CLEAN_UP_EVERY_S = 3600
 _REPORT_EVERY_S = 3600
 _WAIT_FOR_READERS_S = 5
@@ -33,10 +35,14 @@ _WITH_OLD_FACTS = """
 """
 _DELETE_UNUSED = (
     "DELETE FROM _resources WHERE resource_id NOT IN (SELECT resource_id FROM _spans "
-    "UNION SELECT resource_id FROM _requests WHERE resource_id IS NOT NULL)",
+    "UNION SELECT resource_id FROM _requests WHERE resource_id IS NOT NULL "
+    "UNION SELECT resource_id FROM _request_changes WHERE resource_id IS NOT NULL "
+    "UNION SELECT _resource_id FROM _series WHERE _resource_id IS NOT NULL)",
     # The highest id stays, so that none is given out twice.
     "DELETE FROM _steps WHERE step_id < (SELECT max(step_id) FROM _steps) "
-    "AND step_id NOT IN (SELECT DISTINCT unnest(step_ids) FROM _requests)",
+    "AND step_id NOT IN (SELECT DISTINCT unnest(step_ids) FROM _requests) "
+    f"AND step_id NOT IN ({rollups.STEP_IDS})",
+    "DELETE FROM _trace_index WHERE batch NOT IN (SELECT batch FROM _batches)",
 )
 
 log = logging.getLogger("tailgate")
@@ -48,10 +54,11 @@ class _Tier:
     table: str  # whose rows are counted, and tell a trace's time
     others: tuple[str, ...]
     holds: str  # the batches that it can be removed from
+    spans_per_step: int
 
 
-_SPANS = _Tier("spans", "_spans", ("_phases",), "has_spans")
-_FACTS = _Tier("requests", "_requests", ("_traces",), "NOT has_spans")
+_SPANS = _Tier("spans", "_spans", ("_phases",), "has_spans", 1_000_000)
+_FACTS = _Tier("requests", "_requests", ("_traces", *TIERS), "NOT has_spans", 200_000)
 
 
 class Pruner:
@@ -71,10 +78,13 @@ class Pruner:
             or self._by_size(limits.max_bytes, now)
         ):
             return True
+        self._needs_cleanup |= rollups.remove_expired(self._store, now - limits.rollups_ms / 1000)
         if self._needs_cleanup and now - self._cleaned_at >= _CLEAN_UP_EVERY_S:
             with self._store.transaction():
                 for statement in _DELETE_UNUSED:
                     self._store.execute(statement)
+                values.remove_unused(self._store)
+                names.remove_unused(self._store)
             self._needs_cleanup, self._cleaned_at = False, now
             with self._store.client.alone(_WAIT_FOR_READERS_S, interrupt=False) as is_alone:
                 if is_alone:
@@ -90,7 +100,7 @@ class Pruner:
                 old += (
                     f" OR batch IN ({_WITH_OLD_FACTS.format(literals(postponed['batch']), then)})"
                 )
-        batches = run(_OLDEST.format(old, _SPANS_PER_STEP))
+        batches = run(_OLDEST.format(old, tier.spans_per_step))
         if len(batches):
             self._remove(tier, batches, "age", cutoff)
         return len(batches) > 0
@@ -98,12 +108,17 @@ class Pruner:
     def _by_size(self, max_bytes: float, now: float) -> bool:
         if self._used_bytes() <= max_bytes or self._store.copying.locked():
             return False
+        if rollups.remove_oldest_expired(self._store, max_bytes * _MOST_FOR_EXPIRED):
+            self._store.execute("CHECKPOINT")
+            return True
         if not (choice := self._first_to_remove(now)):
             return False
         with self._store.client.alone(_WAIT_FOR_READERS_S):  # a reader keeps removed rows alive
             self._store.execute("CHECKPOINT")
             if self._used_bytes() > max_bytes:
                 self._remove(*choice, "size")
+                with self._store.transaction():
+                    values.remove_unused(self._store)
                 self._store.execute("CHECKPOINT")
         return True
 
@@ -116,12 +131,13 @@ class Pruner:
         spans, requests = self._store.execute(
             "SELECT (SELECT count(*) FROM _spans), (SELECT count(*) FROM _requests)"
         ).row(0)
-        step = min(max(spans, requests) // 10 + 1, _SPANS_PER_STEP)
+        step = max(spans, requests) // 10 + 1
         settled = f"arrived_at < to_timestamp({now - _SPARED_S})"
         # Facts outlast spans, but may not crowd them out altogether.
         for tier in (_SPANS, _FACTS) if spans > requests else (_FACTS, _SPANS):
             for origin in ("NOT imported", "imported"):
-                oldest = _OLDEST.format(f"{tier.holds} AND {origin} AND {settled}", step)
+                chosen = f"{tier.holds} AND {origin} AND {settled}"
+                oldest = _OLDEST.format(chosen, min(step, tier.spans_per_step))
                 if len(batches := self._store.execute(oldest)):
                     return tier, batches
         return None
@@ -145,12 +161,14 @@ class Pruner:
                 f"FROM ({later}) GROUP BY ALL"
             )
             before = run(count).item()
+            going = (
+                f"{chosen} AND NOT EXISTS (FROM incoming AS i "
+                "WHERE i.trace_hi = old.trace_hi AND i.trace_lo = old.trace_lo)"
+            )
+            if tier is _FACTS:
+                rollups.expire(self._store, going, spared)
             for table in (tier.table, *tier.others):
-                run(
-                    f"DELETE FROM {table} AS old WHERE {chosen} AND NOT EXISTS (FROM incoming AS i "
-                    "WHERE i.trace_hi = old.trace_hi AND i.trace_lo = old.trace_lo)",
-                    incoming=spared,
-                )
+                run(f"DELETE FROM {table} AS old WHERE {going}", incoming=spared)
             removed = before - run(count).item()
             self._update_batches(tier, chosen, spared)
             self._store.count({f"removed: {tier.name} by {why}": removed})

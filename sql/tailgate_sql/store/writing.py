@@ -1,23 +1,11 @@
-"""Writes facts to a store. One thread of one process does so at a time."""
+"""Adds whole traces to a store, finds them and removes them."""
 
-import json
-import logging
-import os
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
-
-import duckdb
 import numpy as np
 import polars as pl
-from duckdb import DuckDBPyConnection
 
 from tailgate.attributes import DROPPED_SPANS
-from tailgate_budgets import TailgateError
-from tailgate_sql.files import Presence, open_or_find, presence, reserve
-from tailgate_sql.query import OpenClient
+from tailgate_sql.store import rollups, values
+from tailgate_sql.store.database import Database
 from tailgate_sql.store.facts import Facts, lists
 from tailgate_sql.text import literals
 
@@ -31,7 +19,7 @@ _RECEIVED_SPANS = """
         start_ns + duration_ns AS end_ns,
         status, attributes, resource, status_message, trace_state, scope, events,
         dropped_events, links, release_label
-    FROM _spans JOIN _resources USING (resource_id)
+    FROM _stored_spans JOIN _resources USING (resource_id)
 """
 
 _DROPPED = f"coalesce(try_cast({{}}.resource ->> '{DROPPED_SPANS}' AS UINTEGER), 0)"
@@ -55,108 +43,7 @@ _MERGE_DECLARED = """
 """
 
 
-class Store:
-    def __init__(self, path: Path, connection: DuckDBPyConnection) -> None:
-        self.path = path
-        self._root = connection
-        self._connection = connection.cursor()
-        self.client = OpenClient(connection)
-        self.version = 0  # rises with every commit
-        self.copying = threading.Lock()  # held by a backup
-        try:
-            self._announce()
-        except OSError as error:
-            connection.close()
-            raise TailgateError(
-                f"cannot write beside {path}: {error.strerror}; mend that and run this again"
-            ) from error
-
-    def _announce(self) -> None:
-        try:
-            presence.announce(self.path, Presence(os.getpid()))
-        except OSError:
-            reserve.release(self.path)
-            presence.announce(self.path, Presence(os.getpid()))
-
-    @classmethod
-    def open(cls, path: Path) -> "Store | Presence":
-        """Open or create the store, unless a server has it."""
-        found = open_or_find(path, write=True)
-        return found if isinstance(found, Presence) else cls(path, found)
-
-    def close(self) -> None:
-        self._connection.close()
-        self._root.close()
-        presence.withdraw(self.path)
-
-    def reopen_if_failed(self) -> None:
-        """Reopen the file if DuckDB has given it up, as it does after some failed writes."""
-        with suppress(duckdb.Error):
-            self._connection.execute("SELECT count(*) FROM _meta").fetchall()
-            return
-        with self.client.alone(0):
-            for connection in (self._connection, self._root):
-                with suppress(duckdb.Error):
-                    connection.close()
-            found = open_or_find(self.path, write=True)
-            if isinstance(found, Presence):
-                raise OSError(f"another server has taken {self.path}")
-            self._root = self.client.connection = found
-            self._connection = found.cursor()
-            self.version += 1
-        logging.getLogger("tailgate").info("Reopened %s after a failed write", self.path)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self._connection.begin()
-        try:
-            yield
-            self._connection.commit()
-            self.version += 1
-        except BaseException:
-            with suppress(duckdb.Error):  # a failed commit has rolled back already
-                self._connection.rollback()
-            raise
-
-    def execute(
-        self, sql: str, parameters: Sequence[Any] = (), incoming: pl.DataFrame | None = None
-    ) -> pl.DataFrame:
-        """Run one statement with full rights, in which `incoming` is a table."""
-        if incoming is not None:
-            self._connection.register("incoming", incoming.to_arrow())
-        relation = self._connection.sql(sql, params=list(parameters) or None)
-        result: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
-        if incoming is not None:
-            self._connection.unregister("incoming")
-        return result
-
-    def setting(self, key: str) -> str | None:
-        found = self.execute("SELECT value FROM _meta WHERE key = ?", [key])
-        return found.item() if len(found) else None
-
-    def set_setting(self, key: str, value: str) -> None:
-        self.execute("INSERT OR REPLACE INTO _meta VALUES (?, ?)", [key, value])
-
-    def count(self, increments: Mapping[str, int]) -> None:
-        if increments:
-            self.execute(
-                "INSERT INTO _counters FROM incoming "
-                "ON CONFLICT DO UPDATE SET value = "
-                "excluded.value + CASE WHEN excluded.name LIKE 'last %' THEN 0 ELSE value END",
-                incoming=pl.DataFrame({"name": list(increments), "value": increments.values()}),
-            )
-
-    def counts(self) -> dict[str, Any]:
-        """The totals of what `count` was given."""
-        counts = self.execute("FROM _counts").row(0, named=True)
-        return counts | {"refused_because": json.loads(counts["refused_because"])}
-
-    def missing_data(self) -> dict[str, int]:
-        """Incomplete traces, and spans that senders dropped. It scans the spans."""
-        return self.execute(
-            "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
-        ).row(0, named=True)
-
+class Store(Database):
     def locate(self, spans: pl.DataFrame) -> pl.DataFrame:
         """Which of these spans' traces are stored, and in which batch."""
         traces = spans.select(_TRACE).unique()
@@ -176,16 +63,15 @@ class Store:
         return self.execute(f"{_RECEIVED_SPANS} WHERE batch BETWEEN ? AND ?", [first, last])
 
     def remove(self, located: pl.DataFrame) -> None:
-        for table in _TRACE_TABLES if len(located) else ():
-            self.execute(
-                f"DELETE FROM {table} AS old USING incoming "
-                f"WHERE old.batch IN ({literals(located['batch'].unique())}) "
-                "AND old.trace_hi = incoming.trace_hi AND old.trace_lo = incoming.trace_lo",
-                incoming=located.select(_TRACE),
-            )
-
-    def last_batch(self) -> int:
-        return int(self.setting("last_batch") or 0)
+        if not len(located):
+            return
+        chosen = (
+            f"batch IN ({literals(located['batch'].unique())}) AND EXISTS (FROM incoming AS i "
+            "WHERE i.trace_hi = old.trace_hi AND i.trace_lo = old.trace_lo)"
+        )
+        copies = rollups.withdraw(self, chosen, located)
+        for table in (*_TRACE_TABLES, *copies):
+            self.execute(f"DELETE FROM {table} AS old WHERE {chosen}", incoming=located[_TRACE])
 
     def new_batch(self, spans: int, *, imported: bool) -> int:
         batch = self.last_batch() + 1
@@ -196,34 +82,43 @@ class Store:
         return batch
 
     def add(self, facts: Facts, batch: int) -> None:
-        """Add traces that are not in the store."""
+        """Add traces that are not in the store, and whose large values are."""
+        spans = _as_stored(facts.spans).with_columns(_UNUSUAL_PARENT, _or_null("uncharged_ns", 0))
+        requests = facts.requests.with_columns(
+            _STARTED_AT, **self._step_lists(facts.steps, len(facts.requests))
+        ).drop("start_ns")
+        spans, requests = values.with_ids(self, spans, requests)
         tables = {
             "_traces": facts.spans.select(_TRACE).unique(maintain_order=True),
-            "_spans": _as_stored(facts.spans),
+            "_spans": spans,
             "_phases": _as_stored(facts.phases),
-            "_requests": facts.requests.with_columns(
-                _STARTED_AT, **self._step_lists(facts.steps, len(facts.requests))
-            ).drop("start_ns"),
+            "_requests": requests,
         }
         for table, rows in tables.items():
             if len(rows):
                 insert = f"INSERT INTO {table} BY NAME SELECT *, {batch} AS batch FROM incoming"
                 self.execute(insert, incoming=rows)
+        rollups.add_to_earlier_batch(self, tables["_traces"], batch)
         self.execute(_MERGE_RESOURCES, incoming=facts.resources)
         if len(facts.declared_budgets):
             self.execute(_MERGE_DECLARED, incoming=facts.declared_budgets)
 
     def _step_lists(self, steps: pl.DataFrame, requests: int) -> dict[str, pl.Series]:
         lengths = np.bincount(steps["request"].to_numpy(), minlength=requests)
+        steps = steps.with_columns(overlap_ns=pl.col("wall_ns") - pl.col("critical_ns"))
+        steps = steps.with_columns(
+            _or_null("overlap_ns", 0), _or_null("before_token_ns", pl.col("critical_ns"))
+        )
         columns = {
             "step_ids": self._step_ids(steps["step"]),
             "step_critical_ns": steps["critical_ns"],
-            "step_overlap_ns": steps["wall_ns"] - steps["critical_ns"],
+            "step_overlap_ns": steps["overlap_ns"],
             "step_calls": steps["calls"].cast(pl.Int32),
-            "step_call_ns": steps["call_ns"],
             "step_before_token_ns": steps["before_token_ns"],
         }
-        return {name: lists(values, lengths) for name, values in columns.items()}
+        if steps["call_ns"].count():
+            columns["step_call_ns"] = steps["call_ns"]
+        return {name: lists(each, lengths) for name, each in columns.items()}
 
     def _step_ids(self, steps: pl.Series) -> pl.Series:
         names = steps.unique().sort().to_frame("step")
@@ -241,6 +136,14 @@ class Store:
 
 
 _STARTED_AT = (pl.col("start_ns") // 1000).cast(pl.Datetime("us", "UTC")).alias("started_at")
+_IS_OUTERMOST = pl.col("span_id") == pl.col("request_id")
+
+
+def _or_null(column: str, usual: pl.Expr | int) -> pl.Expr:
+    return pl.when(pl.col(column).ne_missing(usual)).then(column)
+
+
+_UNUSUAL_PARENT = _or_null("parent_id", pl.when(_IS_OUTERMOST).then(0).otherwise("request_id"))
 
 
 def _as_stored(intervals: pl.DataFrame) -> pl.DataFrame:

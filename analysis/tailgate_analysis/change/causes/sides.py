@@ -19,10 +19,10 @@ class Requests:
     filter: Filter
     count: int
 
-    @property
+    @cached_property
     def part(self) -> Filter:
         """Few enough that their spans can be read."""
-        return self.filter.sampled(self.count, _REQUESTS)
+        return self.reader.few(self.filter, self.count, _REQUESTS)
 
     @cached_property
     def sample(self) -> Sample:

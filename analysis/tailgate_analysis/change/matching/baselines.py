@@ -19,7 +19,7 @@ from tailgate_analysis.change.matching.mix import (
     shares,
     strata_of,
 )
-from tailgate_analysis.selection import Sample, Traffic, load_more
+from tailgate_analysis.selection import MOST_EXACT, Sample, Traffic, load_more
 from tailgate_analysis.stats import DAY_US, Signal, without_daily_cycle
 from tailgate_analysis.text import moment_at
 from tailgate_sql.read import Filter, dimension, matches
@@ -38,7 +38,7 @@ class Alike:
 
 
 def like_with_like(baseline: Traffic, candidate: Traffic, action: str) -> Alike:
-    old, new = baseline.sample(action), candidate.sample(action)
+    old, new = baseline.sample(action, MOST_EXACT), candidate.sample(action, MOST_EXACT)
     notes: list[str] = []
     if not len(old) or not len(new):
         return Alike((baseline, candidate), [old, new], notes)
@@ -47,7 +47,7 @@ def like_with_like(baseline: Traffic, candidate: Traffic, action: str) -> Alike:
         if narrowed := _alongside(chosen, old, new) or _same_hours(chosen, old, new):
             scope = baseline.scope.changed_to(narrowed[0], baseline.reader)
             baseline = Traffic(baseline.source, baseline.selection, scope)
-            old = baseline.sample(action)
+            old = baseline.sample(action, MOST_EXACT)
             notes.append(narrowed[1])
     if weighted := _declared_mix((baseline, candidate), action, [old, new]):
         old, new = weighted[0]

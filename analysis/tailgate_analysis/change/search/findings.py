@@ -97,9 +97,9 @@ def sides_of(traffic: Traffic, finding: Finding) -> tuple[Requests, Requests]:
     if finding.release is not None:
         before = before.where(unless(equal(release=finding.release)))
         after = after.where(release=finding.release)
-    return (
-        Requests(traffic.reader, before, finding.baseline_requests),
-        Requests(traffic.reader, after, finding.candidate_requests),
+    reader = traffic.reader
+    return Requests(reader, before, reader.count(before)), Requests(
+        reader, after, reader.count(after)
     )
 
 
@@ -140,7 +140,7 @@ def _of_action(traffic: Traffic, action: str, actions: int) -> list[Finding]:
     days = partial(_with_earlier_days, traffic, sample)
     since = traffic.scope.since
     found = (
-        _detailed(traffic, finding, asked[0])
+        _detailed(traffic, finding, asked[0], sample.filter.is_sample)
         for finding in find_onsets(sample, asked, actions, days, services)
         if since is None or _is_news(finding, since)
     )
@@ -153,10 +153,15 @@ def _is_news(finding: Finding, since: datetime) -> bool:
     return max(compared, finding.recovered_at or since) > since
 
 
-def _detailed(traffic: Traffic, finding: Finding, asked: Question) -> Finding | None:
+def _detailed(
+    traffic: Traffic, finding: Finding, asked: Question, is_sampled: bool
+) -> Finding | None:
     """With what only the store's spans and attributes can tell."""
     question = replace(asked, metric=finding.metric, percentile=finding.percentile)
     sides = sides_of(traffic, finding)
+    if is_sampled:
+        before, after = (side.count for side in sides)
+        finding = replace(finding, baseline_requests=before, candidate_requests=after)
     finding = replace(finding, **vars(located(with_moved_spans(finding, *sides), question, *sides)))
     if finding.release and is_due_to_traffic(finding):
         if finding.compared_with == "alongside":  # it was only given the slower requests
@@ -185,9 +190,7 @@ def _with_earlier_days(traffic: Traffic, sample: Sample) -> Sample | None:
     if not traffic.reader.count(chosen.between(chosen.since, sample.filter.since)):
         return None
     chosen = chosen.sampled(traffic.reader.count(chosen), _MOST_OF_EARLIER_DAYS)
-    days = load_sample(traffic.reader, chosen, ALL_STEP_VALUES)
-    # Rates are compared across the two, so a request must stand for as many in both.
-    return replace(days, weight=days.weight * sample.filter.share / chosen.share)
+    return load_sample(traffic.reader, chosen, ALL_STEP_VALUES)
 
 
 def _with_earlier_requests(traffic: Traffic, action: str) -> Sample:
@@ -198,7 +201,7 @@ def _with_earlier_requests(traffic: Traffic, action: str) -> Sample:
     if earlier is None or earlier.is_empty():
         return traffic.detail(action, MOST_REQUESTS)
     wider = traffic.scope.changed_to(chosen.between(earlier.item(-1, 0), chosen.until), reader)
-    part = wider.filter.sampled(wider.requests, MOST_REQUESTS)
+    part = wider.filter.sampled(wider.requests - wider.expired, MOST_REQUESTS)
     return load_sample(reader, part, ALL_STEP_VALUES, wider.releases(action))
 
 

@@ -36,7 +36,7 @@ def load_keys(baseline: Requests, candidate: Requests) -> tuple[list[Sample], li
     """A part of each side, and its keys that have a common value, best known first."""
     samples, frames = [], []
     for number, side in enumerate((baseline, candidate)):
-        chosen = side.reader.pinned(side.filter.sampled(side.count, _MOST_REQUESTS))
+        chosen = side.reader.pinned(side.reader.few(side.filter, side.count, _MOST_REQUESTS))
         samples.append(sample := load_sample(side.reader, chosen, ALL_STEP_VALUES))
         frames.append(attributes_of(side.reader, sample).pairs.with_columns(side=pl.lit(number)))
     key = pl.col("key")
