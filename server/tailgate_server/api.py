@@ -55,7 +55,7 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
         return Response(json_rows(as_frame(table)), media_type="application/json")
 
     def import_spans(request: Request, body: bytes) -> Response:
-        return JSONResponse(vars(ingest.writer.write(pl.read_ipc_stream(body).cast(SCHEMA))))
+        return JSONResponse(vars(ingest.import_spans(pl.read_ipc_stream(body).cast(SCHEMA))))
 
     def backup(request: Request, body: bytes) -> Response:
         _settle(ingest)

@@ -10,13 +10,16 @@ from contextlib import contextmanager, suppress
 import pyarrow as pa
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def share_one_heap() -> None:
     """Otherwise each thread, and Arrow beside NumPy, keeps its own peak."""
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
+        # Each batch would else give its arrays back to the system, and fault them in again.
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+        _glibc.mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
         pa.set_memory_pool(pa.system_memory_pool())
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from tailgate_analysis.health.collector import Problem, dropped_by_senders, refusal
+from tailgate_analysis.health.collector import Problem, dropped_by_senders, lost_spans, refusal
 from tailgate_analysis.health.senders import senders_of
 from tailgate_analysis.selection import Source, Traffic
 from tailgate_analysis.text import counted, listed
@@ -20,6 +20,11 @@ _AHEAD = timedelta(seconds=30)
 def lost_traffic(source: Source) -> Iterator[Problem]:
     counts = source.reader.recent_counts(_RECENT_HOURS)
     unsampled = counts.pop("unsampled", 0)
+    if lost := counts.pop("lost", 0):
+        yield lost_spans(lost)
+    for warning in source.reader.pooling_warnings():
+        what, _, remedy = warning.partition(". ")
+        yield Problem(what, remedy)
     for name in sorted(counts, key=lambda name: -counts[name]):
         yield refusal(name.removeprefix("refused: "), counts[name])
     if unsampled:

@@ -45,6 +45,14 @@ def refusal(reason: str, count: int) -> Problem:
     return Problem(f"{counted(count, 'span')} refused: {reason}", remedy)
 
 
+def lost_spans(spans: int) -> Problem:
+    return Problem(
+        f"{counted(spans, 'acknowledged span')} lost to a damaged journal or log",
+        "Check the disk, and that nothing else writes beside the store. If you have a copy of "
+        "them, `tailgate import` it; spans that are stored already are not doubled.",
+    )
+
+
 def dropped_by_senders(spans: int) -> Problem:
     return Problem(
         f"Applications dropped {counted(spans, 'span')} before sending them",
@@ -60,7 +68,7 @@ def show_bytes(size: float | None) -> str:
 
 
 def _present(health: Mapping[str, Any]) -> Iterator[Problem]:
-    if problem := health.get("problem"):
+    if (problem := health.get("problem")) and health.get("status") != "degraded":
         yield Problem(
             f"Senders are being turned away: {problem}",
             "Make room on the disk if it is full; the server's log has the cause. The server "
@@ -84,6 +92,8 @@ def _present(health: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def _past(health: Mapping[str, Any]) -> Iterator[Problem]:
+    if lost := health.get("lost"):
+        yield lost_spans(lost)
     if set_aside := health.get("set_aside"):
         yield Problem(
             f"{counted(set_aside, 'export')} could not be stored",

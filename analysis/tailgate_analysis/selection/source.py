@@ -9,6 +9,8 @@ from tailgate_budgets import Budgets, BudgetsFile
 from tailgate_sql.query import Client, open_client
 from tailgate_sql.read import Reader
 
+_LOSS_IS_NEWS_HOURS = 24
+
 
 @dataclass(frozen=True)
 class Source:
@@ -49,6 +51,8 @@ def store_notes(source: Source) -> list[str]:
             "corrects them."
         )
     notes += source.reader.pooling_warnings()
+    if lost := source.reader.recent_counts(_LOSS_IS_NEWS_HOURS).get("lost"):
+        notes.append(f"A damaged journal or log lost {counted(lost, 'acknowledged span')}.")
     if dropped := source.reader.spans_dropped_by_senders():
         notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
     return notes

@@ -167,7 +167,7 @@ def _enum(codes: pa.Array, highest: int) -> NDArray[np.uint8]:
 
 
 def _no_text(length: int) -> pl.Series:
-    return pl.Series(dtype=pl.String).clear(length)
+    return pl.Series(pa.nulls(length, TEXT))
 
 
 def _optional_text(raw: pa.Array, limit: int) -> pl.Series:

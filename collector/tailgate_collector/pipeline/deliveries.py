@@ -1,8 +1,8 @@
 """One request's spans on their way from a receiver, through the journal, to the store."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import polars as pl
@@ -11,6 +11,8 @@ from tailgate_collector.decode import otlp_json, otlp_protobuf
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, Decoded
+
+_BYTES_AT_ONCE = 8 * 2**20
 
 
 class Encoding(IntEnum):
@@ -22,7 +24,7 @@ class Encoding(IntEnum):
 
 @dataclass(frozen=True)
 class Delivery:
-    content: otlp_protobuf.Parsed | pl.DataFrame
+    content: otlp_protobuf.Parsed | pl.DataFrame | None  # None once only its record is kept
     accepted: int
     refused: Counter[str]
     encoding: Encoding
@@ -61,8 +63,22 @@ def without_dropped(delivery: Delivery, globs: Sequence[str]) -> Delivery:
 
 
 def spans_of(deliveries: Sequence[Delivery]) -> pl.DataFrame:
-    contents = [delivery.content for delivery in deliveries]
+    contents = [
+        from_record(each.encoding, each.record).content if each.content is None else each.content
+        for each in deliveries
+    ]
     tables = [content for content in contents if isinstance(content, pl.DataFrame)]
     if parsed := [content for content in contents if isinstance(content, otlp_protobuf.Parsed)]:
         tables.append(otlp_protobuf.to_spans(parsed))
     return pl.concat(tables) if tables else SCHEMA.to_frame()
+
+
+def tables_of(deliveries: list[Delivery]) -> Iterator[pl.DataFrame]:
+    """A few megabytes at a time, as decoding takes many times that. Only their records are kept."""
+    first, size = 0, 0
+    for end, delivery in enumerate(deliveries, 1):
+        if (size := size + len(delivery.record)) >= _BYTES_AT_ONCE or end == len(deliveries):
+            spans = spans_of(deliveries[first:end])
+            deliveries[first:end] = (replace(each, content=None) for each in deliveries[first:end])
+            first, size = end, 0
+            yield spans

@@ -11,6 +11,7 @@ from tailgate_budgets.patterns import is_pattern, stands_for
 from tailgate_collector.attribution import attribute
 from tailgate_collector.attribution.steps import LLM, OTHER, STANDARD_STEPS
 from tailgate_collector.conventions import KEYS_READ
+from tailgate_collector.pipeline import merge
 from tailgate_collector.span_table import SCHEMA, TRACE
 from tailgate_sql.schema import large_values
 from tailgate_sql.schema.pooling import POOLS, Kind
@@ -29,6 +30,8 @@ _TOOL_INPUT = pl.all_horizontal(
 
 def needing_values(spans: pl.DataFrame, rules: Sequence[Rule]) -> pl.Series:
     """Which spans have a large value that attribution looks into."""
+    if not (has_any := large_values.have_placeholders(spans)).any():
+        return has_any
     ruled = (re.escape(key) for rule in rules for key, _ in rule.attributes)
     is_read = f'"({"|".join((*KEYS_READ, *ruled))})":{large_values.PLACEHOLDER}'
     has_one = pl.any_horizontal(pl.col(large_values.COLUMNS).str.contains(is_read))
@@ -45,12 +48,13 @@ def derive(
 ) -> Facts:
     """`facts` are those of `spans` as they are, if they were attributed beforehand."""
     read = spans = spans.cast(SCHEMA)
-    if (needing := needing_values(spans, rules)).any():
-        read = pl.concat([spans.filter(~needing), values.with_values(store, spans.filter(needing))])
-        facts = None
-    facts = facts or attribute(read, rules, complete=complete)
+    if facts is None:
+        if (needing := needing_values(spans, rules)).any():
+            whole = values.with_values(store, spans.filter(needing))
+            read = pl.concat([spans.filter(~needing), whole])
+        facts = attribute(read, rules, complete=complete)
     if any((pooled := _pooled(store, facts, budgets)).values()):
-        facts = attribute(read, rules, complete=complete, renamed=pooled)
+        facts = attribute(merge.one_of_each(read), rules, complete=complete, renamed=pooled)
     if read is spans:
         return facts
     lean = spans.filter(needing).select(*_SPAN, *large_values.COLUMNS)

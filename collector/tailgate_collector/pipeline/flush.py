@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import duckdb
 import polars as pl
@@ -14,8 +14,9 @@ import polars as pl
 from tailgate_collector.pipeline import deliveries, journal
 from tailgate_collector.pipeline.deliveries import Delivery
 from tailgate_collector.pipeline.queue import Pending
-from tailgate_collector.pipeline.writer import Writer, WriteResult
+from tailgate_collector.pipeline.writer import Prepared, Writer, WriteResult
 from tailgate_sql.files import journal_folder
+from tailgate_sql.files.ledger import JOURNALED
 
 FAULTS = (Exception, pl.exceptions.PanicException)
 SET_ASIDE = "could not be stored, and was set aside"
@@ -41,9 +42,13 @@ class Flusher:
         self._writer = writer
         self._store = writer.store
 
-    def flush(self, pending: Pending) -> None:
-        if pending.deliveries or pending.refused:
-            self._flush(pending.deliveries, pending.refused, pending.first_arrival)
+    def flush(self, pending: Pending, prepared: Prepared | None = None) -> None:
+        batch, refused, since = pending.deliveries, pending.refused, pending.first_arrival
+        reached = {JOURNALED: pending.position} if pending.position else {}
+        if (batch or refused) and self._attempt(batch, refused, since, prepared, reached):
+            self._flush(batch, refused, since)
+            with self._writer.lock, self._store.transaction():
+                self._store.count(reached)
         if pending.unsampled:
             with self._writer.lock, self._store.transaction():
                 self._store.count(
@@ -62,16 +67,23 @@ class Flusher:
         with self._writer.lock, self._store.client.alone(0):  # a query may have had the memory
             cause = self._attempt(batch, refused, since)
         if cause:
-            self._write([], refused, since)  # if even this fails, the delivery is not to blame
+            # If even this fails, the delivery is not to blame.
+            self._write(self._writer.prepare([]), refused, since, {})
             for delivery in batch:
                 self.set_aside(delivery.encoding, delivery.record, cause, delivery.accepted)
 
     def _attempt(
-        self, batch: Sequence[Delivery], refused: Counter[str], since: float | None
+        self,
+        batch: Sequence[Delivery],
+        refused: Counter[str],
+        since: float | None,
+        prepared: Prepared | None = None,
+        counts: Mapping[str, int] | None = None,
     ) -> str | None:
         """What went wrong, if that may be the fault of `batch`."""
         try:
-            self._write(batch, refused, since)
+            spans = prepared or self._writer.prepare(deliveries.tables_of(list(batch)))
+            self._write(spans, refused, since, counts or {})
         except FAULTS as error:
             if _is_disk_fault(error):
                 raise
@@ -79,7 +91,9 @@ class Flusher:
             return first_line(error)
         return None
 
-    def _write(self, batch: Sequence[Delivery], refused: Counter[str], since: float | None) -> None:
+    def _write(
+        self, spans: Prepared, refused: Counter[str], since: float | None, counts: Mapping[str, int]
+    ) -> None:
         def count(result: WriteResult) -> None:
             reasons = refused + result.refused()
             self._store.count(
@@ -88,9 +102,10 @@ class Flusher:
                 | {"accepted": result.new, "duplicate": result.duplicates}
                 | {"last lag_ms": round((time.monotonic() - since) * 1000) if since else 0}
                 | {"last disk_free": shutil.disk_usage(self._store.path).free}
+                | dict(counts)
             )
 
-        self._writer.write(deliveries.spans_of(batch), count, live=True)
+        self._writer.write(spans, count, live=True)
 
     def set_aside(self, encoding: int, record: bytes, cause: str, spans: int = 0) -> None:
         path = journal_folder(self._store.path) / f"{_name(record)}.faulty"

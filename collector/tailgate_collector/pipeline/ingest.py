@@ -1,4 +1,4 @@
-"""The live pipeline: one thread moves what the queue holds into the store."""
+"""The live pipeline: one thread stores what others take from the queue and prepare."""
 
 import logging
 import math
@@ -8,18 +8,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import polars as pl
+
 from tailgate_budgets import Budgets
 from tailgate_collector.pipeline.flush import FAULTS, Flusher, first_line
 from tailgate_collector.pipeline.journal import Journal
+from tailgate_collector.pipeline.losses import count_losses, describe_loss
 from tailgate_collector.pipeline.maintenance import Maintenance
-from tailgate_collector.pipeline.queue import IngestQueue, Pending
+from tailgate_collector.pipeline.preparing import Batch, Preparer
+from tailgate_collector.pipeline.queue import IngestQueue
 from tailgate_collector.pipeline.recovery import Recovery
-from tailgate_collector.pipeline.writer import Writer
+from tailgate_collector.pipeline.writer import Writer, WriteResult
+from tailgate_sql.files import ledger
+from tailgate_sql.files.ledger import IMPORTED, JOURNALED
 
-_FLUSH_EVERY_S = 0.5
 _RETRY_EVERY_S = 1.0
 _REREAD_EVERY_S = 0.1
 _STEADY_AFTER_S = 60
+_DEGRADED_FOR_S = 86_400
 
 log = logging.getLogger("tailgate")
 
@@ -28,17 +34,19 @@ class Ingest:
     def __init__(self, writer: Writer, budgets: Callable[[], Budgets]) -> None:
         self.writer = writer
         self._budgets = budgets
-        self._journal = Journal(writer.store.path)
+        self._journal = Journal(writer.store.path, writer.store.counter(JOURNALED))
+        self._acknowledged = dict(self._journal.ledger.totals)
         writer.budgets = budgets
         self.queue = IngestQueue(self._journal, self._dropped)
         self._globs: tuple[float, tuple[str, ...]] = 0.0, ()  # and until when they hold
         self._flusher = Flusher(writer)
         self._recovery = Recovery(self._journal, self._flusher)
         self._maintenance = Maintenance(writer, budgets)
-        self._storing: Pending | None = None
-        self._rounds = 0
+        self._lost_at = writer.store.counter("last lost")
+        self._rounds, self._steady_at = 0, math.inf
         self._round_ended = threading.Condition()
         self._stopping = threading.Event()
+        self._preparer = Preparer(self.queue, writer, self._stopping)
         self._thread = threading.Thread(target=self._run, name="tailgate-ingest", daemon=True)
 
     def _dropped(self) -> tuple[str, ...]:
@@ -57,57 +65,88 @@ class Ingest:
         self.queue.hurry()
         self._thread.join()
         self._journal.close()
+        self._close_ledger()
+
+    def _close_ledger(self) -> None:
+        """Once the store itself has everything, there is nothing for the ledger to check."""
+        store = self.writer.store
+        with suppress(*FAULTS), self.writer.lock:
+            if store.counter(JOURNALED) >= self._journal.ledger.totals[JOURNALED]:
+                store.execute("CHECKPOINT")
+                ledger.remove(store.path)
+
+    def import_spans(self, spans: pl.DataFrame) -> WriteResult:
+        """They skip the journal, but the ledger counts them."""
+        store, total = self.writer.store, 0
+
+        def count(result: WriteResult) -> None:
+            nonlocal total
+            store.count({IMPORTED: (total := store.counter(IMPORTED) + result.new)})
+
+        result = self.writer.write(spans, count)
+        self._journal.ledger.reach(IMPORTED, total)
+        return result
 
     def settle(self, timeout_s: float) -> bool:
         """Wait until what was acknowledged before this call can be queried. False on a timeout."""
         with self._round_ended:
-            earlier = {pending for pending in self._unstored() if pending.first_arrival}
+            earlier = {each for each in self._preparer.unstored() if each.first_arrival}
             if earlier or not self._rounds:  # the first round follows the journal's replay
                 self.queue.hurry()
             return self._round_ended.wait_for(
-                lambda: self._rounds > 0 and earlier.isdisjoint(self._unstored()), timeout_s
+                lambda: self._rounds > 0 and earlier.isdisjoint(self._preparer.unstored()),
+                timeout_s,
             )
 
-    def _unstored(self) -> set[Pending]:
-        # In this order, because what waits is marked as being stored before it leaves the queue.
-        return {pending for pending in (self.queue.waiting, self._storing) if pending}
-
     def health(self) -> dict[str, Any]:
-        unstored = self._unstored()
+        unstored = self._preparer.unstored()
         arrivals = [pending.first_arrival for pending in unstored if pending.first_arrival]
-        problem = self.queue.problem
+        figures, problem = self._maintenance.figures(), self.queue.problem
+        status = "unavailable" if problem else "ok"
+        if not problem and time.time() < self._lost_at + _DEGRADED_FOR_S:
+            status, problem = "degraded", describe_loss(figures["lost"])
         return {
-            "status": "unavailable" if problem else "ok",
+            "status": status,
             "problem": problem,
             "waiting_spans": sum(pending.spans for pending in unstored),
             "lag_s": round(time.monotonic() - min(arrivals), 3) if arrivals else 0.0,
-        } | self._maintenance.figures()
+        } | figures
 
     def recover(self) -> None:
         """Store what an earlier collector acknowledged and left in the journal."""
+        self._count_losses()
         self._recovery.replay()
         self._recovery.retry_suspects()
+        if any(self._acknowledged.values()):
+            self._close_ledger()
+
+    def _count_losses(self) -> None:
+        with self.writer.lock:
+            count_losses(self.writer.store, self._acknowledged, self._journal.left_over)
+            self._maintenance.read_counts()
+            self._lost_at = self.writer.store.counter("last lost")
 
     def _run(self) -> None:
+        self._persist(self._count_losses)
         self._persist(lambda: self.writer.use_rules(self._budgets().rules))
         self._persist(self._recovery.replay)
-        steady_at = time.monotonic() + _STEADY_AFTER_S
-        due, is_last = time.monotonic(), False
-        while not is_last:
-            is_last = self._stopping.is_set()
-            self._storing = self.queue.waiting
-            self._storing = pending = self.queue.take(0 if is_last else due - time.monotonic())
-            due = time.monotonic() + _FLUSH_EVERY_S
-            self._persist(lambda: self._flusher.flush(pending))  # noqa: B023 (called at once)
-            if is_last or time.monotonic() >= steady_at:
-                self._persist(self._recovery.retry_suspects)
-                steady_at = math.inf
-            self._maintenance.read_counts()
-            with self._round_ended:
-                self._storing, self._rounds = None, self._rounds + 1
-                self._round_ended.notify_all()
-            if not is_last:
-                self._maintenance.run(due)
+        self._steady_at = time.monotonic() + _STEADY_AFTER_S
+        self._preparer.start()
+        while not self._store(self._preparer.next()):
+            self._maintenance.run(self._preparer.has_backlog)
+
+    def _store(self, batch: Batch) -> bool:
+        """Say whether it was the last."""
+        self._persist(lambda: self._flusher.flush(batch.pending, batch.prepared))
+        if batch.is_last or time.monotonic() >= self._steady_at:
+            self._persist(self._recovery.retry_suspects)
+            self._steady_at = math.inf
+        self._maintenance.read_counts()
+        with self._round_ended:
+            self._preparer.finish()
+            self._rounds += 1
+            self._round_ended.notify_all()
+        return batch.is_last
 
     def _persist(self, work: Callable[[], None]) -> None:
         """Retry while the store cannot be written, and turn senders away meanwhile."""

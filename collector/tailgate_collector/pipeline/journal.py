@@ -1,9 +1,11 @@
 """An append-only log that makes a request durable far sooner than a DuckDB commit would.
 
 Storing is idempotent, so recovery simply stores again whatever segments are left.
+A segment is named `NUMBER-POSITION.log`, where the position counts the spans journaled before it.
 """
 
 import os
+import re
 import struct
 import threading
 import zlib
@@ -13,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from tailgate_sql.files import journal_folder, journal_segments
+from tailgate_sql.files.ledger import JOURNALED, Ledger
 
 DAMAGED = 0  # in place of the encoding of a record that fails its checksum
 
@@ -59,23 +62,31 @@ class _Segment:
 class Journal:
     """Callers take turns."""
 
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, position: int = 0) -> None:
+        self.ledger = Ledger(store)
+        self.position = max(position, self.ledger.totals[JOURNALED])
         self.folder = journal_folder(store)
         self.left_over = journal_segments(store)
         self._number = max((number_of(segment) for segment in self.left_over), default=0)
         self._segment: _Segment | None = None
         self._unsealed: list[Path] = []
 
-    def append(self, encoding: int, payload: bytes) -> Callable[[], None]:
+    def append(self, encoding: int, payload: bytes, spans: int = 0) -> Callable[[], None]:
         """The result, called out of turn, waits for the disk. Either may raise OSError."""
         if self._segment and self._segment.fault:
             self._close_segment()
         try:
             segment = self._segment or self._open_segment()
-            return partial(segment.sync, segment.write(frame(encoding, payload)))
+            record = segment.write(frame(encoding, payload))
         except OSError:
             self._close_segment()  # nothing may follow a torn record
             raise
+        self.position += spans
+        return partial(self._sync, segment, record, self.position)
+
+    def _sync(self, segment: _Segment, record: int, position: int) -> None:
+        segment.sync(record)
+        self.ledger.reach(JOURNALED, position)
 
     def seal(self) -> list[Path]:
         """Start a new segment, and return those written since the last call."""
@@ -93,7 +104,7 @@ class Journal:
             self.folder.mkdir(mode=0o700)
             _sync_folder(self.folder.parent)
         self._number += 1
-        path = self.folder / f"{self._number:012}.log"
+        path = self.folder / f"{self._number:012}-{self.position}.log"
         self._segment = _Segment(path)
         self._unsealed.append(path)
         _sync_folder(self.folder)
@@ -106,7 +117,13 @@ class Journal:
 
 
 def number_of(segment: Path) -> int:
-    return int(segment.name.partition(".")[0])
+    return int(re.split("[-.]", segment.name)[0])
+
+
+def position_of(segment: Path) -> int | None:
+    """None for one of format 1, or one that was set aside."""
+    position = segment.name.partition(".")[0].partition("-")[2]
+    return int(position) if position.isdigit() else None
 
 
 def keep(path: Path, encoding: int, payload: bytes) -> None:
@@ -123,7 +140,7 @@ def frame(encoding: int, payload: bytes) -> bytes:
 
 
 def records(segment: Path) -> Iterator[tuple[int, bytes]]:
-    """Each whole record. A torn one was never acknowledged, and ends its segment."""
+    """Each whole record. A torn one ends its segment; the ledger says if it was acknowledged."""
     with segment.open("rb") as file:
         while len(header := file.read(_HEADER.size)) == _HEADER.size:
             length, checksum, encoding = _HEADER.unpack(header)

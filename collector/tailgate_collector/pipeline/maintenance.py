@@ -12,11 +12,13 @@ from tailgate_budgets import Budgets
 from tailgate_collector.pipeline.flush import FAULTS, first_line
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.files import reserve
-from tailgate_sql.store import Pruner, block_cache
+from tailgate_sql.store import Pruner, block_cache, rollups
 
 _RETENTION_EVERY_S = 10
 _ORPHANS_EVERY_S = 10
 _ROLL_UP_EVERY_S = 1
+_FEWEST_TO_ROLL_UP = 5000  # requests
+_BUSY_FOR_S = 5
 _RETRY_AFTER_S = 5
 _FREE_MEMORY_EVERY_S = 2
 _PAUSE_PER_SCAN = 100  # times what the scan took
@@ -33,6 +35,7 @@ class Maintenance:
         self._figures: dict[str, Any] = dict.fromkeys(("incomplete", "dropped_by_senders"))
         self._rebuilt: float | None = None
         self._counted = self._scanned = -1  # versions of the store
+        self._busy_until = -math.inf
         self._not_before: dict[str, float] = {}
         self._failing: set[str] = set()
         self.read_counts()
@@ -52,11 +55,13 @@ class Maintenance:
             with suppress(*FAULTS), self._writer.lock:
                 self._figures, self._counted = self._figures | self._store.counts(), version
 
-    def run(self, due: float) -> None:
-        """Work until `due`, on the monotonic clock, or a little longer."""
-        self._when_due("Rebuilding", lambda: self._rebuild(due))
-        self._when_due("Finding requests without a root", lambda: self._stop_waiting(due))
-        self._when_due("Rolling up", lambda: self._roll_up(due))
+    def run(self, is_needed: Callable[[], bool]) -> None:
+        """Do a little of each task that is due, and more until the thread `is_needed` to store."""
+        if is_needed():
+            self._busy_until = time.monotonic() + _BUSY_FOR_S
+        self._when_due("Rebuilding", lambda: self._rebuild(is_needed))
+        self._when_due("Finding requests without a root", lambda: self._stop_waiting(is_needed))
+        self._when_due("Rolling up", lambda: self._roll_up(is_needed))
         self.retain()
         self._when_due("Counting incomplete traces", self._count_missing)
         self._when_due("Freeing memory", self._free_memory)
@@ -80,22 +85,23 @@ class Maintenance:
                 self._writer.reopen_if_failed()
         self._not_before[name] = time.monotonic() + pause_s
 
-    def _rebuild(self, due: float) -> float:
+    def _rebuild(self, is_needed: Callable[[], bool]) -> float:
         self._writer.use_rules(self._budgets().rules)
         self._rebuilt = self._writer.rebuild_some()
-        while self._rebuilt is not None and time.monotonic() < due:
+        while self._rebuilt is not None and not is_needed():
             self._rebuilt = self._writer.rebuild_some()
         return 0
 
-    def _stop_waiting(self, due: float) -> float:
+    def _stop_waiting(self, is_needed: Callable[[], bool]) -> float:
         while self._writer.stop_waiting():
-            if time.monotonic() >= due:
+            if is_needed():
                 return 0
         return _ORPHANS_EVERY_S
 
-    def _roll_up(self, due: float) -> float:
-        while self._writer.roll_up():
-            if time.monotonic() >= due:
+    def _roll_up(self, is_needed: Callable[[], bool]) -> float:
+        is_busy = time.monotonic() < self._busy_until
+        while self._writer.roll_up(rollups.MOST_REQUESTS if is_busy else _FEWEST_TO_ROLL_UP):
+            if is_needed():
                 return 0
         return _ROLL_UP_EVERY_S
 

@@ -11,7 +11,7 @@ from tailgate_collector.pipeline.deliveries import Delivery, without_dropped
 from tailgate_collector.pipeline.journal import Journal
 
 MAX_WAITING_SPANS = 60_000
-MAX_WAITING_BYTES = 48 * 2**20
+MAX_WAITING_BYTES = 32 * 2**20
 _WAIT_FOR_ROOM_S = 2
 _REPORT_FAULT_S = 3
 
@@ -31,6 +31,7 @@ class Pending:
     spans: int = 0
     size: int = 0
     first_arrival: float | None = None  # on the monotonic clock
+    position: int = 0  # the journal's, after the last of them
 
     @property
     def is_full(self) -> bool:
@@ -72,7 +73,10 @@ class IngestQueue:
                 raise Unavailable(self.closed_because or "the collector is overloaded")
             pending, wait_for_disk = self.waiting, None
             if delivery.accepted:
-                wait_for_disk = self._journal.append(delivery.encoding, delivery.record)
+                wait_for_disk = self._journal.append(
+                    delivery.encoding, delivery.record, delivery.accepted
+                )
+                pending.position = self._journal.position
                 pending.deliveries.append(delivery)
                 pending.spans += delivery.accepted
                 pending.size += len(delivery.record)

@@ -2,7 +2,7 @@
 
 A segment is first stored whole. If the process dies meanwhile, the next begins with one record
 and takes ever longer runs, since a commit for each record would take minutes.
-The segment's name says how far that has come, as `NUMBER.RECORD.DEATHS.log`, because a file can
+The segment's name says how far that has come, as `NAME.RECORD.DEATHS.log`, because a file can
 be renamed on a full disk.
 
 A process that is killed from outside soon after every start also dies on the same record each
@@ -64,7 +64,7 @@ class Recovery:
 
     def _mark(self, record: int, deaths: int) -> Path:
         segment = self._segments[0]
-        name = f"{journal.number_of(segment):012}.{record}.{deaths}.log"
+        name = f"{segment.name.partition('.')[0]}.{record}.{deaths}.log"
         self._segments[0] = segment.replace(segment.with_name(name))
         return self._segments[0]
 

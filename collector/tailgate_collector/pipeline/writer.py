@@ -3,14 +3,15 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 
 import polars as pl
 
 from tailgate_budgets import Budgets, Rule
+from tailgate_collector.attribution import attribute
 from tailgate_collector.pipeline import merge
-from tailgate_collector.pipeline.deriving import derive
+from tailgate_collector.pipeline.deriving import derive, needing_values
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
 from tailgate_sql.read import DIMENSIONS
@@ -44,6 +45,18 @@ class WriteResult:
             logging.getLogger("tailgate").warning("%s refused: %s", f"{number:,}", reason)
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """Spans on which the work that needs no store is done."""
+
+    split: large_values.Split
+    facts: Facts | None = None  # as they are if no trace of these is stored yet
+    rules: Sequence[Rule] = ()
+
+    def __len__(self) -> int:
+        return len(self.split.spans)
+
+
 class Writer:
     """Safe to share between threads; their writes take turns."""
 
@@ -54,23 +67,32 @@ class Writer:
         self._full = SCHEMA.to_frame().select(TRACE)  # traces that take no more spans
         self._rules = rebuild.rules(store)
 
+    def prepare(self, tables: Iterable[pl.DataFrame], *, attributes: bool = False) -> Prepared:
+        """Takes no lock, so that it can run while other spans are written."""
+        split, rules = large_values.split(tables, SCHEMA.to_frame()), self._rules
+        if not attributes or not 0 < len(split.spans) <= MAX_TRACE_SPANS:
+            return Prepared(split)
+        if split.texts and needing_values(split.spans, rules).any():
+            return Prepared(split)
+        return Prepared(split, attribute(merge.one_of_each(split.spans), rules), rules)
+
     def write(
         self,
-        spans: pl.DataFrame,
+        spans: pl.DataFrame | Prepared,
         then: Callable[[WriteResult], None] | None = None,
         *,
         live: bool = False,
     ) -> WriteResult:
         """Store `spans` and correct the traces they join. `then` runs in the same transaction."""
-        if not live:  # live spans lost theirs before the journal
-            spans = without_attributes(spans, self.budgets().drop_attributes)
-        split = large_values.split(spans)
+        if isinstance(spans, pl.DataFrame):
+            globs = () if live else self.budgets().drop_attributes  # live ones lost theirs already
+            spans = self.prepare([without_attributes(spans, globs)])
         with self.lock:
             full = self._full
             try:
                 with self.store.transaction():
-                    values.save(self.store, split)
-                    result = self._write(split.spans, live) if len(spans) else WriteResult()
+                    values.save(self.store, spans.split)
+                    result = self._write(spans, live) if len(spans) else WriteResult()
                     if then:
                         then(result)
             except BaseException:
@@ -81,14 +103,20 @@ class Writer:
             self.catch_up()
         return result
 
-    def _write(self, spans: pl.DataFrame, live: bool) -> WriteResult:
-        offered = len(spans)
+    def _write(self, prepared: Prepared, live: bool) -> WriteResult:
+        spans, offered = prepared.split.spans, len(prepared)
+        early = prepared.facts if prepared.rules is self._rules and live else None
         if len(self._full):
             spans = spans.join(self._full, on=TRACE, how="anti")
         excess, expired = offered - len(spans), 0
         located = self.store.locate(spans)
-        stored = self.store.spans_of(located).cast(SCHEMA) if len(located) else spans.clear()
-        stored = self._lean(stored)
+        known = pl.concat([located.select(TRACE), self._full])
+        if early and not len(known):
+            self._add([(spans, early)], located, live)
+            return WriteResult(len(early.spans), offered - len(early.spans))
+        stored = (
+            self._lean(self.store.spans_of(located).cast(SCHEMA)) if len(located) else spans.clear()
+        )
         if len(located) and len(only_facts := located.join(stored, on=TRACE, how="anti")):
             # Facts made from the late spans alone would be worse than those that are there.
             spans, located = (t.join(only_facts, on=TRACE, how="anti") for t in (spans, located))
@@ -101,11 +129,29 @@ class Writer:
         if len(stored):
             unchanged = merge.unchanged_traces(stored, merged)
             merged, located = (t.join(unchanged, on=TRACE, how="anti") for t in (merged, located))
-        if len(merged):
-            facts = derive(self.store, merged, self._rules, self.budgets(), not live)
-            self.store.remove(located)
-            self.store.add(facts, self.store.new_batch(len(merged), imported=not live))
+        parts: list[tuple[pl.DataFrame, Facts | None]] = [(merged, None)]
+        if early:
+            parts = [
+                (merged.join(known, on=TRACE, how="anti"), early.without(known)),
+                (merged.join(known, on=TRACE, how="semi"), None),
+            ]
+        self._add(parts, located, live)
         return WriteResult(new, duplicates, expired, offered - new - duplicates - expired)
+
+    def _add(
+        self, parts: list[tuple[pl.DataFrame, Facts | None]], located: pl.DataFrame, live: bool
+    ) -> None:
+        """As one batch, in place of `located`. A part is spans, and their facts if known."""
+        every = [
+            derive(self.store, spans, self._rules, self.budgets(), not live, early)
+            for spans, early in parts
+            if len(spans)
+        ]
+        if every:
+            self.store.remove(located)
+            batch = self.store.new_batch(sum(len(each.spans) for each in every), imported=not live)
+            for facts in every:
+                self.store.add(facts, batch)
 
     def _within_limit(self, merged: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
         """Of a trace that is too large, keep what is stored, then its root, then the earliest."""
@@ -166,7 +212,7 @@ class Writer:
 
     def _lean(self, stored: pl.DataFrame) -> pl.DataFrame:
         """Format 1 has its large values in the rows."""
-        values.save(self.store, split := large_values.split(stored))
+        values.save(self.store, split := large_values.split([stored], stored.clear()))
         return split.spans
 
 

@@ -91,7 +91,7 @@ def create_app(ingest: Ingest) -> Starlette:
     async def healthz(request: Request) -> Response:
         health = ingest.health()
         told = health if request.scope.get(MAY_READ) else {"status": health["status"]}
-        return JSONResponse(told, 200 if health["status"] == "ok" else 503)
+        return JSONResponse(told, 503 if health["status"] == "unavailable" else 200)
 
     routes = [Route(path, export, methods=["POST"]) for path in PATHS]
     routes += (Route(path, _discard, methods=["POST"]) for path in DISCARDED_PATHS)

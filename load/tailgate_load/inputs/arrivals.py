@@ -13,11 +13,12 @@ from tailgate_load.plan import MAX_REQUESTS
 
 _HEADER = re.compile(
     r"(?:time_?stamp|time|ts|date_?time|arrival|arrived|start|started|offset|seconds)"
-    r"(?:_(?:at|time|utc))*(?:_(s|sec|seconds|ms|us|ns))?"
+    r"(?:_(?:at|time|utc))*(?:_(s|sec|seconds|ms|us|ns|days))?"
 )
-_SECONDS_IN = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_SECONDS_IN = {"days": 86_400.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4})[-/.](\d\d)[-/.](\d\d)(?=[ T]\d\d:\d\d:\d\d)")
+_SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100, as Excel counts
 _FORMS = "write times like 2026-01-31 14:05:00.250, or seconds like 12.5"
 
 
@@ -34,6 +35,12 @@ def read_arrivals(path: Path) -> list[float]:
         raise TailgateError(f"{path} has over {MAX_REQUESTS:,} arrivals; use a part of it")
     if not times or times[0] == times[-1]:
         raise TailgateError(f"{path} needs at least two different times, one on each line")
+    if unit is None and _may_be_days(times):
+        raise TailgateError(
+            f"{path}: {times[0]:.11g} may be a spreadsheet's count of days, or seconds. Format the "
+            "column as `yyyy-mm-dd hh:mm:ss.000` and save it again, or head it `timestamp_days` "
+            "or `seconds`"
+        )
     unit = unit or _unit_of_epoch(times[0])
     return [(at - times[0]) * unit for at in times]
 
@@ -47,7 +54,8 @@ def _column(table: Table) -> tuple[Iterator[Row], int, float | None]:
     if table.header:
         for column, cell in enumerate(table.header[1]):
             if found := _heading(cell):
-                return table.rows, column, _SECONDS_IN.get(found[1])
+                is_seconds = found[1] in ("s", "sec", "seconds") or found[0].startswith("seconds")
+                return table.rows, column, 1.0 if is_seconds else _SECONDS_IN.get(found[1])
     if first := next(table.rows, None):
         cell, *others = first[1]
         if _DATE.match(cell) or (_NUMBER.fullmatch(cell) and not others):
@@ -72,6 +80,14 @@ def _time(cell: str) -> float:
     if not _NUMBER.fullmatch(cell):
         raise ValueError(cell)
     return float(cell)
+
+
+def _may_be_days(times: list[float]) -> bool:
+    """A spreadsheet saves a date in a plain cell as days, and a time of day as a part of one."""
+    first, last = _SPREADSHEET_DAYS
+    is_date = first <= times[0] and times[-1] <= last and times[-1] - times[0] < 400
+    # Offsets in seconds begin near 0.
+    return is_date or times[-1] / 2 < times[0] < times[-1] < 1
 
 
 def _unit_of_epoch(first: float) -> float:

@@ -27,6 +27,7 @@ _HEALTH = {
     "accepted": ("spans_accepted_total", "Spans stored"),
     "duplicate": ("spans_duplicate_total", "Spans sent again"),
     "set_aside": ("collector_set_aside_total", "Exports that could not be stored"),
+    "lost": ("spans_lost_total", "Acknowledged spans that a damaged journal or log lost"),
     "incomplete": ("traces_incomplete", "Recent traces that lack a parent span"),
     "dropped_by_senders": ("spans_dropped_by_senders", "Spans that the SDK could not send"),
     "removed_spans": ("retention_removed_spans_total", "Spans removed"),
@@ -151,7 +152,9 @@ def _evaluations(monitor: Monitor) -> Iterator[Metric]:
 
 def _collector(monitor: Monitor) -> Iterator[Metric]:
     health = monitor.ingest.health()
-    yield _single("collector_up", "1 if spans are being accepted", health["status"] == "ok")
+    yield _single(
+        "collector_up", "1 if spans are being accepted", health["status"] != "unavailable"
+    )
     yield _single("collector_waiting_spans", "Not yet stored", health["waiting_spans"])
     yield _single("collector_lag_seconds", "The age of the oldest waiting span", health["lag_s"])
     for key, (name, meaning) in _HEALTH.items():

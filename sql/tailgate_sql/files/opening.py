@@ -13,7 +13,8 @@ from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
 from tailgate_sql import schema
-from tailgate_sql.files import presence
+from tailgate_sql.files import ledger, presence
+from tailgate_sql.files.damage import steps_to_recover
 from tailgate_sql.files.presence import Presence
 from tailgate_sql.lingering import lingering
 
@@ -114,6 +115,8 @@ def _open_for_writing(path: Path) -> DuckDBPyConnection:
     try:
         if path.is_file() and path.stat().st_size == 0:
             path.unlink()
+        if not path.exists():
+            ledger.remove(path)
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise TailgateError(
@@ -180,4 +183,5 @@ def _meta(connection: DuckDBPyConnection) -> dict[str, str]:
 
 def _unreadable(path: Path, error: duckdb.Error) -> TailgateError:
     cause = str(error).splitlines()[0].split(": ", 1)[-1].rstrip(".!")
-    return TailgateError(f"cannot open the store {path}: {cause}; name another file with --db")
+    advice = steps_to_recover(str(error), path) or "check the file's permissions and its disk"
+    return TailgateError(f"cannot open the store {path}: {cause}; {advice}")

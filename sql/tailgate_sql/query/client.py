@@ -13,7 +13,14 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from tailgate_sql.files import Presence, journal_segments, open_or_find, prepare_to_read, store_path
+from tailgate_sql.files import (
+    Presence,
+    journal_segments,
+    ledger,
+    open_or_find,
+    prepare_to_read,
+    store_path,
+)
 from tailgate_sql.lingering import lingering
 from tailgate_sql.query import sandbox
 from tailgate_sql.query.remote import RemoteClient, Unreachable
@@ -92,7 +99,7 @@ class FileClient:
         while True:
             found = open_or_find(self.path, write=False)
             if not isinstance(found, Presence):
-                self._warn_of_journal()
+                self._warn_of_journal(found)
                 try:
                     with found.cursor() as cursor:
                         prepare_to_read(cursor, query.sql)
@@ -108,12 +115,18 @@ class FileClient:
                     raise
                 time.sleep(0.1)
 
-    def _warn_of_journal(self) -> None:
-        if not self._has_warned and journal_segments(self.path):
-            self._has_warned = True
+    def _warn_of_journal(self, connection: DuckDBPyConnection) -> None:
+        if self._has_warned:
+            return
+        self._has_warned, missing = True, 0
+        if any((totals := ledger.read(self.path)).values()):
+            stored = dict(connection.execute("FROM _counters").fetchall())
+            missing = sum(max(total - stored.get(name, 0), 0) for name, total in totals.items())
+        if missing or journal_segments(self.path):
             logging.getLogger("tailgate").warning(
-                "The collector was killed, and its last spans are still in its journal; "
-                "`tailgate serve` or `tailgate rebuild` stores them."
+                "The collector was killed, and %s spans are not in the store. `tailgate serve` or "
+                "`tailgate rebuild` stores those still in its journal, and counts the rest.",
+                f"{missing:,} acknowledged" if missing else "its last",
             )
 
 

@@ -15,6 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
 from tailgate_sql import schema
+from tailgate_sql.files.damage import steps_to_recover
 from tailgate_sql.query.watch import Watch
 from tailgate_sql.text import identifier, literal
 
@@ -186,4 +187,8 @@ def _explain(error: Exception, query: Query) -> str:
         return f"the query ran past its limit of {query.seconds:g} s; narrow it"
     if "Out of Memory" in message or isinstance(error, MemoryError):
         return "the query ran past its memory limit; narrow it, or raise TAILGATE_MEMORY_LIMIT"
+    if re.match("IO Error|Serialization|Data Corruption", message) and (
+        steps := steps_to_recover(message)
+    ):
+        return f"{message.rstrip('.')}; {steps}"
     return message

@@ -107,7 +107,7 @@ class CatalogReader:
         return int(self._frame("FROM _sender_drops").item())
 
     def recent_counts(self, hours: int) -> dict[str, int]:
-        """The totals of `unsampled` and each `refused: REASON` that rose in the last hours."""
+        """The totals of `unsampled`, `lost` and each `refused: REASON` that rose so recently."""
         return dict(
             self._frame(f"""
             SELECT total.name, total.value FROM _counters AS total

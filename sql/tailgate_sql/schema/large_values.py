@@ -34,15 +34,21 @@ class Split:
     keys: set[str] = field(default_factory=set)  # of the span attributes that were large
 
 
-def split(spans: pl.DataFrame) -> Split:
-    is_long = pl.any_horizontal(pl.col(COLUMNS).str.len_bytes() > LARGE_BYTES).fill_null(False)
-    rows = spans.select(is_long).to_series().arg_true()
-    found = Split(spans)
-    if len(rows):
-        texts = spans.select(COLUMNS)[rows].iter_rows(buffer_size=32)
-        lean = [_split_span(attributes, events, found) for attributes, events in texts]
-        found.spans = _with_texts(spans, rows, lean)
+def split(tables: Iterable[pl.DataFrame], empty: pl.DataFrame) -> Split:
+    """One table at a time, so that only one is in memory with its large values."""
+    found = Split(empty)
+    lean = [_split_table(spans, found) for spans in tables]
+    found.spans = pl.concat(lean, rechunk=True) if lean else empty
     return found
+
+
+def _split_table(spans: pl.DataFrame, found: Split) -> pl.DataFrame:
+    is_long = pl.any_horizontal(pl.col(COLUMNS).str.len_bytes() > LARGE_BYTES).fill_null(False)
+    if not len(rows := spans.select(is_long).to_series().arg_true()):
+        return spans
+    texts = spans.select(COLUMNS)[rows].iter_rows(buffer_size=32)
+    lean = [_split_span(attributes, events, found) for attributes, events in texts]
+    return _with_texts(spans, rows, lean)
 
 
 def _split_span(attributes: str, events: str | None, found: Split) -> tuple[str, str | None]:
@@ -84,10 +90,14 @@ def _digest(*texts: str | None) -> int:
     return int.from_bytes(sha256("".join(placeholders).encode()).digest()[:8])
 
 
+def have_placeholders(spans: pl.DataFrame) -> pl.Series:
+    has_one = pl.any_horizontal(pl.col(COLUMNS).str.contains(re.escape(OPENING)))
+    return spans.select(has_one.fill_null(False)).to_series()
+
+
 def digests(spans: pl.DataFrame) -> pl.Series:
     """What names each span's text of large values. Null if it has none."""
-    has_one = pl.any_horizontal(pl.col(COLUMNS).str.contains(OPENING, literal=True))
-    rows = spans.select(has_one.fill_null(False)).to_series().arg_true()
+    rows = have_placeholders(spans).arg_true()
     found = [_digest(*row) for row in spans.select(COLUMNS)[rows].iter_rows()]
     return pl.Series("digest", dtype=pl.UInt64).clear(len(spans)).scatter(rows, found)
 

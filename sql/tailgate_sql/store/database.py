@@ -16,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from tailgate_budgets import TailgateError
 from tailgate_sql.files import Presence, open_or_find, presence, reserve
 from tailgate_sql.query import OpenClient
+from tailgate_sql.text import literal
 
 
 class Database:
@@ -94,11 +95,15 @@ class Database:
         return result
 
     def setting(self, key: str) -> str | None:
-        found = self.execute("SELECT value FROM _meta WHERE key = ?", [key])
-        return found.item() if len(found) else None
+        found = self._connection.execute(f"FROM _meta WHERE key = {literal(key)}").fetchall()
+        return found[0][1] if found else None
 
     def set_setting(self, key: str, value: str) -> None:
-        self.execute("INSERT OR REPLACE INTO _meta VALUES (?, ?)", [key, value])
+        self._connection.execute("INSERT OR REPLACE INTO _meta VALUES (?, ?)", [key, value])
+
+    def counter(self, name: str) -> int:
+        found = self._connection.execute("FROM _counters WHERE name = ?", [name]).fetchall()
+        return found[0][1] if found else 0
 
     def count(self, increments: Mapping[str, int]) -> None:
         if increments:

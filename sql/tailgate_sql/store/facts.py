@@ -1,6 +1,6 @@
 """What attribution hands to the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -18,6 +18,22 @@ class Facts:
     steps: pl.DataFrame  # ordered by `request`, a row number of `requests`
     resources: pl.DataFrame
     declared_budgets: pl.DataFrame
+
+    def without(self, traces: pl.DataFrame) -> "Facts":
+        def kept(rows: pl.DataFrame) -> pl.DataFrame:
+            return rows.join(traces, traces.columns, "anti", maintain_order="left")
+
+        requests = kept(self.requests.with_row_index("was"))
+        place = np.full(len(self.requests), -1)
+        place[requests["was"]] = np.arange(len(requests))
+        steps = self.steps.with_columns(request=place[self.steps["request"]])
+        return replace(
+            self,
+            spans=kept(self.spans),
+            phases=kept(self.phases),
+            requests=requests.drop("was"),
+            steps=steps.filter(pl.col("request") >= 0),
+        )
 
 
 def lists(values: pl.Series, lengths: np.ndarray, null: np.ndarray | None = None) -> pl.Series:

@@ -17,13 +17,13 @@ from tailgate_sql.store.database import Database
 from tailgate_sql.text import json_pointer
 
 FEWEST_REQUESTS = 20_000  # that are worth an addition
+MOST_REQUESTS = 50_000  # in one
 MOST_VALUES = 100  # of an attribute that series keep
 STEP_IDS = f"""
     SELECT DISTINCT (measure - {rollups.FIRST_OF_STEPS}) // {rollups.PER_STEP} FROM _rollups_1d
     WHERE measure >= {rollups.FIRST_OF_STEPS}
 """
 
-_MOST_REQUESTS = 50_000  # in one addition
 _PARTS_PER_MERGE = 8
 _BYTES_PER_MINUTE_ROW = 8  # with its share of the wider rollups
 _RANDOM = "hash(trace_hi, trace_lo, span_id)"
@@ -54,7 +54,7 @@ def step(store: Database, fewest: int = FEWEST_REQUESTS) -> bool:
     changes = store.execute("SELECT count(*) FROM _request_changes").item()
     if sizes["size"].sum() + changes < fewest:
         return False
-    fitting = sizes.filter(pl.col("size").cum_sum() - pl.col("size") < _MOST_REQUESTS)
+    fitting = sizes.filter(pl.col("size").cum_sum() - pl.col("size") < MOST_REQUESTS)
     through = last if len(fitting) == len(sizes) else fitting["batch"][-1]
     new = f"FROM _request_rows WHERE _batch > {was.rolled} AND _batch <= {through}", "1", False
     with store.transaction():

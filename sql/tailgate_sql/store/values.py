@@ -56,7 +56,7 @@ def with_ids(
     store: Database, spans: pl.DataFrame, requests: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both with `value_id`, if any span has large values."""
-    if not (digests := large_values.digests(spans)).count():
+    if not store.setting(_NEXT_ID) or not (digests := large_values.digests(spans)).count():
         return spans, requests
     spans = spans.with_columns(_ids(store, digests))
     ids = spans.select(*_SPAN, "value_id")
