@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from benchmarks.simulation import STEPS, durations, simulate
+from benchmarks.simulation import DAY_MS, STEPS, durations, simulate
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.span_table import SCHEMA
 from tailgate_sql.store import Store
@@ -73,11 +73,17 @@ def labelled_table(run, began_ns, **labels):
     return pl.concat(tables)
 
 
-def fill(path, releases, requests_each):
-    """`releases` maps names to worlds. They follow one another, and the last ends now."""
+def fill(path, releases, requests_each, days=None, seed=0):
+    """`releases` maps names to worlds. They follow one another, and the last ends now.
+
+    With `days`, arrivals are moved closer or further apart to take so long in all.
+    """
     runs = {
-        name: simulate(world, requests_each, n) for n, (name, world) in enumerate(releases.items())
+        name: simulate(world, requests_each, seed + n)
+        for n, (name, world) in enumerate(releases.items())
     }
+    for run in runs.values() if days else ():
+        run["arrival_ms"] *= days * DAY_MS / len(runs) / run["arrival_ms"][-1]
     began = time.time_ns() - round(sum(run["arrival_ms"][-1] for run in runs.values()) * 1e6)
     with closing(Store.open(path)) as store:
         writer = Writer(store)

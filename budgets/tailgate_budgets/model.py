@@ -210,6 +210,10 @@ class Budgets(_Model):
         """Every judged line, in the file's order."""
         return [line for action in self.actions.values() for line in action.all_lines()]
 
+    def parts(self) -> list[ActionBudget]:
+        """Every action and every segment."""
+        return [part for each in self.actions.values() for part in (each, *each.segments.values())]
+
     def for_actions(self, seen: Sequence[str]) -> dict[str, ActionBudget]:
         """`actions`, with each pattern replaced by those of `seen` for which it is the closest.
 

@@ -10,7 +10,7 @@ import orjson
 import polars as pl
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from tailgate_analysis import Connection
@@ -42,12 +42,13 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
 
     def query(request: Request, body: bytes) -> Response:
         asked = wire.unpack_query(orjson.loads(body))
-        asked = replace(asked, seconds=min(asked.seconds, MAX_QUERY_SECONDS))
+        is_own = asked.is_own and _has_token(request, owner_token)
+        asked = replace(asked, seconds=min(asked.seconds, MAX_QUERY_SECONDS), is_own=is_own)
         if request.headers.get(wire.SETTLE):
             _settle(ingest)
         if wire.ARROW in request.headers.get("accept", ""):
             table = connection.run(replace(asked, max_bytes=MAX_ARROW_BYTES), Selection())
-            return Response(memoryview(wire.pack_table(table)), media_type=wire.ARROW)
+            return StreamingResponse(wire.pieces_of(table), media_type=wire.ARROW)
         most = min(asked.max_rows or MAX_JSON_ROWS, MAX_JSON_ROWS + 1) + (asked.max_rows is None)
         table = connection.run(replace(asked, max_rows=most, max_bytes=MAX_JSON_BYTES), Selection())
         if len(table) > MAX_JSON_ROWS:
@@ -90,10 +91,14 @@ def _settle(ingest: Ingest) -> None:
         raise TailgateError("the server is still storing spans that it took; try again shortly")
 
 
+def _has_token(request: Request, token: str) -> bool:
+    offered = request.headers.get("authorization", "").encode()
+    return secrets.compare_digest(offered, f"Bearer {token}".encode())
+
+
 def _endpoint(handle: _Handler, token: str) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        offered = request.headers.get("authorization", "").encode()
-        if not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+        if not _has_token(request, token):
             return _error(403, "only a command beside the store may write to it")
         return await run_in_threadpool(_answer, handle, request, await request.body())
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from socket import socket
@@ -26,6 +26,7 @@ from tailgate_server.http.sign_in import SignIn
 from tailgate_server.monitor import metrics
 from tailgate_server.monitor.loop import Monitor
 from tailgate_sql.files import Presence, presence
+from tailgate_sql.query.isolation import IsolatingClient
 from tailgate_sql.store import Store
 
 
@@ -73,7 +74,8 @@ def running(settings: Settings) -> Iterator[Server]:
         scheme = "https" if access.tls else "http"
         url = f"{scheme}://{address(host, port_of(web))}"
         ingest = Ingest(Writer(store), settings.budgets.current)
-        source = Source(store.client, settings.budgets.current)
+        client = stack.enter_context(closing(IsolatingClient(store.client, store.path)))
+        source = Source(client, settings.budgets.current)
         server = Server(
             url,
             f"{scheme}://{address(host, port_of(http))}",

@@ -43,6 +43,8 @@ def test_a_replay_keeps_its_shape_at_a_speed_or_a_rate():
         b"\xef\xbb\xbf# seconds\n10\n11.5\n",
         "timestamp;note\n10;café\n11.5;thé\n".encode("cp1252"),
         b"1700000000000\n1700000001500\n",
+        b"timestamp_days\n46053.5\n46053.500017361111\n",
+        b"seconds\n46053.5\n46055\n",
     ],
 )
 def test_arrivals_as_people_save_them(content, tmp_path):
@@ -58,6 +60,9 @@ def test_arrivals_as_people_save_them(content, tmp_path):
         ("time\n1\n#N/A\n2\n", "line 3"),
         ("0,5\n1,5\n", "no column of times"),
         ("time\n3\n3\n", "two different times"),
+        ("timestamp\n46053.58681\n46053.58701\n", "spreadsheet's count of days"),
+        ("46053\n46054.25\n", "spreadsheet's count of days"),
+        ("time\n0.58681\n0.59701\n", "spreadsheet's count of days"),
     ],
 )
 def test_arrivals_that_are_ambiguous_are_refused(content, words, tmp_path):

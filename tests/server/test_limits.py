@@ -142,26 +142,11 @@ def test_idle_connections_make_room_for_a_sender(monkeypatch):
         assert is_dropped(idle[0])
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "repeat('x', 20000)",
-        "repeat('x', n)",
-        "s.lpad(n, 'x')",
-        "list_resize([1], 100 * 1000)",
-        "range(20000)",
-        "pg_sleep(1)",
-    ],
-)
-def test_what_duckdb_could_not_stop_is_refused(store, call):
-    with pytest.raises(TailgateError, match=call.removeprefix("s.").partition("(")[0] + r"\(\)"):
-        store.client.run(Query(f"SELECT {call} FROM (SELECT 2 AS n, 'x' AS s)"))
-
-
-def test_short_lengths_are_allowed(store):
-    sql = "SELECT repeat('#', least(range + 1, 50)), lpad('1', 2, '0'), range(2) FROM range(99999)"
-    row = store.client.run(Query(sql, max_rows=1))
-    assert [column[0].as_py() for column in row.columns] == ["#", "01", [0, 1]]
+def test_a_query_cannot_sleep_but_may_build_long_values(store):
+    with pytest.raises(TailgateError, match=r"pg_sleep\(\)"):
+        store.client.run(Query("SELECT pg_sleep(1)"))
+    sql = "SELECT len(repeat('x', n)), len(range(n)) FROM (SELECT 20000 AS n)"
+    assert [column[0].as_py() for column in store.client.run(Query(sql)).columns] == [20000] * 2
 
 
 def test_a_query_is_stopped_when_it_spills_too_much(store, monkeypatch):

@@ -94,3 +94,16 @@ def test_a_sender_s_count_of_drops_does_not_make_it_another_resource(store):
         writer.write(table(*(rows(span("ask", 0, 1), resource=each) for each in resources)))
     assert store.execute("SELECT count(*) FROM resources").item() == 1
     assert store.missing_data()["dropped_by_senders"] == 9
+
+
+def test_spans_attributed_beforehand_give_the_same_store(store):
+    spans = random_traces(Random(5), 40, actions=True, models=True)
+    writer, views = Writer(store), ("spans", "requests", "request_steps", "phases")
+    writer.write(spans, live=True)
+    whole = [store.execute(f"FROM {view} ORDER BY ALL") for view in views]
+    store.remove(store.locate(spans))
+    for part in (spans[:60], pl.concat([spans[50:], spans[-9:]])):
+        result = writer.write(writer.prepare([part], attributes=True), live=True)
+    assert (result.new, result.duplicates) == (len(spans) - 60, 19)
+    for view, expected in zip(views, whole, strict=True):
+        assert store.execute(f"FROM {view} ORDER BY ALL").equals(expected)

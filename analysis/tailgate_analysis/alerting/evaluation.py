@@ -11,6 +11,7 @@ from tailgate_analysis.alerting.burn import Burn, burn_rates
 from tailgate_analysis.change import Finding, regressions
 from tailgate_analysis.error_budgets import ErrorBudget, error_budgets
 from tailgate_analysis.selection import (
+    MOST_EXACT,
     MOST_IN_DETAIL,
     STEP_VALUE,
     Scope,
@@ -21,7 +22,7 @@ from tailgate_analysis.selection import (
 from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_budgets import Budget, Budgets
 
-MOST_REQUESTS = 100_000  # of an action, so that a server's memory does not grow with its traffic
+_ENOUGH_FOR_STEPS = 10_000
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 
@@ -42,15 +43,24 @@ class Evaluation:
         return self.scope.of(action).simulated
 
 
-def evaluate(source: Source) -> Evaluation:
-    """A fault in one action, such as a bad `where`, leaves the others watched."""
-    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_REQUESTS))
+def evaluate(source: Source, earlier: Evaluation | None = None) -> Evaluation:
+    """A fault in one action, such as a bad `where`, leaves the others watched.
+
+    Regressions and error budgets take longest and change slowly, so `earlier` may supply them.
+    """
+    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_EXACT))
     evaluation = Evaluation(datetime.now(UTC), traffic.declarations, traffic.scope)
     for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
         with _noting_fault(evaluation, action):
             _judge(evaluation, traffic, action)
+            if not earlier:
+                evaluation.error_budgets += error_budgets(traffic, action)
         if traffic.scope.of(action).requests > MOST_IN_DETAIL:
             traffic.forget_samples()
+    if earlier:
+        evaluation.findings, evaluation.error_budgets = earlier.findings, earlier.error_budgets
+        evaluation.problems |= {key: why for key, why in earlier.problems.items() if key is None}
+        return evaluation
     with _noting_fault(evaluation, None):
         evaluation.findings = regressions(traffic)
     return evaluation
@@ -72,7 +82,6 @@ def _judge(evaluation: Evaluation, traffic: Traffic, action: str) -> None:
     statuses, burns = statuses_of(traffic, action), burn_rates(traffic, action, evaluation.time)
     evaluation.statuses += statuses
     evaluation.burns += burns
-    evaluation.error_budgets += error_budgets(traffic, action)
     breached = {status.budget for status in statuses if status.verdict == "breach"}
     for budget in breached | {burn.budget for burn in burns if burn.is_firing}:
         if step := budget.step or _slow_step(traffic, budget):
@@ -84,7 +93,9 @@ def _slow_step(traffic: Traffic, budget: Budget) -> str | None:
     value = STEP_VALUE.get(budget.metric)
     if value is None or budget.peers:
         return None
-    sample = traffic.of_segment(budget.segment).detail(budget.action)
+    sample = traffic.of_segment(budget.segment).detail(
+        budget.action, _ENOUGH_FOR_STEPS if traffic.is_rolled_up(budget.action) else None
+    )
     times = sample.metric(budget.metric)
     slow, quick = (
         sample[rows].step_means(value) if rows.any() else {}

@@ -16,10 +16,11 @@ _LOSS_IS_NEWS_HOURS = 24
 class Source:
     client: Client
     budgets: Callable[[], Budgets]
+    is_plain: bool = True  # every condition that a user wrote only compares values
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.client)
+        return Reader(self.client, self.is_plain)
 
 
 def open_source(

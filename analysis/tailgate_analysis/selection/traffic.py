@@ -19,7 +19,7 @@ from tailgate_analysis.selection.source import Source, store_notes
 from tailgate_analysis.stats import FEWEST_FOR_CUT
 from tailgate_analysis.text import counted, listed
 from tailgate_budgets import ActionBudget, TailgateError
-from tailgate_sql.read import ChartQueries, Filter, Measure
+from tailgate_sql.read import ChartQueries, Filter, Measure, is_plain
 
 MOST_IN_DETAIL = 40_000
 _INTERVALS = 96
@@ -34,8 +34,10 @@ class Traffic:
 
     def __init__(self, source: Source, selection: Selection, scope: Scope | None = None) -> None:
         self.declarations = source.budgets()
-        self.source = Source(source.client, lambda: self.declarations)
-        self.reader, self.selection = source.reader, selection
+        written = (selection.where, *(part.where for part in self.declarations.parts()))
+        are_plain = source.is_plain and all(map(is_plain, filter(None, written)))
+        self.source = Source(source.client, lambda: self.declarations, are_plain)
+        self.reader, self.selection = self.source.reader, selection
         self.scope = scope or resolve(self.source, selection)
         self.segment: str | None = None  # of each action that has it; see `of_segment`
         self._has_usual_window = scope is None and selection.has_usual_window

@@ -2,6 +2,7 @@ import gc
 import io
 import os
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -53,12 +54,15 @@ def sql(
 def _run(reading: Reading, query: "Query") -> "pa.Table":
     """Analysis takes longer to import than most queries to run, so it is used only if needed."""
     from tailgate_sql.query import may_read_computed_view, open_client
+    from tailgate_sql.query.memory_cap import capped
 
-    if reading.budgets or may_read_computed_view(query.sql):
-        from tailgate_analysis.computed_views import run_query
+    # DuckDB does not count all that an expression takes. Who raises its limit takes that risk.
+    with nullcontext() if "TAILGATE_MEMORY_LIMIT" in os.environ else capped(2 * query.max_bytes):
+        if reading.budgets or may_read_computed_view(query.sql):
+            from tailgate_analysis.computed_views import run_query
 
-        return run_query(reading.source(), query, reading.selection())
-    return open_client(reading.db, reading.url).run(query)
+            return run_query(reading.source(), query, reading.selection())
+        return open_client(reading.db, reading.url).run(query)
 
 
 def _as_file(result: "pa.Table", format: str) -> bytes:

@@ -218,8 +218,6 @@ class Writer:
 
 def _keys_of(budgets: Budgets) -> set[str]:
     """The attributes by which budgets select or split their requests."""
-    parts = [
-        part for action in budgets.actions.values() for part in (action, *action.segments.values())
-    ]
+    parts = budgets.parts()
     selecting = (key for part in parts for key in mentions(part.where or "").keys)
     return {*selecting, *(key for part in parts for key in part.per if key not in DIMENSIONS)}

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from tailgate_analysis.change import Finding, regressions
-from tailgate_analysis.selection import Selection, Traffic
+from tailgate_analysis.selection import MOST_EXACT, Selection, Traffic
 from tailgate_analysis.verdicts import ActionStatus, ranked_actions
 from tailgate_dashboard import ui
 from tailgate_dashboard.context import Context
@@ -18,7 +18,6 @@ T = TypeVar("T")
 
 _STALE_SECONDS = 4  # how long new spans may go unseen
 _LONGEST_SECONDS = 60  # `since=2h` and the age of the data move with the clock alone
-_LARGE_REQUESTS = 100_000
 _REQUESTS_PER_STALE_SECOND = 25_000  # so that watching a large store leaves the cores to ingest
 _STAND_IN_SECONDS = 120  # a large selection's old figures show while new ones are worked out
 _MOST_SNAPSHOTS = 4
@@ -42,6 +41,13 @@ class Snapshot:
     def palette(self) -> ui.Palette:
         return ui.Palette(self.traffic.source.reader.step_names().values())
 
+    @cached_property
+    def size(self) -> int:
+        """About how many requests are read for it."""
+        scope = self.traffic.scope
+        spared = (scope.of(action).requests - MOST_EXACT for action in self.traffic.rolled_up)
+        return scope.requests - sum(max(count, 0) for count in spared)
+
     @property
     def findings(self) -> list[Finding]:
         return self.cached("findings", lambda: regressions(self.traffic))
@@ -64,7 +70,7 @@ class Snapshot:
 
     def is_outdated(self) -> bool:
         age = time.monotonic() - self._taken
-        patience = max(_STALE_SECONDS, self.traffic.scope.requests / _REQUESTS_PER_STALE_SECOND)
+        patience = max(_STALE_SECONDS, self.size / _REQUESTS_PER_STALE_SECOND)
         return (
             age > _LONGEST_SECONDS
             or (age > patience and self._context.data_version() != self._version)
@@ -73,7 +79,7 @@ class Snapshot:
 
     def may_stand_in(self) -> bool:
         return (
-            self.traffic.scope.requests > _LARGE_REQUESTS
+            self.traffic.scope.requests > MOST_EXACT
             and time.monotonic() - self._taken < _STAND_IN_SECONDS
             and not self._has_old_budgets()
         )
@@ -105,7 +111,7 @@ class Snapshots:
         return snapshot
 
     def _holds_too_much(self) -> bool:
-        requests = sum(each.traffic.scope.requests for each in self._recent.values())
+        requests = sum(each.size for each in self._recent.values())
         return len(self._recent) > _MOST_SNAPSHOTS or requests > _MOST_REQUESTS_KEPT
 
     def _prepared(self, selection: Selection) -> Snapshot:

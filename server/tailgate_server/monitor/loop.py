@@ -1,4 +1,4 @@
-"""The thread that evaluates the budgets, within a tenth of a core."""
+"""The thread that evaluates the budgets, in about a tenth of a core."""
 
 import logging
 import threading
@@ -16,6 +16,9 @@ from tailgate_server.monitor.records import Records
 
 _POLL_S = 0.25
 _REST_PER_WORK = 10
+_LEAST_REST_PER_WORK = 3  # where a full rest would let a breach go unnoticed for too long
+_NOTICE_WITHIN_S = 8.0  # of its spans being stored
+_QUICK_S = 0.5  # an evaluation that takes longer leaves out regressions most of the time
 _LEAST_REST_S = 1.0
 _LONGEST_GAP_S = 60.0
 _SCRAPE_ADVANCE_S = 30.0  # of rest, which a scrape may cut short now, to be made up later
@@ -39,6 +42,8 @@ class Monitor:
         self._remembered = pl.DataFrame()
         self._seen: object = None
         self._evaluated_at = self._rested_at = self._asked_at = -float("inf")
+        self._search_at = -float("inf")
+        self._is_partial = False
         self._evaluated = threading.Condition()
         self._stopping = threading.Event()
         self._wake = threading.Event()
@@ -70,8 +75,14 @@ class Monitor:
         self.ingest.settle(_SETTLE_S)
         while not self._stopping.is_set():
             is_asked = self._asked_at > self._evaluated_at
-            if is_asked or (time.monotonic() >= self._rested_at and self._is_stale(_LONGEST_GAP_S)):
-                self._evaluate_and_time()
+            now = time.monotonic()
+            is_stale = self._is_stale(_LONGEST_GAP_S) or (
+                self._is_partial and now >= self._search_at
+            )
+            if is_asked or (now >= self._rested_at and is_stale):
+                self._evaluate_and_time(is_whole=self._search_at < 0)
+                if 0 <= self._search_at <= time.monotonic() and not self._stopping.is_set():
+                    self._evaluate_and_time(is_whole=True)
             self._wake.wait(_POLL_S)
             self._wake.clear()
 
@@ -84,10 +95,10 @@ class Monitor:
     def _is_stale(self, max_age_s: float) -> bool:
         return time.monotonic() - self._evaluated_at >= max_age_s or self._inputs() != self._seen
 
-    def _evaluate_and_time(self) -> None:
+    def _evaluate_and_time(self, is_whole: bool) -> None:
         began, cpu_s, seen = time.monotonic(), time.process_time(), self._inputs()
         try:
-            problems = self._evaluate()
+            problems = self._evaluate(None if is_whole else self.latest)
         except FAULTS as error:
             problems = {describe_fault(error)}
         process.release_memory()
@@ -95,10 +106,14 @@ class Monitor:
             log.warning("The monitor could not evaluate everything: %s", problem)
         now = time.monotonic()
         work_s = max(now - began, time.process_time() - cpu_s)  # a query may use several cores
+        is_slow = is_whole and work_s > _QUICK_S
+        self._is_partial = not is_whole
+        if is_whole:
+            self._search_at = now + 2 * _REST_PER_WORK * work_s if is_slow else -float("inf")
         with self._evaluated:
-            self._rested_at = max(
-                max(self._rested_at, now) + _REST_PER_WORK * work_s, now + _LEAST_REST_S
-            )
+            if not is_slow:
+                rested_at = max(self._rested_at, now) + _rest_after(now - began, work_s)
+                self._rested_at = max(rested_at, now + _LEAST_REST_S)
             self.problems, self.last_duration_s, self.evaluations = (
                 problems,
                 now - began,
@@ -107,8 +122,8 @@ class Monitor:
             self._evaluated_at, self._seen = began, seen
             self._evaluated.notify_all()
 
-    def _evaluate(self) -> set[str]:
-        self.latest = evaluation = evaluate(self.source)
+    def _evaluate(self, earlier: Evaluation | None) -> set[str]:
+        self.latest = evaluation = evaluate(self.source, earlier)
         known = identities(evaluation.findings)
         if len(known) and not known.equals(self._remembered):
             self._records.remember_findings(known)
@@ -116,3 +131,8 @@ class Monitor:
         self.alerter = self.alerter or Alerter(self._records, self._dashboard_url)
         self.alerter.update(evaluation)
         return set(evaluation.problems.values())
+
+
+def _rest_after(seconds: float, work_s: float) -> float:
+    in_time = max(_NOTICE_WITHIN_S - 2 * seconds, _LEAST_REST_PER_WORK * seconds)
+    return min(_REST_PER_WORK * work_s, in_time)

@@ -23,7 +23,7 @@ DEFAULT_STORE = "tailgate.duckdb"
 _WAIT_FOR_STRANGER_S = 15
 _WAIT_FOR_COMMAND_S = 1800
 _LOCKED = re.compile(r"set lock|already open|being used by another|different configuration")
-_SETTINGS = """
+SAFE_SETTINGS = """
     SET GLOBAL TimeZone = 'UTC';
     SET GLOBAL python_enable_replacements = false;
     SET GLOBAL enable_external_access = false;
@@ -82,7 +82,7 @@ def _connect(path: Path, *, read_only: bool) -> DuckDBPyConnection:
     with _configuring:  # threads share one database, which can be configured only once
         connection = duckdb.connect(str(path.resolve()), read_only=read_only, config=config)
         if not connection.execute("SELECT current_setting('lock_configuration')").fetchall()[0][0]:
-            connection.execute(_SETTINGS)
+            connection.execute(SAFE_SETTINGS)
     return connection
 
 

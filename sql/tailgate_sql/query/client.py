@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -38,7 +38,7 @@ class OpenClient:
 
     def __init__(self, connection: DuckDBPyConnection) -> None:
         self.connection = connection
-        self._cursors: set[DuckDBPyConnection] = set()
+        self._cursors: dict[DuckDBPyConnection, Callable[[], None] | None] = {}
         self._holds = 0
         self._changed = threading.Condition()
 
@@ -47,19 +47,20 @@ class OpenClient:
             return sandbox.run(cursor, query)
 
     @contextmanager
-    def cursor(self) -> Iterator[DuckDBPyConnection]:
+    def cursor(self, stop: Callable[[], None] | None = None) -> Iterator[DuckDBPyConnection]:
+        """`stop` is called when it is interrupted."""
         with self._changed:
             self._changed.wait_for(lambda: not self._holds)
             try:
                 cursor = self.connection.cursor()
             except duckdb.Error as error:
                 raise QueryError("the store is being reopened; see the server's log") from error
-            self._cursors.add(cursor)
+            self._cursors[cursor] = stop
         try:
             yield cursor
         finally:
             with self._changed:
-                self._cursors.remove(cursor)
+                del self._cursors[cursor]
                 self._changed.notify_all()
                 cursor.close()
 
@@ -71,7 +72,9 @@ class OpenClient:
                 self._holds += 1
                 self._changed.wait_for(lambda: not self._cursors, patience_s)
                 while interrupt and self._cursors:
-                    for cursor in self._cursors:
+                    for cursor, stop in self._cursors.items():
+                        if stop:
+                            stop()
                         with suppress(duckdb.Error):
                             cursor.interrupt()
                     self._changed.wait(0.05)

@@ -1,11 +1,9 @@
 """Runs a query so that it can only read the store, within limits of time, memory and rows."""
 
 import json
-import math
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,13 +14,14 @@ from duckdb import DuckDBPyConnection
 from tailgate_budgets import TailgateError
 from tailgate_sql import schema
 from tailgate_sql.files.damage import steps_to_recover
-from tailgate_sql.query.watch import Watch
-from tailgate_sql.text import identifier, literal
+from tailgate_sql.query.watch import OUT_OF_MEMORY, Watch
+from tailgate_sql.schema.mentions import mentions
+from tailgate_sql.text import identifier, literal, literals
 
 MAX_QUERY_LENGTH = 1_000_000
 MAX_RESULT_BYTES = 2**31
 MAX_RUNNING = 4
-MAX_BUILT_LENGTH = 10_000
+BUSY = "other queries keep the store busy; try again shortly"
 
 _TABLE_FUNCTIONS = schema.MACROS | {
     *("generate_series", "json_each", "json_tree", "range", "repeat", "unnest"),
@@ -31,9 +30,11 @@ _TABLE_FUNCTIONS = schema.MACROS | {
     *("pragma_database_size", "pragma_storage_info", "pragma_table_info", "pragma_version"),
 }
 _SIDE_EFFECTS = {"nextval", "pg_sleep", "setval", "sleep_ms", "write_log"}
-# DuckDB neither counts what these build nor can stop them midway. The second argument is a length.
-_BUILDERS = {"array_resize", "bitstring", "list_resize", "lpad", "repeat", "rpad"}
-_SERIES = {"generate_series", "range"}
+_WITH_LARGE_VALUES = {
+    *("spans", "requests", "spans_between", "requests_between", "trace"),
+    *("_whole_span_rows", "_whole_request_rows"),
+}
+_NAMES_OF_TABLE = ("table_name", "alias")
 _EXPLAIN = re.compile(r"^\s*EXPLAIN(\s+ANALY[SZ]E)?\b", re.IGNORECASE)
 
 _running = threading.Semaphore(MAX_RUNNING)
@@ -50,21 +51,26 @@ class Query:
     seconds: float = 60
     max_bytes: int = MAX_RESULT_BYTES
     settles: bool = False  # a server first stores what it has acknowledged, even within a burst
+    is_own: bool = False  # Tailgate wrote it, so a server need not isolate it
 
 
 class QueryError(TailgateError):
     pass
 
 
+def patience_for(query: Query) -> float:
+    return min(max(query.seconds, 1), threading.TIMEOUT_MAX / 2)
+
+
 def run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
     """`connection` is the caller's alone, and is closed afterwards."""
-    if not _running.acquire(timeout=min(max(query.seconds, 1), threading.TIMEOUT_MAX)):
-        raise QueryError("other queries keep the store busy; try again shortly")
+    if not _running.acquire(timeout=patience_for(query)):
+        raise QueryError(BUSY)
     try:
         with Watch(connection) as watch:
             return _run(connection, query)
     except (duckdb.Error, pa.ArrowException, OSError, MemoryError) as error:
-        raise QueryError(watch.stopped_because or _explain(error, query)) from error
+        raise QueryError(watch.stopped_because or explain(error, query)) from error
     finally:
         _running.release()
 
@@ -75,14 +81,38 @@ def _run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
         # A reader of an older store has today's views as temporary ones, which are in the way.
         connection.execute(f"DROP VIEW IF EXISTS temp.main.{identifier(name)}")
         connection.register(name, table)
-    connection.execute(
-        f"SET SESSION max_execution_time = {max(round(query.seconds * 1000), 1)};"
-        "SET SESSION operator_memory_limit = '256MB';"
-        "BEGIN TRANSACTION READ ONLY"
-    )
+    begin(connection, query)
     relation = connection.sql(query.sql, params=query.parameters)
     # The size is known only batch by batch, so one who wants few rows gets small batches.
     return _fetch(relation.to_arrow_reader(65536 if query.max_rows is None else 2048), query)
+
+
+def begin(connection: DuckDBPyConnection, query: Query) -> bool:
+    """Begin its transaction. Say whether it can do without large values, which are then hidden."""
+    is_lean = not query.is_own and not _may_read_large_values(connection, query.sql)
+    connection.execute(
+        f"SET SESSION max_execution_time = {max(round(query.seconds * 1000), 1)};"
+        "SET SESSION operator_memory_limit = '256MB';"
+        f"SET VARIABLE _lean = {is_lean};"
+        "BEGIN TRANSACTION READ ONLY"
+    )
+    return is_lean
+
+
+def _may_read_large_values(connection: DuckDBPyConnection, sql: str) -> bool:
+    found = mentions(sql)
+    if found.words.isdisjoint(_WITH_LARGE_VALUES):
+        return False
+    if found.is_obscure or not found.words.isdisjoint(("attributes", "events")):
+        return True
+    nodes = list(_nodes(parse_tree(connection, sql)))
+    tables = {(n.get(key) or "").lower() for n in nodes if "sample" in n for key in _NAMES_OF_TABLE}
+    for node in nodes:
+        is_whole_row = any(name.lower() in tables for name in node.get("column_names", ())[-1:])
+        if is_whole_row or node.get("class") == "STAR" or node.get("column_name_alias"):
+            return True
+    asked = f"FROM _large_keys WHERE key IN ({literals(found.keys)})"
+    return bool(found.keys and connection.execute(asked).fetchall())
 
 
 def _fetch(reader: pa.RecordBatchReader, query: Query) -> pa.Table:
@@ -119,54 +149,16 @@ def _check(connection: DuckDBPyConnection, sql: str) -> None:
     if tree["error"] or len(tree["statements"]) != 1:
         hint = "; give PIVOT its values with IN (...)" if "pivot" in sql.lower() else ""
         raise QueryError(f"the store is read-only here, so send exactly one SELECT{hint}")
-    table_functions = set()
     for node in _nodes(tree):
-        name = node.get("function_name", "").lower()
         if node.get("type") == "TABLE_FUNCTION":
-            table_functions.add(id(node["function"]))
-            name = node["function"].get("function_name", "").lower()
-            if name not in _TABLE_FUNCTIONS:
+            if (name := node["function"].get("function_name", "").lower()) not in _TABLE_FUNCTIONS:
                 raise _unavailable(name)
-        elif name in _SIDE_EFFECTS:
+        elif (name := node.get("function_name", "").lower()) in _SIDE_EFFECTS:
             raise _unavailable(name)
-        elif name and id(node) not in table_functions:
-            _check_length(name, node)
 
 
 def _unavailable(name: str) -> QueryError:
     return QueryError(f"{name}() is not available here; queries can only read the views")
-
-
-def _check_length(name: str, call: dict[str, Any]) -> None:
-    arguments = _arguments(call)
-    is_chained = call.get("schema") not in ("", "main")  # as in name.repeat(3)
-    if name in _BUILDERS and not all(
-        map(_is_short, arguments[:1] if is_chained else arguments[1:2])
-    ):
-        raise QueryError(
-            f"{name}() needs a length of at most {MAX_BUILT_LENGTH:,} here; "
-            f"write a number, or least(..., {MAX_BUILT_LENGTH})"
-        )
-    if name in _SERIES and any(abs(_number(n) or 0) > MAX_BUILT_LENGTH for n in _nodes(arguments)):
-        raise QueryError(f"a list from {name}() may be too long here; write FROM {name}(...)")
-
-
-def _is_short(length: dict[str, Any]) -> bool:
-    if length.get("function_name", "").lower() == "least":
-        return any(map(_is_short, _arguments(length)))
-    number = _number(length)
-    return number is not None and number <= MAX_BUILT_LENGTH
-
-
-def _arguments(call: dict[str, Any]) -> list[Any]:
-    return [argument["expression"] for argument in call.get("arguments", ())]
-
-
-def _number(node: dict[str, Any]) -> float | None:
-    literal = node.get("literal") or {}
-    with suppress(ValueError):
-        return float(literal["text"]) if literal.get("kind") in ("INTEGER", "NUMERIC") else None
-    return math.inf
 
 
 def _nodes(tree: object) -> Iterator[dict[str, Any]]:
@@ -181,12 +173,18 @@ def _nodes(tree: object) -> Iterator[dict[str, Any]]:
             yield node
 
 
-def _explain(error: Exception, query: Query) -> str:
+def out_of_time(query: Query) -> str:
+    return f"the query ran past its limit of {query.seconds:g} s; narrow it"
+
+
+def explain(error: Exception, query: Query) -> str:
     message = " ".join(str(error).split("\n\nLINE")[0].split())
     if isinstance(error, duckdb.InterruptException) or "INTERRUPT" in message.upper()[:30]:
-        return f"the query ran past its limit of {query.seconds:g} s; narrow it"
-    if "Out of Memory" in message or isinstance(error, MemoryError):
-        return "the query ran past its memory limit; narrow it, or raise TAILGATE_MEMORY_LIMIT"
+        return out_of_time(query)
+    if re.search("(?i)out of memory|bad_alloc|allocation fail", message) or isinstance(
+        error, MemoryError
+    ):
+        return OUT_OF_MEMORY
     if re.match("IO Error|Serialization|Data Corruption", message) and (
         steps := steps_to_recover(message)
     ):

@@ -13,6 +13,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 MAX_SPILL_BYTES = 4 * 2**30
+OUT_OF_MEMORY = "the query ran past its memory limit; narrow it, or raise TAILGATE_MEMORY_LIMIT"
 _MOST_OF_POOL = 0.5
 _POLL_EVERY_S = 0.1
 _USAGE = """
@@ -51,7 +52,7 @@ class Watch:
     def _excess(self) -> str | None:
         share, spilled = self._cursor.execute(_USAGE).fetchall()[0]
         if share > _MOST_OF_POOL:
-            return "the query ran past its memory limit; narrow it, or raise TAILGATE_MEMORY_LIMIT"
+            return OUT_OF_MEMORY
         if spilled > MAX_SPILL_BYTES:
             return f"the query spilled over {MAX_SPILL_BYTES >> 30} GiB to disk; narrow it"
         return None

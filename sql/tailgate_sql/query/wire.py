@@ -1,8 +1,9 @@
 """How queries and tables travel between a command and the server."""
 
 import base64
+import io
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -12,12 +13,27 @@ from tailgate_sql.query.sandbox import Parameters, Query
 ARROW = "application/vnd.apache.arrow.stream"
 SETTLE = "Tailgate-Settle"  # a header: first store what has been acknowledged
 
+_PIECE_BYTES = 2**20
+
 
 def pack_table(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue()
+
+
+def pieces_of(table: pa.Table) -> Iterator[bytes]:
+    """The same bytes as `pack_table`, without a second copy of them all."""
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        for batch in table.to_batches():
+            writer.write_batch(batch)
+            if sink.tell() >= _PIECE_BYTES:
+                yield sink.getvalue()
+                sink.seek(0)
+                sink.truncate()
+    yield sink.getvalue()
 
 
 def unpack_table(data: bytes) -> pa.Table:
@@ -70,4 +86,6 @@ def unpack_query(body: Any) -> Query:
         raise ValueError('"seconds" must be a finite number')
     if not isinstance(parameters, list | dict | None):
         raise ValueError('"parameters" must be an array or an object')
-    return Query(body["sql"], parameters, tables, max_rows, seconds)
+    return Query(
+        body["sql"], parameters, tables, max_rows, seconds, is_own=body.get("is_own") is True
+    )

@@ -40,4 +40,5 @@ from tailgate_sql.read.filters import (
 from tailgate_sql.read.histograms import COUNT_ONLY, Measure, is_rolled_up
 from tailgate_sql.read.reader import Reader
 from tailgate_sql.read.spans import in_traces
+from tailgate_sql.schema.mentions import is_plain
 from tailgate_sql.schema.rollups import EDGES

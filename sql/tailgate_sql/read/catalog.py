@@ -22,11 +22,12 @@ class View:
 
 
 class CatalogReader:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, is_own: bool = True) -> None:
+        """Unless `is_own`, conditions may hold any SQL that a user wrote."""
+        self.client, self._is_own = client, is_own
 
     def _frame(self, sql: str) -> pl.DataFrame:
-        return as_frame(self.client.run(Query(sql)))
+        return as_frame(self.client.run(Query(sql, is_own=self._is_own)))
 
     def views(self) -> list[View]:
         """The public views, then the table macros."""
@@ -49,7 +50,7 @@ class CatalogReader:
 
     def window(self, arguments: str) -> tuple[datetime | None, datetime | None]:
         """The moments in the bracketed arguments of a `_between` macro."""
-        since, until = self._frame(f"FROM _window{arguments}").row(0)
+        since, until = as_frame(self.client.run(Query(f"FROM _window{arguments}"))).row(0)
         return since, until
 
     def step_names(self) -> dict[int, str]:

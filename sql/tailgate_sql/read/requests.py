@@ -227,6 +227,7 @@ class RequestReader(CountReader):
             ANTI JOIN _requests USING (trace_hi, trace_lo) ORDER BY ALL
         """
         queries = (
-            Query(sql, tables={"asked": part.to_arrow()}) for part in ids.iter_slices(50_000)
+            Query(sql, tables={"asked": part.to_arrow()}, is_own=True)
+            for part in ids.iter_slices(50_000)
         )
         return [id_ for query in queries for id_ in self.client.run(query)["trace_id"].to_pylist()]

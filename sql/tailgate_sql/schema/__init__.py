@@ -1,6 +1,7 @@
 """Installs the tables and views that the .sql files beside this one define."""
 
 import re
+from collections.abc import Container
 from hashlib import sha256
 from importlib.resources import files
 
@@ -38,34 +39,40 @@ def create_tables(connection: DuckDBPyConnection) -> None:
     connection.execute("INSERT INTO _meta VALUES ('format', ?)", [str(FORMAT)])
 
 
-def lend_views(connection: DuckDBPyConnection, sql: str) -> None:
-    """Give a reader today's definitions, as temporary ones, of the views that `sql` needs."""
+def lend_views(connection: DuckDBPyConnection, sql: str, given: Container[str] = ()) -> None:
+    """Give a reader today's definitions, as temporary ones, of the views that `sql` needs.
+
+    Those that are `given` are there already.
+    """
     if _READS_CATALOG.search(sql):
-        install_views(connection, temporary=True)
+        install_views(connection, temporary=True, given=given)
         return
-    for statement in _behind(sql)[0]:
+    for statement in _behind(sql, given)[0]:
         connection.execute(statement)
 
 
-def names_behind(sql: str) -> set[str]:
+def names_behind(sql: str, given: Container[str] = ()) -> set[str]:
     """Its words and those of the views that it uses, among which is every table that it reads."""
-    return _behind(_VIEWS if _READS_CATALOG.search(sql) else sql)[1]
+    return _behind(_VIEWS if _READS_CATALOG.search(sql) else sql, given)[1]
 
 
-def _behind(sql: str) -> tuple[list[str], set[str]]:
+def _behind(sql: str, given: Container[str]) -> tuple[list[str], set[str]]:
     words, needed = set(_WORD.findall(sql.lower())), []
     for _, kind, name, body in reversed(_DEFINITION.findall(_VIEWS)):
-        if name in words:
+        if name in words and name not in given:
             words.update(_WORD.findall(re.sub("--.*", "", body)))
             needed.append(f"CREATE TEMP {kind} {name}{body}")
     return needed[::-1], words
 
 
-def install_views(connection: DuckDBPyConnection, *, temporary: bool = False) -> None:
+def install_views(
+    connection: DuckDBPyConnection, *, temporary: bool = False, given: Container[str] = ()
+) -> None:
     columns: dict[str, dict[str, str]] = {}
     for comment, kind, name, body in _DEFINITION.findall(_VIEWS):
-        connection.execute(f"CREATE OR REPLACE {'TEMP' if temporary else ''} {kind} {name}{body}")
-        source = re.search(r"\bFROM (\w+)(?:\('\w+'\)| (?:WHERE|LEFT JOIN) [\w. =]+)?$", body)
+        if name not in given:
+            connection.execute(f"CREATE OR REPLACE {'TEMP' * temporary} {kind} {name}{body}")
+        source = re.search(r"\bFROM (\w+)(?:\('\w+'\)| (?:WHERE|LEFT JOIN) [\w. =()]+)?$", body)
         inherited = columns.get(source[1], {}) if source else {}
         columns[name] = inherited | dict(_COLUMN_COMMENT.findall(body))
         if name.startswith("_"):

@@ -1,4 +1,4 @@
-"""Finds the columns and the attributes that a condition on requests reads."""
+"""Reads a condition on requests: which columns and attributes it uses, and if it is plain."""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ _TOKEN = re.compile(
     | (?P<holder>\b(?:attributes|resource)) \s*->>\s* (?P<key>{_TEXT}) (?!\s*['\[:])
     | (?P<obscure>\be' | [$\#] | /\* | \.\s*\*) | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>\w+)"""
 )
+_LONGEST_PLAIN = 2000
+_NOT_PLAIN = "select|from|with|values|table|(un)?pivot|describe|summarize|show|i?like|glob|similar"
+_PLAIN_BEFORE_BRACKET = {"and", "or", "not", "in", "coalesce", "nullif", "try_cast", "lower"}
 _SIMPLE_PATH = re.compile(r'/([^/]*)|\$\.(\w+)|\$\."([^"\\]*)"|([^$/].*)', re.DOTALL)
 
 
@@ -39,3 +42,13 @@ def _key(path: str) -> str | None:
         return None
     key = found[found.lastindex or 0]
     return key.replace("~1", "/").replace("~0", "~") if found.lastindex == 1 else key
+
+
+def is_plain(condition: str) -> bool:
+    """Whether it only compares values, and so can take neither much time nor much memory."""
+    if len(condition) > _LONGEST_PLAIN or mentions(condition).is_obscure:
+        return False
+    rest = re.sub(_TEXT, "''", condition).lower()
+    called = set(re.findall(r"(\w+)\s*\(", rest))
+    has_others = re.search(rf"[^\w\s'(),.:<=>!+-]|--|\b({_NOT_PLAIN})\b", rest)
+    return not has_others and called <= _PLAIN_BEFORE_BRACKET

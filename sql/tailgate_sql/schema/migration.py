@@ -98,7 +98,7 @@ def show_as_migrated(connection: DuckDBPyConnection, sql: str) -> None:
             CREATE TEMP VIEW {table} AS SELECT * {old and f"REPLACE ({old})"}, {new}
             FROM {identifier(store)}.main.{table}
         """)
-    needed = schema.names_behind(sql)
+    needed = schema.names_behind(sql) | {"_large_keys"}
     if any(name.startswith("_rollups_") for name in needed):
         needed.add("_rollups_1m")
     for table, statement in schema.table_definitions().items():

@@ -120,15 +120,17 @@ FROM query_table(stored) AS r;
 
 CREATE VIEW _request_rows AS FROM _rows_of('_requests');
 
+CREATE VIEW _shown_values AS FROM _values WHERE getvariable('_lean') IS NOT TRUE;
+
 CREATE VIEW _whole_span_rows AS
 SELECT _span_rows.* REPLACE (
     _whole(attributes, value) AS attributes,
     _whole(events, value) AS events
-) FROM _span_rows LEFT JOIN _values ON value_id = _value_id;
+) FROM _span_rows LEFT JOIN _shown_values ON value_id = _value_id;
 
 CREATE VIEW _whole_request_rows AS
 SELECT _request_rows.* REPLACE (_whole(attributes, value) AS attributes)
-FROM _request_rows LEFT JOIN _values ON value_id = _value_id;
+FROM _request_rows LEFT JOIN _shown_values ON value_id = _value_id;
 
 CREATE VIEW _phase_rows AS
 SELECT
@@ -297,8 +299,6 @@ SELECT coalesce(sum(total), 0)::BIGINT AS spans FROM (
     GROUP BY service, resource ->> 'service.instance.id'
 );
 
-CREATE VIEW _disk_used AS SELECT max(used_blocks * block_size) AS bytes FROM pragma_database_size();
-
 -- The collector's own health, in one row. Totals run from the store's creation, without imports.
 CREATE VIEW health AS
 SELECT
@@ -312,7 +312,7 @@ SELECT
     removed_spans,  -- by retention
     removed_requests,  -- by retention
     (SELECT value / 1000 FROM _counters WHERE name = 'last lag_ms') AS lag_s,  -- how long the spans of the last write had waited
-    (FROM _disk_used) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
+    (SELECT max(used_blocks * block_size) FROM pragma_database_size()) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
     (SELECT value FROM _counters WHERE name = 'last disk_free') AS disk_free_bytes,  -- at the last write
     (
         SELECT nullif(split_part(value, ' ', 1)::INT / nullif(split_part(value, ' ', 2)::INT, 0), 1)
