@@ -13,13 +13,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from benchmarks import stores
-from benchmarks.simulation import World
 from tailgate_analysis import Connection
 from tailgate_analysis.selection import Source
 from tailgate_budgets import parse
 from tailgate_sql.store import Store
 
-RELEASES = {"v1": World(), "v2": World(ann=3)}
 PLAIN = (
     "SELECT step, quantile_disc(wall_ms, 0.95) FROM request_steps WHERE release = 'v2' GROUP BY 1"
 )
@@ -36,7 +34,7 @@ def best_of(work, times=3):
 
 def opened(path, requests_each):
     if not path.exists():
-        stores.fill(path, RELEASES, requests_each)
+        stores.fill(path, stores.RELEASES, requests_each)
     store, budgets = Store.open(path), parse(stores.BUDGETS, "budgets.toml")
     return closing(store), Connection(Source(store.client, lambda: budgets))
 

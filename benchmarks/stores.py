@@ -1,13 +1,15 @@
 """Fills a store with simulated chat traffic, through the real writer."""
 
+import shutil
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import orjson
 import polars as pl
 
-from benchmarks.simulation import DAY_MS, STEPS, durations, simulate
+from benchmarks.simulation import DAY_MS, STEPS, World, durations, simulate
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.span_table import SCHEMA
 from tailgate_sql.store import Store
@@ -25,6 +27,8 @@ queue = "300ms"
 prefill = "250ms"
 decode = "900ms"
 """
+RELEASES = {"v1": World(), "v2": World(ann=3)}
+SMALL, LARGE, HUGE = 60_000, 6_000_000, 13_000_000  # requests, of about eight spans each
 _TOKENS = {"prefill": "input_tokens", "decode": "output_tokens"}
 _REQUESTS_PER_WRITE = 12_000
 
@@ -71,6 +75,19 @@ def labelled_table(run, began_ns, **labels):
         part = {name: values[rows] for name, values in run.items()}
         tables.append(span_table(part, release, began_ns + n, group, resource))
     return pl.concat(tables)
+
+
+def week(folder, requests):
+    """A folder with budgets and a store of so many requests in a week, made once."""
+    if not (place := Path(folder, str(requests))).exists():
+        (part := place.with_suffix(".part")).mkdir(parents=True)
+        (part / "budgets.toml").write_text(BUDGETS)
+        if copied := LARGE * (requests > LARGE):
+            shutil.copy(week(folder, LARGE) / "tailgate.duckdb", part)
+        each = (requests - copied) // len(RELEASES)
+        fill(part / "tailgate.duckdb", RELEASES, each, days=7, seed=copied)
+        part.rename(place)
+    return place
 
 
 def fill(path, releases, requests_each, days=None, seed=0):

@@ -25,8 +25,8 @@ def read_retention(table: Entry) -> Retention:
     facts = given.get("facts", max(usual.facts_ms, spans))
     if facts < spans:
         raise table.error("facts is shorter than spans; keep facts at least as long")
-    rollups = given.get("rollups", max(usual.rollups_ms, facts))
-    if rollups < facts:
+    rollups = given.get("rollups", usual.rollups_ms)
+    if "rollups" in given and rollups < facts:
         raise table.error("rollups is shorter than facts; keep rollups at least as long")
     size = given.get("max_size", usual.max_bytes)
     return Retention(spans_ms=spans, facts_ms=facts, rollups_ms=rollups, max_bytes=size)

@@ -60,12 +60,12 @@ class Server:
 
 
 @contextmanager
-def serving(folder, *arguments, command="serve", env=None):
+def serving(folder, *arguments, command="serve", env=None, program=COMMAND):
     """A server on free ports, for the store and budgets file of `folder`."""
     log = Path(folder) / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*COMMAND, command, *FREE_PORTS, *map(str, arguments)],
+            [*program, command, *FREE_PORTS, *map(str, arguments)],
             cwd=folder,
             env=env or environment(),
             stdout=output,

@@ -22,6 +22,7 @@ from tailgate_analysis.selection import (
 from tailgate_analysis.verdicts import Status, statuses_of
 from tailgate_budgets import Budget, Budgets
 
+MOST_REQUESTS = MOST_EXACT  # of an action whose rollups do not serve, to bound a server's memory
 _ENOUGH_FOR_STEPS = 10_000
 FAULTS = (Exception, pl.exceptions.PanicException)
 
@@ -48,7 +49,7 @@ def evaluate(source: Source, earlier: Evaluation | None = None) -> Evaluation:
 
     Regressions and error budgets take longest and change slowly, so `earlier` may supply them.
     """
-    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_EXACT))
+    traffic = Traffic(source, Selection(ends_now=True, at_most=MOST_REQUESTS))
     evaluation = Evaluation(datetime.now(UTC), traffic.declarations, traffic.scope)
     for action in dict.fromkeys(line.action for line in traffic.budgets.lines):
         with _noting_fault(evaluation, action):

@@ -204,7 +204,7 @@ def _compare(measured: Measured, alike: Alike) -> Comparison:
             baseline_requests=before.count,
             candidate_requests=after.count,
             more_requests=None,
-            notes=[*comparison.notes, _SAMPLED],
+            notes=[_SAMPLED, *comparison.notes],
         )
     return replace(comparison, summary=describe_comparison(comparison))
 

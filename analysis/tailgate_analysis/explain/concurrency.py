@@ -11,6 +11,7 @@ from tailgate_sql.read import column_expression, in_flight_expression
 
 # A request has not begun to wait while its queue takes less than this share of the usual duration.
 _NEGLIGIBLE = 0.02
+_RUNS, _REQUESTS_PER_RUN = 12, 1600
 _FEWEST_IN_A_BIN = 5
 
 
@@ -46,7 +47,7 @@ def _with_neighbours(traffic: Traffic, action: str) -> tuple[Sample, Sample]:
     if not traffic.is_rolled_up(action) or traffic.readable(action) <= MOST_IN_DETAIL:
         return traffic.detail(action), traffic.requests(action)
     reader, chosen, detail = traffic.reader, traffic.filter(action), traffic.detail(action)
-    runs = reader.few(chosen, traffic.readable(action), MOST_IN_DETAIL // 2)
+    runs = reader.in_runs(chosen, traffic.readable(action), _RUNS, _REQUESTS_PER_RUN)
     longest_us = round(float(np.quantile(detail.duration, 0.999)) * 1000)
     earlier = tuple((first - longest_us, last) for first, last in runs.runs)
     return traffic.load(action, runs, ALL_STEP_VALUES), traffic.load(

@@ -12,7 +12,6 @@ from tailgate_analysis.selection.loading import (
     load_span_attributes,
 )
 from tailgate_analysis.selection.sample import Sample
-from tailgate_analysis.selection.scope import MOST_EXACT
 from tailgate_analysis.selection.traffic import Traffic
 from tailgate_analysis.stats import Flags
 from tailgate_sql.read import KeyConditions, Reader, as_text
@@ -65,9 +64,8 @@ class Attributes:
 
 def load_attributes(traffic: Traffic, action: str) -> Attributes:
     """Of at most about `MOST_WITH_ATTRIBUTES` requests."""
-    reader, chosen = traffic.reader, traffic.sampled(action, MOST_WITH_ATTRIBUTES)
-    if (count := traffic.readable(action)) > MOST_EXACT:
-        chosen = reader.few(traffic.filter(action), count, MOST_WITH_ATTRIBUTES // 2)
+    reader = traffic.reader
+    chosen = reader.few(traffic.filter(action), traffic.readable(action), MOST_WITH_ATTRIBUTES)
     return attributes_of(
         reader, load_sample(reader, reader.pinned(chosen), releases=traffic.scope.releases(action))
     )

@@ -76,7 +76,7 @@ def load_sample(
 
 
 def _in_parts(chosen: Filter, count: float) -> list[Filter]:
-    parts = math.ceil(count / _MOST_IN_RESULT)
+    parts = 1 if chosen.batches or chosen.runs else math.ceil(count / _MOST_IN_RESULT)
     return [chosen.where(in_part(n, parts)) for n in range(parts)] if parts > 1 else [chosen]
 
 

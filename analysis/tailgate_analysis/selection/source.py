@@ -34,7 +34,8 @@ def open_source(
 
 def store_notes(source: Source) -> list[str]:
     """What qualifies every figure from this store."""
-    budgets, (rules, rebuilt) = source.budgets(), source.reader.rules()
+    budgets, reader = source.budgets(), source.reader
+    rules, rebuilt = reader.rules()
     notes = list(budgets.warnings)
     if budgets.path and budgets.rules != rules:
         notes.append(
@@ -46,14 +47,14 @@ def store_notes(source: Source) -> list[str]:
             f"Steps are {rebuilt:.0%} rebuilt; a running server carries on, "
             "or `tailgate rebuild` finishes it."
         )
-    elif source.reader.has_old_format():
+    elif reader.has_old_format():
         notes.append(
             "An earlier Tailgate derived these steps; `tailgate rebuild` upgrades the store and "
             "corrects them."
         )
-    notes += source.reader.pooling_warnings()
-    if lost := source.reader.recent_counts(_LOSS_IS_NEWS_HOURS).get("lost"):
+    notes += reader.pooling_warnings()
+    if lost := reader.recent_counts(_LOSS_IS_NEWS_HOURS).get("lost"):
         notes.append(f"A damaged journal or log lost {counted(lost, 'acknowledged span')}.")
-    if dropped := source.reader.spans_dropped_by_senders():
+    if dropped := reader.spans_dropped_by_senders():
         notes.append(f"Applications dropped {counted(dropped, 'span')} before sending them.")
     return notes

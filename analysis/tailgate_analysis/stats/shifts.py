@@ -82,11 +82,21 @@ def shifts_in(rows: Distribution, percent: float | None) -> list[Shift]:
         part.quantile(percent / 100) if percent else np.average(part.values, weights=part.weights)
         for part in parts
     ]
-    return sorted(
-        Shift(int(before[1]), int(after[0]), 0)
-        for _, stretches, _ in _changes(np.array([levels]), _FALSE_ALARMS)
-        for before, after in pairwise(starts[stretches])
-    )
+    shifts = []
+    for _, stretches, _ in _changes(blocks := np.array([levels]), _FALSE_ALARMS):
+        for (start, first), (last, end) in pairwise(stretches):
+            if first == last:
+                first = last = _best_edge(blocks[0, start:end], first - start) + start
+            shifts.append(Shift(int(starts[first]), int(starts[last]), 0))
+    return sorted(shifts)
+
+
+def _best_edge(levels: Floats, edge: int) -> int:
+    """Ranks cannot tell on which side a block belongs that holds a little of the other."""
+    was, now = np.median(levels[:edge]), np.median(levels[edge:])
+    misfit = np.cumsum(np.abs(levels - was) - np.abs(levels - now))
+    near = [each for each in (edge, edge - 1, edge + 1) if 0 < each < len(levels)]
+    return min(near, key=lambda each: misfit[each - 1])
 
 
 def _changes(blocks: Floats, false_alarms: float) -> Iterator[tuple[int, Ints, float]]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailgate import attributes as names
-from tailgate_analysis.selection import Traffic
+from tailgate_analysis.selection import MOST_EXACT, Traffic
 from tailgate_analysis.stats import Ints
 from tailgate_analysis.text import listed
 from tailgate_analysis.whatif.arrays import Lookup
@@ -75,9 +75,15 @@ def _with_companions(traffic: Traffic, action: str, most: int) -> tuple[Filter, 
         if steps:
             during = within("started_at", first, last)
             both = Filter().where(during, any_of(judged.condition, ran_step(*steps)))
-            if (total := reader.count(both)) <= max(most, each * count):
+            if (total := _about(reader, both, count)) <= max(most, each * count):
                 return both, total
     return judged, count
+
+
+def _about(reader: Reader, chosen: Filter, at_least: int) -> int:
+    """How many there are; of very many, going by a sample."""
+    some = chosen.sampled(at_least, MOST_EXACT // 10) if at_least > MOST_EXACT else chosen
+    return round(reader.count(some) / some.share)
 
 
 def _queue_steps(reader: Reader, judged: Filter) -> list[str]:

@@ -49,11 +49,14 @@ class Replay:
         self.sample, self.judged = self._judged()
 
     def _judged(self) -> tuple[Sample, Ints]:
-        whole, keys = self.traffic.sample(self.action), ["started_us", "span"]
+        traffic, keys = self.traffic, ["started_us", "span"]
         ours = self.requests.with_row_index("request").filter("judged")
-        if whole.filter.is_sample:
-            chosen = self.traffic.filter(self.action).where(in_traces(ours))
-            whole = self.traffic.load(self.action, chosen, ALL_STEP_VALUES)
+        chosen = traffic.filter(self.action)
+        if traffic.is_rolled_up(self.action) or traffic.sampled(self.action).is_sample:
+            chosen = replace(chosen.where(in_traces(ours)), batches=tuple(ours["batch"].unique()))
+            whole = traffic.load(self.action, chosen, ALL_STEP_VALUES)
+        else:
+            whole = traffic.sample(self.action)
         near = np.flatnonzero(np.isin(whole.started_us, ours["started_us"].to_numpy()))
         theirs = {"started_us": whole.started_us[near], "span": whole.span_id[near], "row": near}
         # Requests of different traces may share both keys.

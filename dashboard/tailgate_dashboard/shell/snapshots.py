@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _STALE_SECONDS = 4  # how long new spans may go unseen
 _LONGEST_SECONDS = 60  # `since=2h` and the age of the data move with the clock alone
+_LARGE_REQUESTS = MOST_EXACT
 _REQUESTS_PER_STALE_SECOND = 25_000  # so that watching a large store leaves the cores to ingest
 _STAND_IN_SECONDS = 120  # a large selection's old figures show while new ones are worked out
 _MOST_SNAPSHOTS = 4
@@ -79,7 +80,7 @@ class Snapshot:
 
     def may_stand_in(self) -> bool:
         return (
-            self.traffic.scope.requests > MOST_EXACT
+            self.traffic.scope.requests > _LARGE_REQUESTS
             and time.monotonic() - self._taken < _STAND_IN_SECONDS
             and not self._has_old_budgets()
         )

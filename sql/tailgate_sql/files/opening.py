@@ -183,5 +183,5 @@ def _meta(connection: DuckDBPyConnection) -> dict[str, str]:
 
 def _unreadable(path: Path, error: duckdb.Error) -> TailgateError:
     cause = str(error).splitlines()[0].split(": ", 1)[-1].rstrip(".!")
-    advice = steps_to_recover(str(error), path) or "check the file's permissions and its disk"
+    advice = steps_to_recover(str(error), path) or "check --db, and the file's permissions"
     return TailgateError(f"cannot open the store {path}: {cause}; {advice}")

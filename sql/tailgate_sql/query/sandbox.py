@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +38,7 @@ _WITH_LARGE_VALUES = {
 _NAMES_OF_TABLE = ("table_name", "alias")
 _EXPLAIN = re.compile(r"^\s*EXPLAIN(\s+ANALY[SZ]E)?\b", re.IGNORECASE)
 
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 _running = threading.Semaphore(MAX_RUNNING)
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -52,6 +54,7 @@ class Query:
     max_bytes: int = MAX_RESULT_BYTES
     settles: bool = False  # a server first stores what it has acknowledged, even within a burst
     is_own: bool = False  # Tailgate wrote it, so a server need not isolate it
+    is_small: bool = False  # its result is known to be, so it need not be streamed
 
 
 class QueryError(TailgateError):
@@ -76,12 +79,15 @@ def run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
 
 
 def _run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
-    _check(connection, query.sql)
+    if not query.is_own:
+        check(connection, query.sql)
     for name, table in query.tables.items():
         # A reader of an older store has today's views as temporary ones, which are in the way.
         connection.execute(f"DROP VIEW IF EXISTS temp.main.{identifier(name)}")
         connection.register(name, table)
     begin(connection, query)
+    if query.is_small:  # a relation is planned twice, which is most of what such a query takes
+        return connection.execute(query.sql, query.parameters).to_arrow_table()
     relation = connection.sql(query.sql, params=query.parameters)
     # The size is known only batch by batch, so one who wants few rows gets small batches.
     return _fetch(relation.to_arrow_reader(65536 if query.max_rows is None else 2048), query)
@@ -93,7 +99,7 @@ def begin(connection: DuckDBPyConnection, query: Query) -> bool:
     connection.execute(
         f"SET SESSION max_execution_time = {max(round(query.seconds * 1000), 1)};"
         "SET SESSION operator_memory_limit = '256MB';"
-        f"SET VARIABLE _lean = {is_lean};"
+        f"{'SET VARIABLE _lean = true;' * is_lean}"
         "BEGIN TRANSACTION READ ONLY"
     )
     return is_lean
@@ -142,7 +148,7 @@ def parse_tree(connection: DuckDBPyConnection, sql: str) -> Any:
         raise QueryError("the query is nested too deeply; simplify it") from None
 
 
-def _check(connection: DuckDBPyConnection, sql: str) -> None:
+def check(connection: DuckDBPyConnection, sql: str) -> None:
     tree = parse_tree(connection, sql)
     if tree["error"] and tree["error_type"] == "parser":
         raise QueryError(f"the query does not parse: {tree['error_message'].splitlines()[0]}")

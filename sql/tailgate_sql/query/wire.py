@@ -86,6 +86,7 @@ def unpack_query(body: Any) -> Query:
         raise ValueError('"seconds" must be a finite number')
     if not isinstance(parameters, list | dict | None):
         raise ValueError('"parameters" must be an array or an object')
+    is_own, is_small = (body.get(name) is True for name in ("is_own", "is_small"))
     return Query(
-        body["sql"], parameters, tables, max_rows, seconds, is_own=body.get("is_own") is True
+        body["sql"], parameters, tables, max_rows, seconds, is_own=is_own, is_small=is_small
     )

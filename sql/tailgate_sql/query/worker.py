@@ -128,7 +128,9 @@ def _answer(
             source = identifier(DATABASE_SIZE)
             cursor.execute(f"CREATE TEMP MACRO pragma_database_size() AS TABLE FROM {source}")
         schema.lend_views(cursor, query.sql, tables)
-        return sandbox.run(cursor, replace(query, is_own=True))  # the server hides large values
+        sandbox.check(cursor, query.sql)
+        # As if it were our own, since it is checked and the server hides the large values.
+        return sandbox.run(cursor, replace(query, is_own=True, is_small=False))
 
 
 def main(folder: Path) -> None:
@@ -163,6 +165,8 @@ def main(folder: Path) -> None:
                     del table
                 except QueryError as error:
                     channel.send("failed", str(error))
+                except (duckdb.Error, MemoryError) as error:
+                    channel.send("failed", sandbox.explain(error, query))
             faulthandler.cancel_dump_traceback_later()
 
 

@@ -41,7 +41,7 @@ class AttributeReader(RequestReader):
             inside AS MATERIALIZED (
                 SELECT span, started_us, attributes, resource_id FROM _stored_spans JOIN chosen
                     ON batch = _batch AND trace_lo = _trace_lo AND request_id = span
-                WHERE batch IN ({literals(self._batches(chosen))}) AND span_id != span
+                WHERE {self._near_spans(self.pinned(chosen))} AND span_id != span
             ),
             described AS (
                 SELECT span, started_us, 'own' AS origin, own::VARCHAR AS attributes FROM chosen

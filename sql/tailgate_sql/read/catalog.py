@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
 from tailgate_sql.schema import FORMAT, pooling
 from tailgate_sql.schema import rules as stored_rules
+from tailgate_sql.schema.rollups import HASH_CHECK
 from tailgate_sql.text import literal, literals
 
 
@@ -29,9 +31,13 @@ class CatalogReader:
     def _frame(self, sql: str) -> pl.DataFrame:
         return as_frame(self.client.run(Query(sql, is_own=self._is_own)))
 
+    def _summary(self, sql: str) -> pl.DataFrame:
+        """Sooner, for a result that does not grow with the number of requests."""
+        return as_frame(self.client.run(Query(sql, is_own=self._is_own, is_small=True)))
+
     def views(self) -> list[View]:
         """The public views, then the table macros."""
-        columns = self._frame("""
+        columns = self._summary("""
             SELECT table_name, v.comment, column_name, data_type, coalesce(c.comment, '')
             FROM duckdb_columns() AS c JOIN duckdb_views() AS v ON c.table_oid = v.view_oid
             WHERE NOT v.internal AND v.comment IS NOT NULL ORDER BY table_name, column_index
@@ -41,7 +47,7 @@ class CatalogReader:
             view = found.setdefault(name, View(name, comment, []))
             if tuple(column) not in view.columns:
                 view.columns.append((column[0], column[1], column[2]))
-        macros = self._frame("""
+        macros = self._summary("""
             SELECT DISTINCT function_name || '(' || array_to_string(parameters, ', ') || ')',
                 comment
             FROM duckdb_functions() WHERE NOT internal AND comment IS NOT NULL ORDER BY 1
@@ -55,34 +61,36 @@ class CatalogReader:
 
     def step_names(self) -> dict[int, str]:
         """Every step by its id, in the order in which the store first saw them."""
-        return dict(self._frame("SELECT step_id, step FROM _steps ORDER BY step_id").rows())
+        return dict(self._summary("SELECT step_id, step FROM _steps ORDER BY step_id").rows())
 
     def step_ids(self) -> dict[str, int]:
         return {step: id_ for id_, step in self.step_names().items()}
 
     def pooling_warnings(self) -> list[str]:
-        settings = self._settings()
+        settings = self._settings
         shapes = {kind: settings.get(pooling.setting_of(kind)) for kind in pooling.POOLS}
         return [pooling.warning(kind, shape) for kind, shape in shapes.items() if shape]
 
+    @cached_property
     def _settings(self) -> dict[str, str]:
-        return dict(self._frame("SELECT key, value FROM _meta").rows())
+        """As they were when first needed."""
+        check = f"SELECT 'hash', {HASH_CHECK}::VARCHAR"
+        return dict(self._summary(f"FROM _meta WHERE key != 'alerts' UNION ALL {check}").rows())
 
     def rules(self) -> tuple[list[Rule], float]:
         """The rules that shape the facts, and the share of the facts that follow them so far."""
-        settings = self._settings()
+        settings = self._settings
         after, through = stored_rules.stale_batches(settings.get(stored_rules.STALE))
         rebuilt = after / through if after < through else 1
         return stored_rules.decode(settings.get(stored_rules.RULES)), rebuilt
 
     def has_old_format(self) -> bool:
-        found = self._frame("SELECT value FROM _meta WHERE key = 'format'").item()
-        return int(found) < FORMAT
+        return int(self._settings["format"]) < FORMAT
 
     def declared_budgets(self, environment: str | None) -> pl.DataFrame:
         """What each release declared in code for each action and step, oldest release first."""
         chosen = f"environment = {literal(environment)}" if environment else "true"
-        return self._frame(f"""
+        return self._summary(f"""
             WITH declared AS (
                 SELECT *,
                     min(first_ns) OVER (PARTITION BY action, release) AS release_ns,
@@ -98,19 +106,19 @@ class CatalogReader:
     def findings(self, actions: Iterable[str]) -> pl.DataFrame:
         """The ids that a server gave to regressions, and when each may have begun."""
         chosen = literals(actions)
-        return self._frame(f"FROM _findings WHERE action IN ({chosen}) ORDER BY earliest")
+        return self._summary(f"FROM _findings WHERE action IN ({chosen}) ORDER BY earliest")
 
     def spans_received(self) -> int:
         """By the live collector, repeats included."""
-        return int(self._frame("SELECT accepted + duplicate FROM _counts").item())
+        return int(self._summary("SELECT accepted + duplicate FROM _counts").item())
 
     def spans_dropped_by_senders(self) -> int:
-        return int(self._frame("FROM _sender_drops").item())
+        return int(self._summary("FROM _sender_drops").item())
 
     def recent_counts(self, hours: int) -> dict[str, int]:
         """The totals of `unsampled`, `lost` and each `refused: REASON` that rose so recently."""
         return dict(
-            self._frame(f"""
+            self._summary(f"""
             SELECT total.name, total.value FROM _counters AS total
             JOIN _counters AS latest ON latest.name = 'last ' || total.name
             WHERE to_timestamp(latest.value) > now() - INTERVAL {hours:d} HOUR
@@ -122,7 +130,7 @@ class CatalogReader:
 
         A trace is `rootless` if none is a true root or an entry, and `overdue` if none is awaited.
         """
-        return self._frame(f"""
+        return self._summary(f"""
             SELECT rootless, overdue, count(*) AS traces, mode(name) AS name FROM (
                 SELECT arg_max(name, duration_ns) AS name,
                     NOT bool_or(
@@ -138,11 +146,11 @@ class CatalogReader:
         """)
 
     def services(self) -> list[str]:
-        return self._frame("SELECT DISTINCT service FROM _resources ORDER BY 1")[:, 0].to_list()
+        return self._summary("SELECT DISTINCT service FROM _resources ORDER BY 1")[:, 0].to_list()
 
     def recent_senders(self) -> pl.DataFrame:
         """The services behind about the latest 500,000 spans, the last to be heard from first."""
-        return self._frame("""
+        return self._summary("""
             SELECT service, sum(counted.spans)::BIGINT AS spans, sum(strays)::BIGINT AS strays,
                 max(arrived_at) AS arrived_at, max(newest) AS newest_span,
                 arg_max(imported, batch) AS imported
@@ -156,7 +164,7 @@ class CatalogReader:
 
     def recent_strays(self, most: int) -> pl.DataFrame:
         """Among those spans, the commonest names of those that belong to no request."""
-        return self._frame(f"""
+        return self._summary(f"""
             SELECT service, name, count(*) AS spans FROM _recent_spans WHERE request_id IS NULL
             GROUP BY ALL ORDER BY spans DESC, service, name LIMIT {most:d}
         """)

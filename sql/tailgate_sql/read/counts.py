@@ -16,7 +16,7 @@ class CountReader(RollupReader):
     def count(self, chosen: Filter) -> int:
         """Those that can still be read."""
         sql = f"SELECT sum(requests)::BIGINT FROM ({self._counted(chosen)}) WHERE NOT expired"
-        return int(self._frame(sql).item() or 0)
+        return int(self._summary(sql).item() or 0)
 
     def counts(
         self, chosen: Filter, by: Sequence[str] = ("action", "service", "environment", "release")
@@ -24,7 +24,7 @@ class CountReader(RollupReader):
         """For each group, oldest first: its `requests`, whether any is `simulated`, when the
         `first` and the `last` began, and how many have `expired` and are only in rollups."""
         groups = "".join(f"{column}, " for column in by)
-        return self._frame(f"""
+        return self._summary(f"""
             FROM (
                 SELECT {groups} coalesce(sum(requests), 0)::BIGINT AS requests,
                     bool_or(simulated) AS simulated, min(first) AS first, max(last) AS last,
@@ -37,7 +37,7 @@ class CountReader(RollupReader):
         rows = self._counted(chosen, f"{column.sql} AS value,")
         if not self.has_rollups(chosen.where(known(column))):
             rows = f"SELECT {column.sql} AS value, 1 AS requests {self._rows(chosen)}"
-        found = self._frame(f"""
+        found = self._summary(f"""
             SELECT value, sum(requests)::BIGINT FROM ({rows})
             GROUP BY 1 HAVING sum(requests) > 0 ORDER BY 2 DESC, 1 LIMIT {most:d}
         """)

@@ -51,7 +51,7 @@ class HistogramReader(RequestReader):
         and kind of request. `most` is the bucket's greatest value, or infinity if unknown."""
         us = width // _MICROSECOND if width else None
         interval = f"floor(moment_us / {us})::BIGINT" if us else "0"
-        return self._frame(f"""
+        return self._summary(f"""
             SELECT measure, {interval} AS interval, {", ".join(_LABELS)}, bucket,
                 sum(requests)::BIGINT AS requests, max(most) AS most
             FROM ({self._bucketed(chosen, wanted, width)}) WHERE expired OR {not only_expired}
@@ -83,7 +83,7 @@ class HistogramReader(RequestReader):
         tests = (rates.get(line.metric, each) for line, each in zip(lines, over, strict=True))
         cases = " ".join(f"WHEN {n} THEN {test}" for n, test in enumerate(tests))
         counts_all = literals(n for n, each in enumerate(wanted) if each == COUNT_ONLY)
-        return self._frame(f"""
+        return self._summary(f"""
             SELECT measure AS line,
                 (moment_us - epoch_us({literal(since)})) // {width // _MICROSECOND} AS bucket,
                 sum(requests)::BIGINT AS requests, sum(requests * weight) AS weight,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -20,16 +21,17 @@ from tailgate_sql.read.columns import (
     step_measure,
 )
 from tailgate_sql.read.counts import CountReader
-from tailgate_sql.read.filters import Condition, Filter, began_within, known
+from tailgate_sql.read.filters import Condition, Filter, any_of, began_within, known
 from tailgate_sql.schema import large_values
 from tailgate_sql.schema.mentions import mentions
-from tailgate_sql.text import literals
+from tailgate_sql.text import joined_with_and, literals
 
+_FEW = 10_000
 _MOST_SCORE_NAMES = 100
 _MOST_LOAD_RUNS = 500
 _MOST_TO_PLACE_RUNS = 40_000
 _MOST_TO_SCATTER = 100_000
-_RUNS = 24
+_RUNS, _MOST_IN_RUNS = 12, 4800
 
 
 class RequestReader(CountReader):
@@ -51,7 +53,8 @@ class RequestReader(CountReader):
             for key in order_by
         )
         # Inside the subquery, the names chosen here cannot shadow those in the conditions.
-        found = self._frame(f"""
+        read = self._summary if limit is not None and limit <= _FEW else self._frame
+        found = read(f"""
             SELECT {", ".join(selected)} FROM ({self._rows(chosen)})
             {order and f"ORDER BY {order}"}
             {"" if limit is None else f"LIMIT {limit:d} OFFSET {offset:d}"}
@@ -115,7 +118,7 @@ class RequestReader(CountReader):
     def _batches(self, chosen: Filter) -> list[int]:
         if chosen.batches:
             return list(chosen.batches)
-        found = self._frame(f"SELECT DISTINCT _batch {self._rows(chosen)} ORDER BY 1")
+        found = self._summary(f"SELECT DISTINCT _batch {self._rows(chosen)} ORDER BY 1")
         return found.to_series().to_list()
 
     def in_runs(self, chosen: Filter, count: int, runs: int, length: int) -> Filter:
@@ -130,7 +133,7 @@ class RequestReader(CountReader):
         if not guide.is_sample:
             return replace(chosen, runs=tuple(ends))
         # A sample places each run, and the requests there say where it ends.
-        near = self._frame(
+        near = self._summary(
             " UNION ALL ".join(
                 f"(SELECT {n} AS run, epoch_us(started_at) AS at, _batch "
                 f"{self._rows(chosen.where(began_within(run)))} ORDER BY 2 LIMIT {length:d})"
@@ -142,13 +145,32 @@ class RequestReader(CountReader):
         return replace(chosen, runs=tuple(found.sort("run").drop("run").rows()), batches=batches)
 
     def few(self, chosen: Filter, count: int, most: int) -> Filter:
-        """About `most` whose spans are to be read. A random part of many would touch all spans."""
+        """At most about `most`, to read the spans of. A random part of many would touch all."""
         if count <= max(_MOST_TO_SCATTER, most):
             return chosen.sampled(count, most)
-        return self.in_runs(chosen, count, _RUNS, most // _RUNS)
+        return self.in_runs(chosen, count, _RUNS, max(min(most, _MOST_IN_RUNS) // _RUNS, 1))
+
+    def _near_spans(self, chosen: Filter) -> str:
+        """A condition that holds for the spans of these requests, and lets DuckDB skip others."""
+        if not chosen.runs or not chosen.batches:
+            return f"batch IN ({literals(chosen.batches)})" if chosen.batches else "true"
+        if chosen not in self._spans_by_filter:
+            batches = f"batch IN ({literals(chosen.batches)})"
+            ends = self._summary(f"""
+                SELECT min(epoch_us(started_at)), max(epoch_us(started_at)) FROM _spans
+                WHERE {batches} AND trace_lo IN (SELECT _trace_lo {self._rows(chosen)})
+                GROUP BY batch ORDER BY 1
+            """).rows()
+            during = any_of(*map(began_within, ends)).sql if len(ends) <= 4 * _RUNS else None
+            self._spans_by_filter[chosen] = joined_with_and(batches, during)
+        return self._spans_by_filter[chosen]
+
+    @cached_property
+    def _spans_by_filter(self) -> dict[Filter, str]:
+        return {}
 
     def maximum(self, chosen: Filter, column: str | Column) -> float | None:
-        found: float | None = self._frame(
+        found: float | None = self._summary(
             f"SELECT max({request_sql(column)}) {self._rows(chosen)}"
         ).item()
         return found
@@ -173,7 +195,7 @@ class RequestReader(CountReader):
         else:
             shares = ", ".join(f"{each / 100:.12f}" for each in percents)
             values = f"quantile_disc(value, [{shares}])"
-        return self._frame(
+        return self._summary(
             f"SELECT bucket, avg(began), count(*), {values} FROM ({rows}) GROUP BY 1"
         )
 

@@ -12,7 +12,6 @@ from tailgate_sql.read.filters import Filter
 from tailgate_sql.schema.mentions import mentions
 from tailgate_sql.schema.rollups import (
     DIMENSIONS,
-    HASH_CHECK,
     MINUTES,
     PROGRESS,
     REQUESTS,
@@ -36,14 +35,9 @@ class RollupReader(CatalogReader):
     @cached_property
     def _progress(self) -> Progress:
         """As it was when first needed, which stays true of the sample tiers."""
-        return self._read_progress()
-
-    def _read_progress(self) -> Progress:
-        setting, check = self._frame(
-            f"SELECT max(value), {HASH_CHECK} FROM _meta WHERE key = '{PROGRESS}'"
-        ).row(0)
-        progress = Progress.decode(setting)
-        return progress if progress.hash_check == check else replace(progress, sampled=0)
+        progress = Progress.decode(self._settings.get(PROGRESS))
+        is_alike = progress.hash_check == int(self._settings["hash"])
+        return progress if is_alike else replace(progress, sampled=0)
 
     def has_rollups(self, chosen: Filter) -> bool:
         """Whether they can stand for these requests."""
@@ -76,13 +70,13 @@ class RollupReader(CatalogReader):
         tables = {t: m for t, m in MINUTES.items() if width is None or not width % (m * _MINUTE)}
         first = -math.inf if chosen.since is None else -((_EPOCH - chosen.since) // _MINUTE)
         end = math.inf if chosen.until is None else (chosen.until - _EPOCH) // _MINUTE
-        progress = self._read_progress() if self.has_rollups(chosen) else None
-        if not progress or not tables or first >= end:
+        if not self.has_rollups(chosen) or not tables or first >= end:
             return from_requests(_signed(f"_request_rows WHERE {chosen.sql}"))
         inner = chosen.between(_moment(first), _moment(end))
         # The rollups may move on before this runs, so it asks again how far they are.
-        guard = f"if({_ROLLED} < {progress.rolled}, error('{_RESTARTED}'), {_ROLLED})"
-        unrolled = f"_batch > {progress.rolled} AND _batch > {guard}"
+        rolled = self._summary(f"SELECT {_ROLLED}").item()
+        guard = f"if({_ROLLED} < {rolled}, error('{_RESTARTED}'), {_ROLLED})"
+        unrolled = f"_batch > {rolled} AND _batch > {guard}"
         parts = [
             _signed(f"_request_rows WHERE {unrolled} AND ({inner.sql})"),
             _signed(f"_rows_of('_request_changes') WHERE {inner.sql}", "sign(_batch)"),

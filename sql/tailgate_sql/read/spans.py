@@ -9,7 +9,7 @@ from tailgate import attributes as names
 from tailgate_sql.read.filters import Condition, Filter, within
 from tailgate_sql.read.requests import RequestReader
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
-from tailgate_sql.text import joined_with_and, json_pointer, literals
+from tailgate_sql.text import joined_with_and, json_pointer
 
 _MOST_BATCH_RANGES = 24
 _SPANS_PER_EXPORTED_CHUNK = 50_000
@@ -166,7 +166,7 @@ class SpanReader(RequestReader):
             SELECT {_SPAN_COLUMNS["random"]} AS request, {columns} FROM _stored_spans
             SEMI JOIN chosen ON batch = _batch AND trace_lo = _trace_lo AND trace_hi = _trace_hi
                 AND request_id = _span_id
-            WHERE {f"batch IN ({literals(chosen.batches)})" if chosen.batches else "true"}
+            WHERE {self._near_spans(chosen)}
         """
 
     def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:

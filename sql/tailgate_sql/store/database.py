@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import duckdb
 import polars as pl
@@ -88,11 +88,10 @@ class Database:
         """Run one statement with full rights, in which `incoming` is a table."""
         if incoming is not None:
             self._connection.register("incoming", incoming.to_arrow())
-        relation = self._connection.sql(sql, params=list(parameters) or None)
-        result: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
+        table = self._connection.execute(sql, list(parameters) or None).to_arrow_table()
         if incoming is not None:
             self._connection.unregister("incoming")
-        return result
+        return cast(pl.DataFrame, pl.from_arrow(table))
 
     def setting(self, key: str) -> str | None:
         found = self._connection.execute(f"FROM _meta WHERE key = {literal(key)}").fetchall()

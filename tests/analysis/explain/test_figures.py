@@ -178,12 +178,8 @@ def test_a_trait_of_nearly_every_request_comes_last(read):
 def test_a_large_window_is_read_in_part_and_gives_the_same_answers(chats, monkeypatch):
     whole = chats.traffic()
     breakdown, steps = whole.breakdown("chat"), whole.steps("chat")
-    for name, value in {
-        "_MOST_TO_SAMPLE": 100,
-        "MOST_WITH_ATTRIBUTES": 100,
-        "_REQUESTS_PER_RUN": 30,
-    }.items():
-        monkeypatch.setattr(attributes_module, name, value)
+    monkeypatch.setattr(attributes_module, "MOST_WITH_ATTRIBUTES", 360)
+    monkeypatch.setattr("tailgate_sql.read.requests._MOST_TO_SCATTER", 100)
     monkeypatch.setattr(traffic_module, "MOST_IN_DETAIL", 100)
     selected = chats.traffic()
     assert len(selected.sample("chat")) == 600 and not selected.sample("chat").steps

@@ -144,7 +144,7 @@ def test_health_counts_incomplete_traces(store):
     into = Writer(store)
     into.write(table(span("orphan", 0, 1, parent_id=2**40), span("whole", 0, 1)))
     maintenance = Maintenance(into, Budgets)
-    maintenance.run(0)
+    maintenance.run(lambda: True)
     assert maintenance.figures()["incomplete"] == 1
 
 

@@ -41,6 +41,7 @@ def test_spans_go_before_facts_and_age_counts_from_the_later_of_arrival_and_time
     assert rows(store, "SELECT count(*) FROM resources") == [(1,)]
     assert prune(writer, 101) == (0, 0)
     assert rows(store, "SELECT removed_spans, removed_requests FROM health") == [(4, 2)]
+    prune(writer, 420)  # rollups name steps too
     left = [len(store.execute(f"FROM {name}")) for name in ("_batches", "_traces", "_steps")]
     assert left == [0, 0, 1]
 

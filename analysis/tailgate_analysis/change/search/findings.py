@@ -199,10 +199,14 @@ def _with_earlier_requests(traffic: Traffic, action: str) -> Sample:
         before = chosen.between(None, chosen.since)
         earlier = reader.requests(before, "started_at", order_by=["-started_at"], limit=_EARLIER)
     if earlier is None or earlier.is_empty():
-        return traffic.detail(action, MOST_REQUESTS)
+        return traffic.detail(action, _most_of(traffic.readable(action)))
     wider = traffic.scope.changed_to(chosen.between(earlier.item(-1, 0), chosen.until), reader)
-    part = wider.filter.sampled(wider.requests - wider.expired, MOST_REQUESTS)
+    part = wider.filter.sampled(count := wider.requests - wider.expired, _most_of(count))
     return load_sample(reader, part, ALL_STEP_VALUES, wider.releases(action))
+
+
+def _most_of(count: int) -> int:
+    return MOST_REQUESTS if count <= MOST_REQUESTS else MOST_REQUESTS * 6 // 10
 
 
 def _with_remembered_ids(traffic: Traffic, findings: list[Finding]) -> list[Finding]:
