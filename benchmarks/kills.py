@@ -1,13 +1,16 @@
 """Kills a server at random moments under load, and checks that no acknowledged span is lost.
 
-    python -m benchmarks.kills [KILLS] [SEED]
+    python -m benchmarks.kills [--kills 200] [--seed 1] [--release CHECKOUT]
 
 Senders repeat a request until it is acknowledged, as OpenTelemetry's exporters do. The spans
 are simulated. A third of the kills come during start-up, and a third just as the server begins
 to answer, which is when it stores the journal that the last kill left. The rest come once it
 has stored that, and is storing new spans.
+
+With --release, every 40 kills begin on a store of 120,000 requests that it wrote and was killed on.
 """
 
+import argparse
 import json
 import socket
 import subprocess
@@ -23,11 +26,14 @@ from random import Random
 import duckdb
 import httpx
 
+from benchmarks import measuring, stores
+from tailgate_analysis import connect
 from tests.support.otlp import as_json, as_protobuf, otlp_spans
 from tests.support.processes import COMMAND, environment, eventually
 
 SENDERS = 3
 TRACES = 50
+KILLS_PER_STORE = 40
 
 
 class Sender(threading.Thread):
@@ -59,10 +65,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def start(folder, port, stack):
+def start(folder, port, stack, program=COMMAND):
     ports = ["--port", "0", "--otlp-grpc-port", "0", "--otlp-http-port", str(port)]
     server = subprocess.Popen(
-        [*COMMAND, "serve", "--no-dashboard", *ports],
+        [*program, "serve", "--no-dashboard", *ports],
         cwd=folder,
         env=environment(),
         stdout=subprocess.DEVNULL,
@@ -88,7 +94,8 @@ def wait_for_recovery(folder, left_over):
     eventually(lambda: not left_over & segments(folder), 120)
 
 
-def run(folder, kills, seed):
+def run(folder, kills, seed, earlier=None):
+    """`earlier` is the command of a release that serves first."""
     rng, port, moments, startup_s = Random(seed), free_port(), Counter(), 0
     url = f"http://127.0.0.1:{port}/v1/traces"
     senders = [Sender(url, as_protobuf, "application/x-protobuf") for _ in range(SENDERS - 1)]
@@ -96,8 +103,15 @@ def run(folder, kills, seed):
     for sender in senders:
         sender.start()
     with ExitStack() as stack:
+        if earlier:
+            server, began = start(folder, port, stack, earlier), time.monotonic()
+            wait_for_reply(server, senders)
+            startup_s = time.monotonic() - began
+            time.sleep(1.2)
+            server.kill()
+            server.wait()
         for kill in range(kills):
-            moment = ("under load", "recovery", "start-up")[kill % 3]
+            moment = ("under load", "recovery", "start-up")[(kill - bool(earlier)) % 3]
             left_over = segments(folder)
             server, began = start(folder, port, stack), time.monotonic()
             if moment == "start-up":
@@ -111,6 +125,8 @@ def run(folder, kills, seed):
             server.kill()
             server.wait()
             moments[moment] += 1
+            if earlier and (stage := stage_of_migration(folder)):
+                moments[stage] += 1
         server = start(folder, port, stack)
         wait_for_reply(server, senders)
         for sender in senders:
@@ -121,24 +137,63 @@ def run(folder, kills, seed):
     return {"kills": dict(moments)} | compare(folder, senders)
 
 
+def stage_of_migration(folder):
+    with duckdb.connect(Path(folder, "tailgate.duckdb"), read_only=True) as store:
+        if store.sql("SELECT value FROM _meta WHERE key = 'format'").fetchall() == [("1",)]:
+            return "of these, before the migration's commit"
+        ((rebuilt,),) = store.sql("SELECT rebuilt FROM health").fetchall()
+    return None if rebuilt is None else "of these, in the migration's rebuild"
+
+
+def earlier_traffic(folder):
+    with duckdb.connect(Path(folder, "tailgate.duckdb"), read_only=True) as store:
+        return store.sql("""
+            SELECT (SELECT (count(*), bit_xor(hash(span_id))) FROM spans WHERE service = 'rag'),
+                count(*), bit_xor(hash(trace_id, duration_ms)) FROM requests WHERE service = 'rag'
+        """).fetchall()
+
+
 def compare(folder, senders):
     sent = Counter(ids for sender in senders for ids in sender.acknowledged)
-    with duckdb.connect(Path(folder, "tailgate.duckdb"), read_only=True) as store:
-        stored = Counter(store.sql("SELECT trace_id, span_id FROM spans").fetchall())
-        ((requests,),) = store.sql("SELECT count(*) FROM requests").fetchall()
+    with duckdb.connect(path := Path(folder, "tailgate.duckdb"), read_only=True) as store:
+        ids = store.sql("SELECT trace_id, span_id FROM spans WHERE service != 'rag'")
+        stored = Counter(ids.fetchall())
+        ((requests, every, reported),) = store.sql("""
+            SELECT count(*) FILTER (service != 'rag'), count(*), (SELECT lost FROM health)
+            FROM requests
+        """).fetchall()
     return {
         "acknowledged": sent.total(),
         "retries": sum(sender.retries for sender in senders),
         "lost": (sent - stored).total(),
+        "reported_lost": reported,
         "extra": (stored - sent).total(),
         "wrong_requests": abs(requests - sent.total() // 2),
+        "wrong_in_rollups": abs(connect(path).actions(since="all")["requests"].sum() - every),
         "left_in_journal": len(list(Path(folder).glob("*.journal/*"))),
     }
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    measuring.add_release_option(parser)
+    options = parser.parse_args()
+    earlier, moments, totals = measuring.programs(options).get("release"), Counter(), Counter()
+    for done in range(0, options.kills, KILLS_PER_STORE):
+        with tempfile.TemporaryDirectory() as scratch:
+            if earlier:
+                stores.fill_as_released(options.release, scratch, 120_000)
+                before = earlier_traffic(scratch)
+            kills = min(KILLS_PER_STORE, options.kills - done)
+            result = run(scratch, kills, options.seed + done, earlier)
+            result["changed_by_migration"] = bool(earlier) and earlier_traffic(scratch) != before
+        moments.update(result.pop("kills"))
+        totals.update(result)
+        print(json.dumps({"kills": moments, **totals}), flush=True)
+    sys.exit(any(count for key, count in totals.items() if key not in ("acknowledged", "retries")))
+
+
 if __name__ == "__main__":
-    given = [int(argument) for argument in sys.argv[1:]]
-    with tempfile.TemporaryDirectory() as scratch:
-        result = run(scratch, *given, *(50, 1)[len(given) :])
-    print(json.dumps(result))
-    sys.exit(any(result[key] for key in ("lost", "extra", "wrong_requests", "left_in_journal")))
+    main()

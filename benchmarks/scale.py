@@ -9,7 +9,6 @@ about 20 minutes to make. The release is measured on a store that it wrote, of 1
 import argparse
 import http.client
 import shutil
-import subprocess
 import tempfile
 import threading
 import time
@@ -30,21 +29,13 @@ from tests.support.otlp import as_protobuf, otlp_spans
 from tests.support.processes import COMMAND, eventually, serving
 from tests.support.spans import span, traffic
 
-_FILL_AS_RELEASED = """
-import pathlib, sys
-from benchmarks import stores
-from benchmarks.simulation import World
-stores.fill(pathlib.Path(sys.argv[1]), {"v1": World(), "v2": World(ann=3)}, 650_000)
-"""
-
 
 def released_store(options):
     """A folder with ten million spans in format 1."""
     if not (place := options.folder / "released").exists():
         place.mkdir(parents=True)
         (place / "budgets.toml").write_text(stores.BUDGETS)
-        script = [options.release / ".venv/bin/python", "-c", _FILL_AS_RELEASED]
-        subprocess.run([*script, place / "tailgate.duckdb"], cwd=options.release, check=True)
+        stores.fill_as_released(options.release, place, 1_300_000)
     return place
 
 

@@ -1,6 +1,7 @@
 """Fills a store with simulated chat traffic, through the real writer."""
 
 import shutil
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -88,6 +89,18 @@ def week(folder, requests):
         fill(part / "tailgate.duckdb", RELEASES, each, days=7, seed=copied)
         part.rename(place)
     return place
+
+
+def fill_as_released(checkout, folder, requests):
+    """By the code of an earlier commit, and so in its format."""
+    script = (
+        "import pathlib, sys; from benchmarks import simulation, stores; "
+        "worlds = {'v1': simulation.World(), 'v2': simulation.World(ann=3)}; "
+        "stores.fill(pathlib.Path(sys.argv[1]), worlds, int(sys.argv[2]))"
+    )
+    arguments = Path(folder, "tailgate.duckdb").resolve(), str(requests // 2)
+    python = checkout.resolve() / ".venv/bin/python"
+    subprocess.run([python, "-c", script, *arguments], cwd=checkout, check=True)
 
 
 def fill(path, releases, requests_each, days=None, seed=0):
