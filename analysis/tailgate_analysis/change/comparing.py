@@ -78,7 +78,8 @@ def compare(
         raise TailgateError(
             f"neither side has requests to compare. {' '.join(baseline.scope.notes)}"
         )
-    both = baseline, candidate
+    for traffic in (both := (baseline, candidate)):
+        traffic.scope.require_stored("compare")
     asked = [questions(candidate, action, metric, percentile) for action in actions]
     with_centre = percentile is None or pair_by is not None
     alike = {action: _alike(both, action) for action in actions}

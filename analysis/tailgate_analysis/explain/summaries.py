@@ -55,8 +55,11 @@ def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFr
     sample = detail = traffic.detail(action)
     means = sample.step_means() if len(sample) else {}
     larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
-    rollups = {}
+    rollups, unseen = {}, []
     if traffic.is_rolled_up(action):
+        budgeted = dict.fromkeys(line.step for line in traffic.budgets.of(action))
+        unseen = [step for step in budgeted if step and step not in means]
+        larger += [step for step in budgeted if step and step not in larger]
         rollups = traffic.rollups(action, [(step, "duration") for step in larger], _ALL_TIME)
     elif not exact:
         sample = traffic.sample(action)
@@ -67,10 +70,12 @@ def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFr
             traffic.reader, traffic.sampled(action), measures=measures, count=traffic.count(action)
         )
     rows = []
-    for step, mean in means.items():
+    for step, mean in (means | dict.fromkeys(unseen)).items():
         having = sample if (step, "duration") in sample.measures else detail
         having = rollups.get((step, "duration"), having)
         walls = having.distribution(having.step(step, "wall"))
+        if not walls.count and mean is None:
+            continue
         percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
         is_estimate = step == "prefill" and sample.prefill_is_estimate
         rows.append((step, walls.count, mean, *percentiles, is_estimate))

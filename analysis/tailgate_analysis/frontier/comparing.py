@@ -59,6 +59,8 @@ def matrix_runs(source: Source) -> list[str]:
 
 def frontier_of(parts: Sequence[Recorded], question: Question, prices: Prices) -> Frontier:
     first = parts[0]
+    for part in parts:
+        part.traffic.scope.of(part.action).require_stored("compare")
     if not all(len(part.columns.sample) for part in parts):
         raise TailgateError(f"the budgets file's options leave no request of {first.action!r} here")
     keys = tuple(dict.fromkeys(question.by)) or first.usual_keys()

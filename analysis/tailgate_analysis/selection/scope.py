@@ -94,6 +94,14 @@ class Scope:
         """When its first and last requests began."""
         return (min(self.counts["first"]), max(self.counts["last"])) if self.requests else None
 
+    def require_stored(self, purpose: str) -> None:
+        """For work that needs the requests themselves. `purpose` is such as "compare"."""
+        if 0 < self.expired == self.requests:
+            raise TailgateError(
+                f"cannot {purpose} {self.describe()}: retention has left only their rollups. "
+                "Choose newer requests, or read an export or a backup that has these"
+            )
+
     def of(self, action: str) -> "Scope":
         counts = self.counts.filter(action=action)
         return replace(self, filter=self.filter.where(action=action), counts=counts)

@@ -250,13 +250,15 @@ class Traffic:
         """How its figures were made, unless from every request."""
         if not self.rolled_up:
             return None
-        expired = self.scope.expired
+        gone = (
+            f" They include {counted(self.scope.expired, 'request')} past retention, which "
+            "breakdowns, scores, comparisons and the search for regressions leave out."
+        )
         return (
             f"Verdicts and percentiles of {listed(self.rolled_up, _MOST_SHARED_NAMES)} come from "
             "rollups, which round up by at most 1%, and their breakdowns and causes from a random "
-            "sample. Counts are true counts"
-            + (f", with {counted(expired, 'request')} past retention" if expired else "")
-            + ". --exact reads every stored request."
+            f"sample. Counts are true counts.{gone if self.scope.expired else ''} --exact reads "
+            "every stored request."
         )
 
     @property

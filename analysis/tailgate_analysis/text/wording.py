@@ -15,7 +15,7 @@ def show_value(value: float | None, unit: str = "ms") -> str:
     if value is None:
         return "–"
     if unit == "rate":
-        return f"{value * 100:.3g}%"
+        return f"{round(value, 12) * 100:.3g}%"
     if unit == "count":
         return f"{value:,.0f}"
     return format_ms(value) if unit == "ms" else f"{value:.3g}"

@@ -65,6 +65,7 @@ def _with_companions(traffic: Traffic, action: str, most: int) -> tuple[Filter, 
     reader, judged = traffic.reader, traffic.filter(action)
     count, _, first, last, expired = reader.counts(judged, by=()).row(0)
     if not (count := count - expired):
+        traffic.scope.of(action).require_stored("replay")
         others = traffic.action_names
         hint = f"there are: {listed(others)}" if others else " ".join(traffic.scope.caveats)
         raise TailgateError(f"there are no requests of {action!r} to replay; {hint}")

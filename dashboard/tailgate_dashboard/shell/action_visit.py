@@ -61,4 +61,4 @@ class ActionVisit(Visit):
         """Says so if figures come from only some of the requests."""
         total = self.traffic.count(self.action)
         words = f"{opening} a sample of {sampled:,} of the {total:,} requests."
-        return ui.footnote(words) if sampled < total else None
+        return ui.footnote(words) if 0 < sampled < total else None

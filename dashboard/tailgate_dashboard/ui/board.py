@@ -78,9 +78,9 @@ def _row(traffic: Traffic, ranked: ActionStatus, palette: Palette, href: str | N
             where = tag(
                 "div.aside", muted(f"Most time at {percentile_key(rank)}"), leading(stacked)
             )
-            lines += [_steps_over(ranked, palette) or where]
+            lines += [_steps_over(ranked, palette) or (where if stacked else Html())]
         else:
-            total = tag("b", show_value(sum(part.ms for part in stacked)))
+            total = tag("b", show_value(summary[f"{percentile_key(rank)}_ms"]))
             lines += [
                 tag("div.line.free", tag("span", percentile_key(rank)), stack(stacked), total),
                 tag("div.aside", leading(stacked)),

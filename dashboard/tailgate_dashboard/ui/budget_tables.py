@@ -52,7 +52,7 @@ def ranked_steps(
         key=lambda status: WORST_FIRST.index(status.verdict),
     )
     charged = list(over.steps)[:_MOST_CHARGED_FIRST] if over else []
-    by_time = steps.sort("mean_critical_ms", descending=True, maintain_order=True)["step"]
+    by_time = steps.sort(-pl.col("mean_critical_ms").fill_null(0), maintain_order=True)["step"]
     return list(
         dict.fromkeys([*charged, *(status.budget.step or "" for status in failing), *by_time])
     )

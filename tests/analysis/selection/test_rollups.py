@@ -18,7 +18,7 @@ from tailgate_budgets.model import Retention
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.read import EDGES, Filter, Reader
 from tailgate_sql.store import Pruner, rollups
-from tests.support.spans import HOUR_MS, rows, span, table
+from tests.support.spans import HOUR_MS, rows, span, table, traffic
 
 BUDGETS = """
 window = "3d"
@@ -101,7 +101,7 @@ def assert_agree(rolled, exact):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 12))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))]
 )
 def test_verdicts_agree_under_late_repeated_and_reattributed_spans_and_retention(
     store, seed, monkeypatch
@@ -139,7 +139,8 @@ def test_verdicts_agree_under_late_repeated_and_reattributed_spans_and_retention
         pass
     assert tg.sql("SELECT count(*) FROM requests").item() == 300
     assert_agree(tg.budget_status(since="all"), before)
-    assert "with 700 requests past retention" in tg.traffic(since="all").method
+    assert tg.steps("chat", since="all").filter(step="search")["requests"].item() > 300
+    assert "include 700 requests past retention" in tg.traffic(since="all").method
     while pruner.remove_some(Retention(), time.time() + 500 * DAY_S):
         pass
     assert tg.traffic(since="all").scope.requests == 0
@@ -210,3 +211,18 @@ def test_an_attribute_with_too_many_values_is_left_to_the_requests(store, caplog
     methods = tg.budget_status(since="all")["method"].to_list()
     assert methods == ["rollups"] + ["exact"] * 101
     assert len(store.execute("FROM _series")) == 1
+
+
+def test_what_needs_the_requests_says_so_when_only_rollups_are_left(store, cli, tmp_path):
+    (tmp_path / "budgets.toml").write_text('[actions.chat]\np95 = "1s"')
+    writer = Writer(store)
+    writer.write(traffic([span("chat", 0, 50)] * 200, release="v1", hours_ago=3))
+    while Pruner(store).remove_some(Retention(), time.time() + 100 * DAY_S):
+        pass
+    writer.write(traffic([span("chat", 0, 500)] * 200, release="v2", hours_ago=1))
+    store.close()
+    assert cli("check", "--release", "v1").code == 0
+    for command in ("check --baseline v1", "whatif --release v1", "pareto --release v1"):
+        result = cli(*command.split())
+        assert (result.code, "has left only their rollups" in result.err) == (2, True)
+    assert "Cannot tell" in cli("regressions", "--until", "2h").out

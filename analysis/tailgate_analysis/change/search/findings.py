@@ -111,8 +111,10 @@ def live(findings: Sequence[Finding]) -> list[Finding]:
 
 def why_none(traffic: Traffic) -> str:
     """What it means that nothing was found."""
-    if any(traffic.count(action) >= FEWEST_REQUESTS for action in traffic.action_names[:1]):
+    if any(traffic.readable(action) >= FEWEST_REQUESTS for action in traffic.action_names[:1]):
         return "No regression found."
+    if traffic.scope.expired:
+        return "Cannot tell: retention has left too few of these requests to search."
     return f"Too few requests to tell: an action needs {FEWEST_REQUESTS} or more."
 
 

@@ -45,6 +45,8 @@ def _breakdown(visit: ActionVisit) -> pl.DataFrame:
 def _stacks(visit: ActionVisit) -> Html:
     traffic, action, metric = visit.traffic, visit.action, visit.metric
     if (parts := _breakdown(visit)).is_empty():
+        if traffic.count(action) and not traffic.readable(action):
+            return notice("Retention has removed these requests, and rollups have no breakdown.")
         return notice("These requests took no measurable time.")
     near = visit.cached(
         ("examples", metric),
