@@ -11,6 +11,7 @@ from tailgate_budgets.model import Retention
 from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.read import Reader
 from tailgate_sql.store import Pruner
+from tailgate_sql.store.database import ROW_GROUP
 from tests.support.spans import rows, span, table
 
 
@@ -103,3 +104,11 @@ def test_rules_and_conventions_still_read_them(read, late):
     assert as_shown(tg.sql("SELECT span_id, attributes, events FROM spans").rows()) == as_sent(
         spans
     )
+
+
+def test_many_values_in_one_write_fill_whole_row_groups_and_come_back(store, read):
+    sent = [f"{n} " * 20_000 for n in range(100, 340)]
+    tg = read(table(*(span("ask", 0, 5, attributes={"input.value": text}) for text in sent)))
+    assert store.execute("SELECT count(*) FROM _values").item() == ROW_GROUP
+    shown = tg.sql("SELECT attributes ->> 'input.value' FROM spans ORDER BY 1")
+    assert shown.to_series().to_list() == sent

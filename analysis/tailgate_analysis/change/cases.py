@@ -22,6 +22,7 @@ from tailgate_budgets import TailgateError
 from tailgate_sql.read import dimension
 
 _MOST_SEARCHED = 2000  # requests, for a key to suggest
+_MOST_ACTIONS_SEARCHED = 8
 _MOSTLY = 0.8
 _MOST_REPEATS = 10
 _LIKE_A_CASE = re.compile(r"(?i)case|test|prompt|question|example")
@@ -104,7 +105,8 @@ def nothing_to_pair(sides: Sequence[Traffic], key: str) -> TailgateError:
 def likely_key(sides: Sequence[Traffic], action: str) -> str | None:
     """An attribute with many values, nearly all of them on both sides."""
     counts = [side.count(action) for side in sides]
-    if not 0 < min(counts) <= max(counts) <= _MOST_SEARCHED:
+    is_busy = action in sides[1].action_names[:_MOST_ACTIONS_SEARCHED]
+    if not is_busy or not 0 < min(counts) <= max(counts) <= _MOST_SEARCHED:
         return None
     before, after = (
         dict(_own_attributes(side, action).group_by("key").agg(pl.col("value").unique()).rows())

@@ -12,7 +12,7 @@ from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, Decoded
 
-_BYTES_AT_ONCE = 8 * 2**20
+_BYTES_AT_ONCE = 3 * 2**20
 
 
 class Encoding(IntEnum):

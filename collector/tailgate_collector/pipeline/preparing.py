@@ -75,7 +75,7 @@ class Preparer:
         with suppress(*FAULTS):
             if batch.pending.deliveries:
                 tables = deliveries.tables_of(batch.pending.deliveries)
-                is_large = batch.pending.spans >= _FEWEST_TO_ATTRIBUTE
+                is_large = batch.pending.spans >= _FEWEST_TO_ATTRIBUTE or batch.pending.is_full
                 batch.prepared = self._writer.prepare(tables, attributes=is_large)
         batch.is_ready.set()
         return True

@@ -11,7 +11,7 @@ from tailgate_collector.pipeline.deliveries import Delivery, without_dropped
 from tailgate_collector.pipeline.journal import Journal
 
 MAX_WAITING_SPANS = 60_000
-MAX_WAITING_BYTES = 32 * 2**20
+MAX_WAITING_BYTES = 16 * 2**20
 _WAIT_FOR_ROOM_S = 2
 _REPORT_FAULT_S = 3
 

@@ -22,9 +22,9 @@ COLUMNS = ("attributes", "events")
 _PLACEHOLDER = re.compile(PLACEHOLDER)
 _LENGTH = len(OPENING) + 27
 _OWN = "tailgate."  # queries search the rows for these, such as a profile's stacks
-BYTES_PER_ID = 512
-_NEAR_IDS = 4096
-_MOST_IDS = 65_536
+BYTES_PER_ID = 128
+_NEAR_IDS = 16_384
+_MOST_IDS = 262_144
 
 
 @dataclass

@@ -9,9 +9,8 @@ from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
 from tailgate_sql.files import open_or_find
+from tailgate_sql.store.database import ROW_GROUP
 from tailgate_sql.store.writing import Store
-
-_ROWS = 122_880  # one of DuckDB's row groups
 
 
 def back_up(store: Store, target: Path) -> int:
@@ -42,7 +41,7 @@ def _copy_tables(source: DuckDBPyConnection, copy: DuckDBPyConnection) -> int:
     source.execute("BEGIN TRANSACTION READ ONLY")
     for (table,) in copy.execute("SELECT table_name FROM duckdb_tables()").fetchall():
         copy.execute(f"DELETE FROM {table}")
-        for rows in source.sql(f"FROM {table}").to_arrow_reader(_ROWS):
+        for rows in source.sql(f"FROM {table}").to_arrow_reader(ROW_GROUP):
             copy.from_arrow(rows).insert_into(table)
     copy.execute("CHECKPOINT")
     return int(copy.execute("SELECT count(*) FROM _spans").fetchall()[0][0])

@@ -18,6 +18,8 @@ from tailgate_sql.files import Presence, open_or_find, presence, reserve
 from tailgate_sql.query import OpenClient
 from tailgate_sql.text import literal
 
+ROW_GROUP = 122_880  # DuckDB compresses, skips and frees so many rows together
+
 
 class Database:
     def __init__(self, path: Path, connection: DuckDBPyConnection) -> None:

@@ -5,7 +5,7 @@ import polars as pl
 
 from tailgate_sql.schema import large_values
 from tailgate_sql.schema.large_values import Split
-from tailgate_sql.store.database import Database
+from tailgate_sql.store.database import ROW_GROUP, Database
 
 _SPAN = ["trace_hi", "trace_lo", "span_id"]
 _NEXT_ID = "next_value"
@@ -31,6 +31,9 @@ def save(store: Database, split: Split) -> None:
     texts = pl.Series("value", [split.texts[digest] for digest in new])
     lengths = texts.str.len_bytes().cast(pl.Int64)
     rows = lengths.to_numpy() // large_values.BYTES_PER_ID + 1
+    if groups := rows.sum() // ROW_GROUP:
+        # DuckDB compresses so many at once, and would do so again to merge part-filled groups.
+        rows = np.diff(rows.cumsum() * groups * ROW_GROUP // rows.sum(), prepend=0)
     first_id = int(store.setting(_NEXT_ID) or 0)
     ids = first_id + rows.cumsum() - rows
     store.set_setting(_NEXT_ID, str(first_id + rows.sum()))
