@@ -155,8 +155,8 @@ def _word(number):
 def migration(options):
     """Killed three times, and then left to finish."""
     totals = """
-        SELECT (SELECT (count(*), bit_xor(hash(trace_id, span_id, duration_ms))) FROM spans),
-            count(*), bit_xor(hash(trace_id, duration_ms)) FROM requests
+        SELECT count(*), bit_xor(hash(trace_id, span_id, duration_ms)) FROM spans
+        UNION ALL SELECT count(*), bit_xor(hash(trace_id, duration_ms)) FROM requests ORDER BY 1
     """
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(released_store(options), scratch, dirs_exist_ok=True)
@@ -164,12 +164,14 @@ def migration(options):
         before = tg.sql(totals)
         for limit_s in (1.5, 4, 15, 3600):
             use = measuring.run(COMMAND, scratch, "rebuild", limit_s=limit_s)
-            yield f"rebuild: {use}; {tg.sql('SELECT rebuilt FROM health').item() or 1:.0%} done"
+            done = "none" if tg.source.reader.has_old_format() else tg.source.reader.rules()[1]
+            ending, use.failure = "killed" if use.failure else "ended", None
+            yield f"rebuild {ending} after {use}; share done: {done}"
         assert tg.sql(totals).equals(before)
         rolled, exact = (tg.budget_status(since="all", exact=each) for each in (False, True))
         assert set(rolled["method"]) == {"rollups"}
         assert rolled["requests"].equals(exact["requests"])
-        yield f"all {before[0, 0][0]:,} spans and {before[0, 1]:,} requests are as they were"
+        yield f"all {before[1, 0]:,} spans and {before[0, 0]:,} requests are as they were"
         if not (kept := options.folder / "1300000").exists():
             shutil.copytree(scratch, kept)
 

@@ -71,7 +71,7 @@ class RollupReader(CatalogReader):
         first = -math.inf if chosen.since is None else -((_EPOCH - chosen.since) // _MINUTE)
         end = math.inf if chosen.until is None else (chosen.until - _EPOCH) // _MINUTE
         if not self.has_rollups(chosen) or not tables or first >= end:
-            return from_requests(_signed(f"_request_rows WHERE {chosen.sql}"))
+            return from_requests(_signed(self._rows(chosen).removeprefix("FROM ")))
         inner = chosen.between(_moment(first), _moment(end))
         # The rollups may move on before this runs, so it asks again how far they are.
         rolled = self._summary(f"SELECT {_ROLLED}").item()
