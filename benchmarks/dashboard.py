@@ -13,6 +13,7 @@ import itertools
 import shutil
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks import measuring, scale, stores
@@ -21,32 +22,35 @@ from tests.dashboard.browser import PAGES, VIEWS, chromium, opened
 from tests.support.processes import serving
 
 REQUESTS = 2000, 1_300_000, 13_000_000  # in a week, of about eight spans each
-ROUNDS = 3
 
 
-def page_times(browser, program, store, rate):
-    """For each page, the median seconds when cold, and on a return."""
+def page_times(browser, program, store, options):
+    """For each page, the median seconds when cold, until its regressions show, and on a return."""
     days, times = itertools.count(60), {}
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(store, Path(scratch, "tailgate.duckdb"))
         Path(scratch, "budgets.toml").write_text(stores.BUDGETS)
         with (
             serving(scratch, program=program) as server,
-            ingesting(server.otlp_http_url, rate),
+            ingesting(server.otlp_http_url, options.rate),
             opened(browser, server.url) as tab,
         ):
             print(f"{server.sql('SELECT count(*) FROM requests')[0][0]:,} requests")
             for path in PAGES:  # the browser fetches its scripts, and the server imports its own
                 tab.open(path, last="2m")
                 tab.shows("Tailgate")
-            for _ in range(ROUNDS):
+            for _ in range(options.rounds):
                 for path in (*PAGES, *VIEWS):
-                    own, pair = f"{next(days)}d", []
+                    own, seconds = f"{next(days)}d", []
                     for _ in range(2):
-                        tab.go("sql" if "setup" in path else "setup", last="1m")
-                        pair.append(tab.go(path, last=own))
+                        tab.go("load" if "setup" in path else "setup", last="1m")
+                        began = time.perf_counter()
+                        seconds.append(tab.go(path, last=own))
+                        if (note := tab.page.get_by_text("Looking for regressions")).count():
+                            note.wait_for(state="detached")
+                        seconds.append(time.perf_counter() - began)
                     tab.shows("Tailgate")
-                    times.setdefault(path, []).append(pair)
+                    times.setdefault(path, []).append(seconds[:3])
     return {
         path: list(map(statistics.median, zip(*rows, strict=True))) for path, rows in times.items()
     }
@@ -56,18 +60,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--rate", type=int, default=2000)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--requests", type=int, nargs="+", default=REQUESTS)
     measuring.add_release_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         options.folder = options.folder or Path(scratch)
         results = {
-            name: page_times(browser, program, place / "tailgate.duckdb", options.rate)
+            name: page_times(browser, program, place / "tailgate.duckdb", options)
             for name, program, place in scale.contenders(options, *options.requests)
         }
-    print("Seconds when cold, and on a return |", " | ".join(results))
+    print("Seconds when cold, with its regressions, and on a return |", " | ".join(results))
     for path in (*PAGES, *VIEWS):
-        cells = ("{:.2f}, {:.2f}".format(*times[path]) for times in results.values())
+        cells = ("{:.2f}, {:.2f}, {:.2f}".format(*times[path]) for times in results.values())
         print(path or "budgets", "|", " | ".join(cells))
 
 

@@ -164,7 +164,11 @@ def migration(options):
         before = tg.sql(totals)
         for limit_s in (1.5, 4, 15, 3600):
             use = measuring.run(COMMAND, scratch, "rebuild", limit_s=limit_s)
-            done = "none" if tg.source.reader.has_old_format() else tg.source.reader.rules()[1]
+            done = (
+                "none"
+                if tg.source.reader.has_old_format()
+                else f"{tg.source.reader.rules()[1]:.0%}"
+            )
             ending, use.failure = "killed" if use.failure else "ended", None
             yield f"rebuild {ending} after {use}; share done: {done}"
         assert tg.sql(totals).equals(before)

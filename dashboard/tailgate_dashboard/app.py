@@ -44,7 +44,8 @@ _PAGES = {
 _PAGES_OF_AN_ACTION = ("action", "profile", "requests", "whatif", "frontier")
 # Lists and results hold still while they are read.
 _LIVE_PAGES = ("", "action", "setup")
-_REFRESH_SECONDS = 5
+_PAGES_WITH_FINDINGS = ("", "action")
+_REFRESH_SECONDS, _POLL_SECONDS = 5, 1
 
 _SHELL = files(__package__).joinpath("shell/shell.css").read_text("utf-8")
 _LINKS = files(__package__).joinpath("shell/links.js").read_text("utf-8")
@@ -111,14 +112,18 @@ def _show(context: Context, snapshots: Snapshots, path: str) -> None:
                 if path in _LIVE_PAGES:
                     controls.toggle("Live", "live")
                 show_filters(context, url, snapshot)
-        visit = Visit(context, url, snapshot)
+        visit, is_early = Visit(context, url, snapshot), snapshot.awaits_findings
         with st.container(key=f"page-{path}"):
             import_module(f"{__package__}.pages.{path or 'budgets'}").show(visit)
     except TailgateError as error:
         way_out = link(f"./{path}", "Clear the selection")
         draw(notice(ui.as_sentence(reworded(str(error))), way_out, kind="error"))
         return
-    if path in _LIVE_PAGES and url["live"] != "off":
+    if is_early and path in _PAGES_WITH_FINDINGS:
+        snapshot.begin_search()
+        with unseen:
+            _refresh_when_found(visit, [])
+    elif path in _LIVE_PAGES and url["live"] != "off":
         with unseen:
             _refresh_when_outdated(visit, context.budgets_file.error, [])
 
@@ -143,4 +148,11 @@ def _refresh_when_outdated(visit: Visit, budgets_error: str | None, calls: list[
     if len(calls) > 1 and (
         visit.snapshot.is_outdated() or visit.context.budgets_file.error != budgets_error
     ):
+        st.rerun()
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _refresh_when_found(visit: Visit, calls: list[None]) -> None:
+    calls.append(None)
+    if len(calls) > 1 and not visit.snapshot.awaits_findings:
         st.rerun()

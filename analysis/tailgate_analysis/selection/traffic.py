@@ -22,7 +22,7 @@ from tailgate_budgets import ActionBudget, TailgateError
 from tailgate_sql.read import ChartQueries, Filter, Measure, is_plain
 
 MOST_IN_DETAIL = 40_000
-_INTERVALS = 96
+_INTERVALS = 64
 _MOST_SHARED_NAMES = 3
 _MOST_CHECKED_FOR_SAMPLING = 12
 

@@ -13,6 +13,7 @@ from tailgate_collector.pipeline.queue import IngestQueue, Pending
 from tailgate_collector.pipeline.writer import Prepared, Writer
 
 _FLUSH_EVERY_S, _FLUSH_BUSY_EVERY_S = 0.5, 2
+_FEWEST_WHEN_BUSY = 500  # spans in a batch
 # One thread stores, and it cannot keep up with more.
 _THREADS = min(max((os.cpu_count() or 1) - 1, 1), 3)
 _FEWEST_TO_ATTRIBUTE = 5000  # spans; fewer are not worth attributing some of them twice
@@ -83,4 +84,4 @@ class Preparer:
 
 def _pause_after(pending: Pending) -> float:
     """A batch has a fixed cost, so under load more are let gather. A query does not wait for it."""
-    return _FLUSH_BUSY_EVERY_S if pending.spans >= _FEWEST_TO_ATTRIBUTE else _FLUSH_EVERY_S
+    return _FLUSH_BUSY_EVERY_S if pending.spans >= _FEWEST_WHEN_BUSY else _FLUSH_EVERY_S

@@ -14,7 +14,7 @@ _MOST_OFFERS = 3
 def show(visit: Visit) -> None:
     url, traffic = visit.url, visit.traffic
     ranked = visit.snapshot.ranking()
-    rows = visit.rendered(_board, ranked)
+    rows = visit.cached(("board", url.but()), lambda: _board(visit, ranked))
     draw_title(visit, headline(ranked) if traffic.scope.requests else "No requests to show")
     offer_report(visit)
     if not traffic.scope.requests:
@@ -24,7 +24,8 @@ def show(visit: Visit) -> None:
         draw(notice(words, link(url.to("setup", view="budgets"), "Try a proposal"), kind="offer"))
     if ranked:
         unclear = [each.action for each in ranked if each.verdict == "unclear"][:_MOST_OFFERS]
-        draw(visit.rendered(_cards), [offer_longer_window(visit, name) for name in unclear], rows)
+        offers = [offer_longer_window(visit, name) for name in unclear]
+        draw(visit.search_note(), visit.rendered(_cards), offers, rows)
 
 
 def _cards(visit: Visit) -> Html:
@@ -32,7 +33,8 @@ def _cards(visit: Visit) -> Html:
         request = example_of(visit.traffic, finding)
         return visit.url.to_request(finding.action, request) if request else None
 
-    return ui.finding_cards(visit.snapshot.findings, visit.palette, visit.url.to_finding, example)
+    findings = visit.snapshot.findings_so_far
+    return ui.finding_cards(findings, visit.palette, visit.url.to_finding, example)
 
 
 def _board(visit: Visit, ranked: list[ActionStatus]) -> Html:

@@ -33,7 +33,7 @@ class ActionVisit(Visit):
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for finding in self.snapshot.findings if finding.action == self.action]
+        return [each for each in self.snapshot.findings_so_far if each.action == self.action]
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         return super().cached(("action", self.action, key), compute)

@@ -36,6 +36,7 @@ class Snapshot:
         self._turns: dict[Hashable, threading.RLock] = defaultdict(threading.RLock)
         self.traffic = Traffic(context.connection.source, selection)
         self._taken = time.monotonic()
+        self._search: Future[list[Finding]] | None = None
         self.successor: Future[Snapshot] | None = None
 
     @cached_property
@@ -53,10 +54,23 @@ class Snapshot:
     def findings(self) -> list[Finding]:
         return self.cached("findings", lambda: regressions(self.traffic))
 
+    @property
+    def awaits_findings(self) -> bool:
+        """A large selection's take seconds, so its verdicts are drawn first."""
+        is_over = "findings" in self._results or (self._search and self._search.done())
+        return not is_over and self.traffic.scope.requests > _LARGE_REQUESTS
+
+    @property
+    def findings_so_far(self) -> list[Finding]:
+        return [] if self.awaits_findings else self.findings
+
+    def begin_search(self) -> None:
+        self._search = self._search or _meanwhile.submit(lambda: self.findings)
+
     def ranking(self) -> list[ActionStatus]:
-        """A page that shows these shows the findings too, so those are begun alongside."""
-        if "findings" not in self._results:
-            _meanwhile.submit(lambda: self.findings)
+        """A page that waits for the findings too has them begun alongside."""
+        if not self.awaits_findings:
+            self.begin_search()
         return self.cached("ranking", lambda: ranked_actions(self.traffic))
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -71,7 +85,7 @@ class Snapshot:
 
     def is_outdated(self) -> bool:
         age = time.monotonic() - self._taken
-        patience = max(_STALE_SECONDS, self.size / _REQUESTS_PER_STALE_SECOND)
+        patience = max(_STALE_SECONDS, self.traffic.scope.requests / _REQUESTS_PER_STALE_SECOND)
         return (
             age > _LONGEST_SECONDS
             or (age > patience and self._context.data_version() != self._version)

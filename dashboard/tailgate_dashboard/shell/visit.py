@@ -48,7 +48,12 @@ class Visit:
 
     def rendered(self, build: Callable[..., T], *arguments: object) -> T:
         """Caches `build(self, *arguments)` by URL, which must settle the arguments."""
-        return self.cached((build, self.url.but()), lambda: build(self, *arguments))
+        key = build, self.url.but(), self.snapshot.awaits_findings
+        return self.cached(key, lambda: build(self, *arguments))
+
+    def search_note(self) -> Content:
+        """So that no card is not taken for no regression."""
+        return notice("Looking for regressions…") if self.snapshot.awaits_findings else None
 
     def prices(self) -> Prices:
         try:

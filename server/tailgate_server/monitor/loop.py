@@ -17,7 +17,7 @@ from tailgate_server.monitor.records import Records
 _POLL_S = 0.25
 _REST_PER_WORK = 10
 _LEAST_REST_PER_WORK = 3  # where a full rest would let a breach go unnoticed for too long
-_NOTICE_WITHIN_S = 8.0  # of its spans being stored
+_NOTICE_WITHIN_S = 7.0  # of its spans being stored
 _QUICK_S = 0.5  # an evaluation that takes longer leaves out regressions most of the time
 _LEAST_REST_S = 1.0
 _LONGEST_GAP_S = 60.0

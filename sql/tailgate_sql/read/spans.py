@@ -9,9 +9,9 @@ from tailgate import attributes as names
 from tailgate_sql.read.filters import Condition, Filter, within
 from tailgate_sql.read.requests import RequestReader
 from tailgate_sql.read.usage import USAGE, USAGE_TEXTS
-from tailgate_sql.text import joined_with_and, json_pointer
+from tailgate_sql.text import joined_with_and, json_pointer, literals
 
-_MOST_BATCH_RANGES = 24
+_MOST_BATCH_RANGES, _MOST_NAMED_BATCHES = 24, 500
 _SPANS_PER_EXPORTED_CHUNK = 50_000
 _MOST_LARGE_BYTES = 32 * 2**20
 _START_NS = "epoch_us(started_at) * 1000 + start_extra_ns"
@@ -209,9 +209,12 @@ def of_traces(requests: pl.DataFrame, prefix: str = "") -> str:
     widest_gaps = np.argsort(np.diff(batches))[-(_MOST_BATCH_RANGES - 1) :]
     ranges = np.split(batches, np.sort(widest_gaps) + 1)
     traces = ",".join(map(str, requests["trace"].unique()))
+    near = " OR ".join(f"{prefix}batch BETWEEN {each[0]} AND {each[-1]}" for each in ranges)
+    if len(batches) <= _MOST_NAMED_BATCHES:
+        near = f"{prefix}batch IN ({literals(batches.tolist())})"
     return joined_with_and(
         f"{prefix}batch BETWEEN {batches[0]} AND {batches[-1]}",
-        " OR ".join(f"{prefix}batch BETWEEN {each[0]} AND {each[-1]}" for each in ranges),
+        near,
         f"{prefix}trace_lo IN (SELECT unnest(string_split('{traces}', ','))::UBIGINT)",
     )
 

@@ -81,7 +81,7 @@ def step(store: Store, attribute: Attribute) -> float | None:
     with store.transaction():
         if len(spans):
             facts = attribute(spans, batches["imported"].all() or last <= complete)
-            store.remove(store.locate(spans))
+            store.remove(store.locate(spans, range(after + 1, last + 1)))
             store.add(facts, last)
         store.set_setting(stored_rules.STALE, f"{last} {through}")
     return float(last / through)

@@ -6,7 +6,10 @@ The index only suggests batches: an entry may be out of date, or be another trac
 
 import json
 
+import polars as pl
+
 from tailgate_sql.store.database import Database
+from tailgate_sql.text import literals
 
 _INDEXED, _RUNS = "indexed_batches", "index_runs"
 _LONGEST_RUN = 4_000_000  # sorting one holds up ingest
@@ -37,6 +40,17 @@ def extend(store: Database, fewest: int) -> bool:
         store.set_setting(_RUNS, json.dumps([*runs, (after, size)]))
         store.set_setting(_INDEXED, str(last))
     return True
+
+
+def likely_batches(store: Database, traces: pl.DataFrame) -> list[str]:
+    """Conditions for distinct batches, among which are all that hold any of these traces."""
+    if not (indexed := int(store.setting(_INDEXED) or 0)):
+        return ["true"]
+    keys = "SELECT _trace_key(trace_hi, trace_lo) AS key FROM incoming"
+    found = store.execute(
+        f"SELECT DISTINCT batch FROM _trace_index SEMI JOIN ({keys}) USING (key)", incoming=traces
+    )
+    return [f"batch > {indexed}", *[f"batch IN ({literals(found['batch'])})"] * bool(len(found))]
 
 
 def restart(store: Database) -> None:

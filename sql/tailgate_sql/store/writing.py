@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tailgate.attributes import DROPPED_SPANS
-from tailgate_sql.store import rollups, values
+from tailgate_sql.store import rollups, trace_index, values
 from tailgate_sql.store.database import Database
 from tailgate_sql.store.facts import Facts, lists
 from tailgate_sql.text import literals
@@ -44,11 +44,17 @@ _MERGE_DECLARED = """
 
 
 class Store(Database):
-    def locate(self, spans: pl.DataFrame) -> pl.DataFrame:
-        """Which of these spans' traces are stored, and in which batch."""
+    def locate(self, spans: pl.DataFrame, batches: range | None = None) -> pl.DataFrame:
+        """Which of these spans' traces are stored, and in which batch. `batches` may say where."""
         traces = spans.select(_TRACE).unique()
+        places = (
+            [f"batch >= {batches.start} AND batch < {batches.stop}"]
+            if batches
+            else trace_index.likely_batches(self, traces)
+        )
+        likely = " UNION ALL ".join(f"FROM _traces WHERE {each}" for each in places)
         return self.execute(
-            "FROM _traces SEMI JOIN incoming USING (trace_hi, trace_lo)", incoming=traces
+            f"FROM ({likely}) SEMI JOIN incoming USING (trace_hi, trace_lo)", incoming=traces
         )
 
     def spans_of(self, located: pl.DataFrame) -> pl.DataFrame:

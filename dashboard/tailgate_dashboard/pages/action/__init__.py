@@ -66,7 +66,7 @@ def show(visit: Visit) -> None:
         del titles["agent"]
     cards = ui.finding_cards(visit.findings, visit.palette, url.to_finding)
     tabs = ui.tabs(titles, current, lambda tab: url.but(action=action, tab=tab))
-    draw(cards, offer_longer_window(visit, action), summary, tabs)
+    draw(visit.search_note(), cards, offer_longer_window(visit, action), summary, tabs)
     with st.container(key=f"view-{current}"):
         _VIEWS[current][1](visit)
 
