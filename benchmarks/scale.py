@@ -164,13 +164,10 @@ def migration(options):
         before = tg.sql(totals)
         for limit_s in (1.5, 4, 15, 3600):
             use = measuring.run(COMMAND, scratch, "rebuild", limit_s=limit_s)
-            done = (
-                "none"
-                if tg.source.reader.has_old_format()
-                else f"{tg.source.reader.rules()[1]:.0%}"
-            )
+            reader = tg.source.reader
+            done = 0 if reader.has_old_format() else reader.rules()[1]
             ending, use.failure = "killed" if use.failure else "ended", None
-            yield f"rebuild {ending} after {use}; share done: {done}"
+            yield f"rebuild {ending} after {use}; {done:.0%} done"
         assert tg.sql(totals).equals(before)
         rolled, exact = (tg.budget_status(since="all", exact=each) for each in (False, True))
         assert set(rolled["method"]) == {"rollups"}

@@ -83,6 +83,7 @@ def texts(svg, element="text"):
         ("frontier?action=chat", ["floor 0.75", "demo-large"]),
     ],
 )
+@pytest.mark.slow
 def test_each_chart_of_a_page_is_valid_and_has_its_labels(charts_on, address, labels):
     for spec, label in zip(charts_on(address), labels, strict=True):
         assert label in texts(drawn(spec))

@@ -36,6 +36,7 @@ class LoopLag:
         self._loop = ref(loop)
         self._totals: Lags = {}
         self._asked: tuple[int, dict[_Blocker | None, int]] | None = None
+        self._answered_ns = 0
         self.open: set[int] = set()
 
     def totals(self) -> Lags:
@@ -73,14 +74,15 @@ class LoopLag:
         watched_ns = now - due_ns + _PERIOD_NS
         if asked is None:
             # A native call that holds the GIL kept this thread from asking when it was due.
-            self._asked = now if task is None else due_ns, {blocker: watched_ns}
+            since_ns = now if task is None else max(due_ns, self._answered_ns)
+            self._asked = since_ns, {blocker: watched_ns}
             loop.call_soon_threadsafe(self._answer)
         else:
             asked[1][blocker] = asked[1].get(blocker, 0) + watched_ns
         return True
 
     def _answer(self) -> None:
-        self._totals, self._asked = self.totals(), None
+        self._totals, self._answered_ns, self._asked = self.totals(), perf_counter_ns(), None
 
 
 def _blocker(task: Any) -> _Blocker:
@@ -136,12 +138,15 @@ class _Monitor:
             self._has_failed = True
 
     def _run(self) -> None:
+        woke_ns = perf_counter_ns()
         while True:
             if not self._watched or not self._alarm.empty():
                 self._alarm.get()
+                woke_ns = perf_counter_ns()
                 continue
-            due_ns = perf_counter_ns() + _PERIOD_NS
             time.sleep(_PERIOD_NS / 1e9)
+            # From the last waking, as asking for a callback may itself lose the GIL.
+            due_ns, woke_ns = woke_ns + _PERIOD_NS, perf_counter_ns()
             for lag in self._watched.copy():
                 # It leaves first, so that a request which begins meanwhile puts it back.
                 self._watched.discard(lag)
