@@ -20,7 +20,7 @@ _ROLL_UP_EVERY_S = 1
 _FEWEST_TO_ROLL_UP = 5000  # requests
 _BUSY_FOR_S = 5
 _RETRY_AFTER_S = 5
-_FREE_MEMORY_EVERY_S = 2
+_FREE_MEMORY_EVERY_S = 0.5
 _PAUSE_PER_SCAN = 100  # times what the scan took
 
 log = logging.getLogger("tailgate")

@@ -34,7 +34,7 @@ class Preparer:
         self._queue, self._writer, self._stopping = queue, writer, stopping
         self._batches: deque[Batch] = deque()
         self._taken = threading.Semaphore(0)
-        self._room = threading.Semaphore(_THREADS + 2)
+        self._room = threading.Semaphore(_THREADS + 1)
         self._turn = threading.Lock()
         self._due, self._has_ended = 0.0, False
 

@@ -17,7 +17,7 @@ from tailgate_sql.store.database import Database
 from tailgate_sql.text import json_pointer
 
 FEWEST_REQUESTS = 20_000  # that are worth an addition
-MOST_REQUESTS = 50_000  # in one
+MOST_REQUESTS = 30_000  # in one
 MOST_VALUES = 100  # of an attribute that series keep
 STEP_IDS = f"""
     SELECT DISTINCT (measure - {rollups.FIRST_OF_STEPS}) // {rollups.PER_STEP} FROM _rollups_1d
