@@ -147,7 +147,7 @@ def actions(options):
 
 def _word(number):
     return "".join(
-        ["ba", "de", "ki", "lo", "mu", "na", "pe", "ri", "so", "tu"][int(digit)]
+        ["zo", "vi", "ki", "lo", "mu", "na", "pe", "ri", "so", "tu"][int(digit)]
         for digit in f"{number:04}"
     )
 

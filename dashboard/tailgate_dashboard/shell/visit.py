@@ -25,6 +25,7 @@ _IN_THE_DASHBOARD = {
     "make --since earlier than --until": "make From earlier than To",
     "see one with --load-run latest": "see them on the Load page",
     "a longer --duration": "a longer run",
+    "--exact reads": "A command with --exact reads",
     "--where is no": "The filter is no",
 }
 
@@ -52,8 +53,9 @@ class Visit:
         return self.cached(key, lambda: build(self, *arguments))
 
     def search_note(self) -> Content:
-        """So that no card is not taken for no regression."""
-        return notice("Looking for regressions…") if self.snapshot.awaits_findings else None
+        """Or the lack of cards would read as a lack of regressions."""
+        note = tag("div.findings", notice("Looking for regressions…"))
+        return note if self.snapshot.awaits_findings else None
 
     def prices(self) -> Prices:
         try:

@@ -67,13 +67,12 @@ def _steps(visit: ActionVisit) -> Panel:
     shown = names if url["steps"] == "all" else names[:_STEPS_AT_FIRST]
     more = link(url.but(steps="all"), f"Show all {len(names):,} steps", stay=True)
     how = "Percentiles are of wall time, in the requests where each ran, and do not add up."
+    sampled = "Means" if traffic.is_rolled_up(action) else "Means, and the rows without a budget,"
     answer = ui.overrun_sentence(over, visit.palette) if over else None
     body = [
         ui.step_budgets(shown, steps, statuses, visit.palette, over),
         tag("div.aside", more) if len(shown) < len(names) else None,
-        visit.sample_note(
-            len(traffic.detail(action)), "Means, and the rows without a budget, count only"
-        ),
+        visit.sample_note(len(traffic.detail(action)), f"{sampled} count only"),
     ]
     return Panel("Steps", how, answer, body=body)
 
