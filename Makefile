@@ -14,10 +14,13 @@ CREATE := "$(UV)" venv --seed --python $(PYTHON) .venv
 INSTALL := "$(UV)" pip install --python $(BIN)/python
 endif
 
-.PHONY: demo example test test-all integrations lint docs
+.PHONY: demo cluster example test test-all integrations lint docs
 
 demo: .venv/installed
 	$(BIN)/tailgate demo
+
+cluster: .venv/installed-cluster $(if $(shell command -v weed || true),,.venv/seaweedfs/bin/weed)
+	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" $(BIN)/python -m tailgate_demo.cluster
 
 example: .venv/installed-example
 	@cd examples/rag_service || exit; \
@@ -56,7 +59,16 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	@echo "Installing Tailgate and its test tools into .venv, once. $(SLOW)"
 	$(INSTALL) --editable '.[dev]' --constraint constraints.txt
+	@touch $@ .venv/installed .venv/installed-cluster
+
+.venv/installed-cluster: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[cluster]'
 	@touch $@ .venv/installed
+
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda || true)
+.venv/seaweedfs/bin/weed: | $(BIN)/python
+	$(if $(CONDA),,$(error This needs SeaweedFS: put `weed` or `micromamba` on the PATH))
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels --channel conda-forge seaweedfs
 
 .venv/installed-example: examples/rag_service/requirements.txt .venv/installed
 	$(INSTALL) --requirement $<

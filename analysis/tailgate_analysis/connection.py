@@ -25,6 +25,7 @@ from tailgate_analysis.verdicts import budget_status_view, statuses_of
 from tailgate_analysis.whatif import Study, from_options, rank
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_budgets.prices import Prices, load_prices
+from tailgate_sql.files import LakeUrl
 from tailgate_sql.lingering import lingering
 from tailgate_sql.query import Parameters, Query, as_frame
 
@@ -254,6 +255,9 @@ def connect(
     url: str | None = None,
     token: str | None = None,
     budgets: Path | str | Budgets | None = None,
+    lake: Path | str | None = None,
 ) -> Connection:
-    """Read the store `db`, through its server if one is running, or the server at `url`."""
-    return Connection(open_source(db, url, token, budgets))
+    """Read the store `db`, through its server if one is running; a `lake`; or a server's `url`."""
+    if lake and (db or url):
+        raise TailgateError("name only one of db, lake and url")
+    return Connection(open_source(LakeUrl.parse(lake) if lake else db, url, token, budgets))

@@ -186,6 +186,11 @@ class Retention(_Model):
     max_bytes: PositiveFloat = 20e9
     rollups_ms: PositiveFloat = 400 * 86_400_000.0
 
+    @property
+    def stated_max_bytes(self) -> float:
+        """The usual limit suits one disk, and would empty a lake."""
+        return self.max_bytes if "max_bytes" in self.model_fields_set else float("inf")
+
 
 class Budgets(_Model):
     """A budgets file. `Budgets()` is what applies when there is none."""

@@ -28,8 +28,8 @@ def read_retention(table: Entry) -> Retention:
     rollups = given.get("rollups", usual.rollups_ms)
     if "rollups" in given and rollups < facts:
         raise table.error("rollups is shorter than facts; keep rollups at least as long")
-    size = given.get("max_size", usual.max_bytes)
-    return Retention(spans_ms=spans, facts_ms=facts, rollups_ms=rollups, max_bytes=size)
+    size = {"max_bytes": given["max_size"]} if "max_size" in given else {}
+    return Retention(spans_ms=spans, facts_ms=facts, rollups_ms=rollups, **size)
 
 
 def _age_ms(entry: Entry) -> float:

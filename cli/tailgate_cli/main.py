@@ -19,6 +19,7 @@ from tailgate_cli.commands import (
     changes,
     doctor,
     gate,
+    lake,
     load,
     pareto,
     serving,
@@ -51,6 +52,9 @@ COMMANDS: dict[str, Any] = {
     "export": store.export,
     "backup": store.backup,
     "rebuild": store.rebuild,
+    "push": lake.push,
+    "pull": lake.pull,
+    "maintain": lake.maintain,
     "import-scores": store.import_scores,
     "test-alerts": serving.test_alerts,
 }

@@ -9,13 +9,25 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-if TYPE_CHECKING:
-    from tailgate_analysis.selection import Selection, Source, Traffic
+from tailgate_budgets import TailgateError
 
-Db = Annotated[
+StorePath = Annotated[
     Path | None,
     Option(help="The store.", show_default="tailgate.duckdb, or TAILGATE_DB", metavar="PATH"),
 ]
+Lake = Annotated[
+    str | None,
+    Option(
+        help="A lake: a folder, or s3://bucket/prefix.", show_default="TAILGATE_LAKE", metavar="URL"
+    ),
+]
+if TYPE_CHECKING:
+    from tailgate_analysis.selection import Selection, Source, Traffic
+    from tailgate_sql.files import Location
+
+    Db = Location | None
+else:
+    Db = StorePath  # `with_groups` offers --lake beside it, and passes on whichever was given
 BudgetsPath = Annotated[
     Path | None,
     Option("--budgets", help="The budgets file.", show_default="budgets.toml", metavar="FILE"),
@@ -102,9 +114,21 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             offered += inspect.signature(each.annotation).parameters.values()
         else:
             offered.append(each)
+    names = [each.name for each in offered]
+    if takes_either := "db" in names and "lake" not in names:
+        lake = inspect.Parameter(
+            "lake", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Lake
+        )
+        offered.insert(names.index("db") + 1, lake)
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
+        if takes_either and (url := options.pop("lake")) is not None:
+            from tailgate_sql.files import LakeUrl
+
+            if options["db"] or options.get("url"):
+                raise TailgateError("give only one of --db, --lake and --url")
+            options["db"] = LakeUrl.parse(url)
         for name, group in groups.items():
             options[name] = group(**{each.name: options.pop(each.name) for each in fields(group)})
         command(**options)

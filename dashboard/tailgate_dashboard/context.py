@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tailgate_analysis import Connection
 from tailgate_budgets import BudgetsFile
+from tailgate_sql.files import Location
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Context:
     otlp_grpc_address: str
     health: Callable[[], Mapping[str, Any]]  # the collector's, as `GET /healthz` gives it
     data_version: Callable[[], int]  # changes whenever the store does
-    store: Path
+    store: Location
     listens_on: str  # as `--host` gave it; the addresses above say loopback for "everywhere"
     token_variable: str | None  # the name of the token that senders need, never its value
     may_edit: Callable[[str], bool]  # whether one who offers this token may save the budgets file

@@ -10,7 +10,6 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -30,8 +29,8 @@ from tailgate_load.running import (
     wait_for_server_spans,
 )
 from tailgate_server.process import on_stop_signals
-from tailgate_server.writing import ServerWriter, open_writer
-from tailgate_sql.files import store_path
+from tailgate_server.writing import open_writer
+from tailgate_sql.files import Location, location
 
 MAX_ROUNDS = 100
 
@@ -42,7 +41,7 @@ logger = logging.getLogger("tailgate")
 
 
 def run_matrix(
-    plan: Plan, variants: Sequence[Setting], rounds: int, db: Path | None, budgets: Budgets
+    plan: Plan, variants: Sequence[Setting], rounds: int, db: Location | None, budgets: Budgets
 ) -> bool:
     """`plan.requests` are each variant's. Returns False if Ctrl-C ended it early."""
     total = (plan.requests or 0) * len(variants)
@@ -55,8 +54,8 @@ def run_matrix(
         names.LOAD_SECONDS: total / plan.mean_rate,
     }
     turns = list(_turns(plan, [_varied(plan, each, described) for each in variants], rounds))
-    with open_writer(store_path(db), budgets) as writer:
-        has_server = isinstance(writer, ServerWriter)
+    with open_writer(location(db), budgets) as writer:
+        has_server = writer.has_server
     source = open_source(db, None, None, budgets)
     check_name_is_free(source, plan.name)
     seconds = total / plan.mean_rate + sum(turn.warm_up for _, turn in turns)
@@ -97,7 +96,7 @@ def _turns(plan: Plan, varied: Sequence[Plan], rounds: int) -> Iterator[tuple[in
             yield place, replace(own, requests=last - first, bodies=bodies, seed=own.seed + round_)
 
 
-def _undistorted(turn: Plan, db: Path | None, budgets: Budgets) -> Generator | None:
+def _undistorted(turn: Plan, db: Location | None, budgets: Budgets) -> Generator | None:
     """None if Ctrl-C left nothing to store."""
     for attempt in range(1, _ATTEMPTS + 1):
         try:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from tailgate import attributes as names
@@ -32,8 +31,8 @@ from tailgate_load.targets.function import FunctionTarget
 from tailgate_load.targets.http import HttpTarget
 from tailgate_load.watcher import Watcher
 from tailgate_server.process import on_stop_signals
-from tailgate_server.writing import ServerWriter, in_batches, open_writer
-from tailgate_sql.files import store_path
+from tailgate_server.writing import in_batches, open_writer
+from tailgate_sql.files import Location, location
 
 # How long a server's spans may take: for the first, and for the last of a stock exporter's batches.
 _FIRST_SPANS_S, _LAST_SPANS_S = 2, 7
@@ -43,7 +42,7 @@ class NothingMeasured(TailgateError):
     """The run ended during its warm-up."""
 
 
-def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> LoadRun:
+def run(plan: Plan, db: Location | None = None, budgets: Budgets | None = None) -> LoadRun:
     """Select its requests afterwards with `Selection(load_run=result.name)`.
 
     A run with a `distortion` is stored, but cannot be selected. After Ctrl-C its `ending` is
@@ -53,9 +52,9 @@ def run(plan: Plan, db: Path | None = None, budgets: Budgets | None = None) -> L
     return find_run(open_source(db, None, None, budgets), plan.name)
 
 
-def carry_out(plan: Plan, db: Path | None, budgets: Budgets | None, is_turn: bool) -> Generator:
+def carry_out(plan: Plan, db: Location | None, budgets: Budgets | None, is_turn: bool) -> Generator:
     """A turn adds to the run of the plan's name. A distorted turn is not stored."""
-    path, bodies = store_path(db), plan.each_body
+    path, bodies = location(db), plan.each_body
     target = _target(plan)
     scorer = find_scorer(plan.score) if plan.score else None
     with open_writer(path, budgets):  # a store that cannot be written must not cost a run
@@ -113,7 +112,7 @@ def _watched_budget(lines: Sequence[Budget], action: str) -> tuple[float, float 
     return percent, {line.percentile: line.target for line in own}.get(percent)
 
 
-def _store(generator: Generator, action: str, path: Path, budgets: Budgets | None) -> bool:
+def _store(generator: Generator, action: str, path: Location, budgets: Budgets | None) -> bool:
     """Returns whether a server has the store."""
     target = generator.target
     # The warm-up is stored too, since it labels the spans of a server that drops `tracestate`.
@@ -125,7 +124,7 @@ def _store(generator: Generator, action: str, path: Path, budgets: Budgets | Non
     with open_writer(path, budgets) as writer:
         for spans in in_batches(chain(*tables), SPANS_PER_WRITE):
             writer.write(spans)
-    return isinstance(writer, ServerWriter)
+        return writer.has_server
 
 
 def _description(generator: Generator) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from tailgate_analysis.load import RunResult, run_result
 from tailgate_analysis.selection import open_source
 from tailgate_budgets import Budgets, TailgateError
 from tailgate_load.plan import USUAL_PRECISION, Plan
 from tailgate_load.running import NothingMeasured, run
+from tailgate_sql.files import Location
 
 MAX_RATES = 40
 
@@ -44,7 +44,7 @@ def parse_rates(text: str) -> Rates:
     return Rates(rates, bool(is_range))
 
 
-def sweep(plan: Plan, rates: Rates, db: Path | None, budgets: Budgets) -> list[RunResult]:
+def sweep(plan: Plan, rates: Rates, db: Location | None, budgets: Budgets) -> list[RunResult]:
     """The runs are named NAME@RATE, after the plan."""
     if plan.duration_s is None and plan.requests is None:
         plan = replace(plan, duration_s=_USUAL_SECONDS, precision=plan.precision or USUAL_PRECISION)

@@ -18,6 +18,7 @@ from tailgate_analysis.selection import Selection
 from tailgate_analysis.text import json_rows
 from tailgate_budgets import Rule, TailgateError
 from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.queue import Collector
 from tailgate_collector.receive.otlp_http import media_type_of
 from tailgate_collector.span_table import SCHEMA
 from tailgate_server.http.bodies import bounded_body
@@ -32,12 +33,11 @@ MAX_QUERY_BODY_BYTES = 16 * 2**20
 MAX_RUNNING = 2
 MAX_WAITING = 32
 MAX_SETTLE_S = 60
-_SETTLE_IN_TROUBLE_S = 2
 
 _Handler = Callable[[Request, bytes], Response]
 
 
-def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Route]:
+def routes(connection: Connection, ingest: Collector, owner_token: str) -> list[Route]:
     """Only a command that can read the note beside the store has `owner_token`, and may write."""
 
     def query(request: Request, body: bytes) -> Response:
@@ -48,13 +48,21 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
             _settle(ingest)
         if wire.ARROW in request.headers.get("accept", ""):
             table = connection.run(replace(asked, max_bytes=MAX_ARROW_BYTES), Selection())
-            return StreamingResponse(wire.pieces_of(table), media_type=wire.ARROW)
+            told = {wire.BURST_GAP: str(ingest.burst_gap_s)}
+            return StreamingResponse(wire.pieces_of(table), headers=told, media_type=wire.ARROW)
         most = min(asked.max_rows or MAX_JSON_ROWS, MAX_JSON_ROWS + 1) + (asked.max_rows is None)
         table = connection.run(replace(asked, max_rows=most, max_bytes=MAX_JSON_BYTES), Selection())
         if len(table) > MAX_JSON_ROWS:
             raise TailgateError(f"the result has over {MAX_JSON_ROWS:,} rows; add a LIMIT")
         return Response(json_rows(as_frame(table)), media_type="application/json")
 
+    reading = [Route("/api/query", _query_endpoint(query), methods=["POST"])]
+    if isinstance(ingest, Ingest):  # a command writes to a lake by itself
+        return reading + _writing_routes(connection, ingest, owner_token)
+    return reading
+
+
+def _writing_routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Route]:
     def import_spans(request: Request, body: bytes) -> Response:
         return JSONResponse(vars(ingest.import_spans(pl.read_ipc_stream(body).cast(SCHEMA))))
 
@@ -76,18 +84,15 @@ def routes(connection: Connection, ingest: Ingest, owner_token: str) -> list[Rou
         return JSONResponse({"done": ingest.writer.rebuild_some()})
 
     return [
-        Route("/api/query", _query_endpoint(query), methods=["POST"]),
         Route("/api/import", _endpoint(import_spans, owner_token), methods=["POST"]),
         Route("/api/backup", _endpoint(backup, owner_token), methods=["POST"]),
         Route("/api/rebuild", _endpoint(rebuild, owner_token), methods=["POST"]),
     ]
 
 
-def _settle(ingest: Ingest) -> None:
+def _settle(ingest: Collector) -> None:
     """An answer without the spans that were acknowledged could pass a gate that should fail."""
-    # A store that cannot be written, as on a full disk, can still be read.
-    timeout_s = _SETTLE_IN_TROUBLE_S if ingest.queue.closed_because else MAX_SETTLE_S
-    if not ingest.settle(timeout_s) and not ingest.queue.closed_because:
+    if not ingest.settle_to_answer(MAX_SETTLE_S):
         raise TailgateError("the server is still storing spans that it took; try again shortly")
 
 

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from socket import socket
 
 import grpc
@@ -13,8 +12,9 @@ from starlette.types import ASGIApp
 
 from tailgate_analysis import Connection
 from tailgate_analysis.selection import Source
-from tailgate_budgets import BudgetsFile, TailgateError
+from tailgate_budgets import TailgateError
 from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.queue import Collector
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.receive import otlp_grpc, otlp_http
 from tailgate_server import api, process
@@ -25,98 +25,111 @@ from tailgate_server.http.listeners import LOOPBACK, HttpThread, address, listen
 from tailgate_server.http.sign_in import SignIn
 from tailgate_server.monitor import metrics
 from tailgate_server.monitor.loop import Monitor
-from tailgate_sql.files import Presence, presence
+from tailgate_server.monitor.records import Records, StoreRecords
+from tailgate_server.settings import Role, Settings
+from tailgate_sql.files import LakeUrl, Presence, presence
 from tailgate_sql.query.isolation import IsolatingClient
 from tailgate_sql.store import Store
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A port of 0 is any free one."""
-
-    store: Path
-    budgets: BudgetsFile
-    host: str = LOOPBACK
-    port: int = 0
-    otlp_http_port: int = 0
-    otlp_grpc_port: int = 0
-    dashboard: bool = True
-    monitor: bool = True
-    access: Access = field(default_factory=Access)
-
-
-@dataclass(frozen=True)
 class Server:
+    """An address is empty, and a part is None, if no role of the server's has it."""
+
     url: str
     otlp_http_url: str
     otlp_grpc_address: str
-    ingest: Ingest
-    connection: Connection
-    monitor: Monitor
+    ingest: Collector
+    connection: Connection | None
+    monitor: Monitor | None
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
     access = settings.access
-    access.check_fit_for(settings.host)
+    if settings.roles != {Role.ATTRIBUTE}:  # which listens to nobody
+        access.check_fit_for(settings.host)
     process.allow_open_files(8 * MAX_CONNECTIONS)  # or the store might get no descriptor
     process.share_one_heap()
     with ExitStack() as stack:
         web, http, rpc = _claim_ports(settings, stack)
-        store = Store.open(settings.store)
-        if isinstance(store, Presence):
-            raise TailgateError(
-                f"{settings.store} is already served at {store.url}; use that, or name another --db"
+        ingest, store, records = _open(settings, stack)
+        url = _url(settings, port_of(web)) if web else ""
+        connection = monitor = None
+        if store and records:
+            client = stack.enter_context(closing(IsolatingClient(store.client, store.path)))
+            connection = Connection(Source(client, settings.budgets.current))
+            monitor = Monitor(
+                connection.source, ingest, records, url if settings.dashboard else None
             )
-        stack.callback(store.close)
-        host = LOOPBACK if settings.host in ("0.0.0.0", "") else settings.host
-        host = "::1" if host == "::" else host
-        scheme = "https" if access.tls else "http"
-        url = f"{scheme}://{address(host, port_of(web))}"
-        ingest = Ingest(Writer(store), settings.budgets.current)
-        client = stack.enter_context(closing(IsolatingClient(store.client, store.path)))
-        source = Source(client, settings.budgets.current)
-        server = Server(
-            url,
-            f"{scheme}://{address(host, port_of(http))}",
-            address(host, port_of(rpc)),
-            ingest,
-            Connection(source),
-            Monitor(source, ingest, url if settings.dashboard else None),
-        )
-        certificate = str(access.tls.certificate) if access.tls else None
-        presence.announce(
-            settings.store, Presence(os.getpid(), url, access.owner_token, certificate)
-        )
-        server.ingest.start()
-        stack.callback(server.ingest.stop)
-        _start_grpc(server.ingest, access, rpc, stack)
-        if settings.monitor:
-            server.monitor.start()
-            stack.callback(server.monitor.stop)
-        stack.callback(HttpThread(_otlp_app(server, settings), http, access.tls).stop)
-        sign_in = None
-        if access.token and settings.dashboard:
-            sign_in = SignIn(access.token, port_of(web))
-        guarded = WebGuard(_web_app(server, settings), access, settings.host, sign_in)
-        stack.callback(HttpThread(guarded, web, access.tls).stop)
+            certificate = str(access.tls.certificate) if access.tls else None
+            presence.announce(
+                store.path, Presence(os.getpid(), url, access.owner_token, certificate)
+            )
+        otlp = _otlp_addresses(settings, port_of(http), port_of(rpc)) if http else ("", "")
+        server = Server(url, *otlp, ingest, connection, monitor)
+        ingest.start()
+        stack.callback(ingest.stop)
+        if rpc:
+            _start_grpc(ingest, access, rpc, stack)
+        if monitor and settings.monitor:
+            monitor.start()
+            stack.callback(monitor.stop)
+        if http:
+            stack.callback(HttpThread(_otlp_app(server, settings), http, access.tls).stop)
+        if store:
+            sign_in = None
+            if access.token and settings.dashboard:
+                sign_in = SignIn(access.token, port_of(web))
+            guarded = WebGuard(_web_app(server, settings, store), access, settings.host, sign_in)
+            stack.callback(HttpThread(guarded, web, access.tls).stop)
         yield server
+
+
+def _open(settings: Settings, stack: ExitStack) -> tuple[Collector, Store | None, Records | None]:
+    if isinstance(settings.store, LakeUrl):
+        from tailgate_server import lake  # which needs an extra
+
+        return lake.opened(settings, stack)
+    store = Store.open(settings.store)
+    if isinstance(store, Presence):
+        raise TailgateError(
+            f"{settings.store} is already served at {store.url}; use that, or name another --db"
+        )
+    stack.callback(store.close)
+    ingest = Ingest(Writer(store), settings.budgets.current)
+    return ingest, store, StoreRecords(ingest.writer)
+
+
+def _address(settings: Settings, port: int) -> str:
+    everywhere = {"0.0.0.0": LOOPBACK, "": LOOPBACK, "::": "::1"}
+    return address(everywhere.get(settings.host, settings.host), port)
+
+
+def _url(settings: Settings, port: int) -> str:
+    return f"{'https' if settings.access.tls else 'http'}://{_address(settings, port)}"
+
+
+def _otlp_addresses(settings: Settings, http_port: int, grpc_port: int) -> tuple[str, str]:
+    return _url(settings, http_port), _address(settings, grpc_port)
 
 
 def _claim_ports(settings: Settings, stack: ExitStack) -> list[list[socket]]:
     """Before anything else, so that a busy port leaves no new store behind."""
-    wanted = {
-        "--port": settings.port,
-        "--otlp-http-port": settings.otlp_http_port,
-        "--otlp-grpc-port": settings.otlp_grpc_port,
-    }
+    wanted = [
+        (Role.DASHBOARD, "--port", settings.port),
+        (Role.RECEIVE, "--otlp-http-port", settings.otlp_http_port),
+        (Role.RECEIVE, "--otlp-grpc-port", settings.otlp_grpc_port),
+    ]
     return [
         [stack.enter_context(bound) for bound in listen(settings.host, port, option)]
-        for option, port in wanted.items()
+        if role in settings.roles
+        else []
+        for role, option, port in wanted
     ]
 
 
-def _start_grpc(ingest: Ingest, access: Access, claimed: list[socket], stack: ExitStack) -> None:
+def _start_grpc(ingest: Collector, access: Access, claimed: list[socket], stack: ExitStack) -> None:
     server = otlp_grpc.create_server(
         ingest, lambda offered: access.right_of(offered) >= Right.INGEST
     )
@@ -137,11 +150,13 @@ def _start_grpc(ingest: Ingest, access: Access, claimed: list[socket], stack: Ex
 
 def _otlp_app(server: Server, settings: Settings) -> ASGIApp:
     app = otlp_http.create_app(server.ingest)
-    app.router.routes.append(metrics.route(server.monitor))
+    if server.monitor:
+        app.router.routes.append(metrics.route(server.monitor))
     return OtlpGuard(app, settings.access, settings.host, server.ingest.queue)
 
 
-def _web_app(server: Server, settings: Settings) -> ASGIApp:
+def _web_app(server: Server, settings: Settings, store: Store) -> ASGIApp:
+    assert server.connection and server.monitor
     token = settings.access.owner_token
     routes = [*api.routes(server.connection, server.ingest, token), metrics.route(server.monitor)]
     if not settings.dashboard:
@@ -150,15 +165,17 @@ def _web_app(server: Server, settings: Settings) -> ASGIApp:
     from tailgate_dashboard.app import create_app
     from tailgate_dashboard.context import Context
 
-    store, access = server.ingest.writer.store, settings.access
+    access, place = settings.access, settings.store
+    # A dashboard alone takes the receivers to have its address, and the ports that it was given.
+    otlp = _otlp_addresses(settings, settings.otlp_http_port, settings.otlp_grpc_port)
     context = Context(
         server.connection,
         settings.budgets,
-        server.otlp_http_url,
-        server.otlp_grpc_address,
+        server.otlp_http_url or otlp[0],
+        server.otlp_grpc_address or otlp[1],
         server.ingest.health,
         lambda: store.version,
-        settings.store.absolute(),
+        place if isinstance(place, LakeUrl) else place.absolute(),
         settings.host,
         "TAILGATE_INGEST_TOKEN" if access.ingest_token else access.token and "TAILGATE_TOKEN",
         lambda offered: access.may_edit(settings.host, offered),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 import duckdb
 import polars as pl
@@ -11,13 +12,29 @@ from tailgate_budgets import Budgets, Rule, TailgateError, load
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.pipeline.ingest import Ingest
 from tailgate_collector.pipeline.writer import Writer, WriteResult
-from tailgate_sql.files import Presence
-from tailgate_sql.query import RemoteClient
+from tailgate_sql.files import LakeUrl, Location, Presence
+from tailgate_sql.query import Client, RemoteClient
 from tailgate_sql.store import Store
 
 
+class AnyWriter(Protocol):
+    """The part of `Writer` that commands use."""
+
+    @property
+    def client(self) -> Client: ...
+
+    @property
+    def has_server(self) -> bool: ...
+
+    def write(self, spans: pl.DataFrame) -> WriteResult: ...
+
+    def use_rules(self, rules: Sequence[Rule], *, force: bool = False) -> None: ...
+
+    def rebuild_some(self) -> float | None: ...
+
+
 class ServerWriter:
-    """The part of `Writer` that commands use, carried out by a server."""
+    has_server = True
 
     def __init__(self, server: Presence, dropped: Sequence[str] = ()) -> None:
         self._dropped = dropped
@@ -43,9 +60,15 @@ class ServerWriter:
 
 
 @contextmanager
-def open_writer(path: Path, budgets: Budgets | None = None) -> Iterator[Writer | ServerWriter]:
+def open_writer(path: Location, budgets: Budgets | None = None) -> Iterator[AnyWriter]:
     """What is written loses the `drop_attributes` of `budgets`, or else of the usual file."""
     in_force = budgets or _usual_budgets()
+    if isinstance(path, LakeUrl):
+        from tailgate_cluster import writing  # an extra
+
+        with writing.open_writer(path, in_force) as lake_writer:
+            yield lake_writer
+        return
     found = Store.open(path)
     if isinstance(found, Presence):
         yield ServerWriter(found, in_force.drop_attributes)

@@ -68,7 +68,14 @@ def show_bytes(size: float | None) -> str:
 
 
 def _present(health: Mapping[str, Any]) -> Iterator[Problem]:
-    if (problem := health.get("problem")) and health.get("status") != "degraded":
+    if health.get("status") == "behind":
+        yield Problem(
+            f"New spans are not shown: {health['problem']}",
+            "Those that were acknowledged are safe in the lake's journal. Check the object store, "
+            "and that the role `attribute`, the scheduler and a worker are running.",
+            is_urgent=True,
+        )
+    elif (problem := health.get("problem")) and health.get("status") != "degraded":
         yield Problem(
             f"Senders are being turned away: {problem}",
             "Make room on the disk if it is full; the server's log has the cause. The server "
@@ -98,7 +105,10 @@ def _past(health: Mapping[str, Any]) -> Iterator[Problem]:
         yield Problem(
             f"{counted(set_aside, 'export')} could not be stored",
             "Each is kept as a `.faulty` file in the `.journal` folder beside the store, and the "
-            "log says why. To try one again, rename it to `.log` and restart.",
+            "log says why. To try one again, rename it to `.log` and restart."
+            if "jobs" not in health
+            else "Each is kept in the lake's folder `faulty`, and the log of the role `attribute` "
+            "says why. `tailgate maintain` tries them again.",
         )
     for reason, spans in (health.get("refused_because") or {}).items():
         yield refusal(reason, spans)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tailgate_analysis.text import counted
 from tailgate_budgets import Budgets, BudgetsFile
+from tailgate_sql.files import Location
 from tailgate_sql.query import Client, open_client
 from tailgate_sql.read import Reader
 
@@ -24,7 +25,10 @@ class Source:
 
 
 def open_source(
-    db: Path | str | None, url: str | None, token: str | None, budgets: Path | str | Budgets | None
+    db: Location | str | None,
+    url: str | None,
+    token: str | None,
+    budgets: Path | str | Budgets | None,
 ) -> Source:
     client = open_client(db, url, token)
     if isinstance(budgets, Budgets):

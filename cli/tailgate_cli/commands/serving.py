@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,11 +12,13 @@ import typer
 from typer import Option
 
 from tailgate_budgets import TailgateError
-from tailgate_cli.options import BudgetsPath, Db, port_option
+from tailgate_cli.options import BudgetsPath, Db, panel_option, port_option
 from tailgate_cli.output.terminal import say, say_error, warn
 
 if TYPE_CHECKING:
     from tailgate_server.running import Server
+
+_on_lake = partial(panel_option, "With --lake")
 
 
 def serve(
@@ -38,17 +41,44 @@ def serve(
     ] = None,
     tls_cert: Annotated[Path | None, Option(help="A PEM certificate chain, for all ports.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None,
+    role: Annotated[
+        list[str] | None,
+        _on_lake(
+            "receive, attribute or dashboard; or Dask's scheduler or worker. Repeatable.",
+            "ROLE",
+            usual="the first three",
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        _on_lake("Dask's scheduler.", "ADDRESS", usual="TAILGATE_SCHEDULER, or a local cluster"),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        _on_lake(
+            "Of a local cluster; with 0, tasks run in threads.",
+            "NUMBER",
+            usual="one a core, up to 8",
+        ),
+    ] = None,
 ) -> None:
     """Collect spans over OTLP, and serve the dashboard."""
+    from tailgate_cli import roles
+
+    named = roles.named(role)
+    if named & roles.OF_DASK:
+        return roles.run_dask(named, scheduler, host, _stop_signal())
+
     from tailgate_budgets import BudgetsFile
     from tailgate_server.access import configured
     from tailgate_server.running import Settings, running
-    from tailgate_sql.files import store_path
+    from tailgate_sql.files import location
 
     access = configured(allow_host or (), cors_origin or (), tls_cert, tls_key)
     budgets_file, stop = BudgetsFile(budgets), _stop_signal()
+    store = location(db)
     settings = Settings(
-        store_path(db),
+        store,
         budgets_file,
         host,
         port,
@@ -56,22 +86,26 @@ def serve(
         otlp_grpc_port,
         dashboard,
         access=access,
+        **roles.as_settings(store, named, scheduler, workers),
     )
     with running(settings) as server:
         _announce(server)
-        say(f"Store      {settings.store}")
+        say(f"{'Store' if isinstance(store, Path) else 'Lake':11}{store}")
         warn(*budgets_file.current().warnings)
         shown = None
         while not stop.wait(0.5):
             if budgets_file.error and budgets_file.error != shown:
                 warn(f"{budgets_file.error} (the last good budgets stay in force)")
             shown = budgets_file.error
+    return None
 
 
 def _announce(server: "Server") -> None:
-    say(f"Dashboard  {server.url}", "bold")
-    say(f"OTLP/HTTP  {server.otlp_http_url}")
-    say(f"OTLP/gRPC  {server.otlp_grpc_address}")
+    if server.url:
+        say(f"Dashboard  {server.url}", "bold")
+    if server.otlp_http_url:
+        say(f"OTLP/HTTP  {server.otlp_http_url}")
+        say(f"OTLP/gRPC  {server.otlp_grpc_address}")
 
 
 def _stop_signal() -> threading.Event:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,9 @@ from typer import Argument, Option
 from tailgate_budgets import TailgateError
 from tailgate_cli.options import BudgetsPath, Db, Reading, SummaryFormat
 from tailgate_cli.output.terminal import say, say_error, warn
+
+if TYPE_CHECKING:
+    from tailgate_sql.files import Location
 
 
 def import_(
@@ -26,9 +29,9 @@ def import_(
     from tailgate_budgets import load
     from tailgate_cli.files.importing import Import
     from tailgate_cli.output.document import show_json
-    from tailgate_sql.files import store_path
+    from tailgate_sql.files import location
 
-    run = Import(store_path(db), load(budgets), release)
+    run = Import(location(db), load(budgets), release)
     run.read_all(files)
     if format == "json":
         show_json(run.summary())
@@ -52,9 +55,9 @@ def import_scores(
     """Give quality scores to stored requests, by trace id. They replace earlier values."""
     from tailgate_cli.files import scores
     from tailgate_cli.output.document import show_json
-    from tailgate_sql.files import store_path
+    from tailgate_sql.files import location
 
-    result = scores.import_scores(file, store_path(db))
+    result = scores.import_scores(file, location(db))
     if format == "json":
         show_json(vars(result))
     else:
@@ -73,11 +76,11 @@ def export(
     from tailgate_analysis.selection import Selection
     from tailgate_analysis.text import counted
     from tailgate_cli.files import exporting
-    from tailgate_sql.files import store_path
+    from tailgate_sql.files import location
 
     if (path := file or output) is None or (file and output):
         raise TailgateError("name one file to write, as in `tailgate export traces.parquet`")
-    exporting.check_destination(path, store_path(reading.db))
+    exporting.check_destination(path, location(reading.db))
     chosen = None
     if replace(reading.selection(), exact=False) != Selection():
         only_as_told = replace(
@@ -93,15 +96,21 @@ def export(
 def backup(file: Annotated[Path, Argument(help="The new store to write.")], db: Db = None) -> None:
     """Copy the store as it is at one moment, even while a server is writing it."""
     from tailgate_analysis.text import counted
+    from tailgate_cli.files import copying
+    from tailgate_collector.pipeline import Writer
     from tailgate_server.writing import ServerWriter, open_writer
     from tailgate_sql.store import back_up
 
-    path, target = _existing_store(db), file.expanduser().absolute()
-    with open_writer(path) as writer:
-        if isinstance(writer, ServerWriter):
-            spans = writer.back_up(target)
-        else:
-            spans = back_up(writer.store, target)
+    path, target = existing(db), file.expanduser().absolute()
+    if not isinstance(path, Path):
+        spans = copying.back_up(path, target)
+    else:
+        with open_writer(path) as writer:
+            if isinstance(writer, ServerWriter):
+                spans = writer.back_up(target)
+            else:
+                assert isinstance(writer, Writer)
+                spans = back_up(writer.store, target)
     say(f"Copied {path}, with {counted(spans, 'span')}, to {file}.")
 
 
@@ -112,16 +121,20 @@ def rebuild(db: Db = None, budgets: BudgetsPath = None) -> None:
     from tailgate_cli.files.progress import finish_rebuild
     from tailgate_server.writing import open_writer
 
-    rules, path = load(budgets).rules, _existing_store(db)
+    rules, path = load(budgets).rules, existing(db)
     with open_writer(path) as writer:
         writer.use_rules(rules, force=True)
         finish_rebuild(writer)
     say(f"Rebuilt {path} under {counted(len(rules), 'rule')}.")
 
 
-def _existing_store(db: Path | None) -> Path:
-    from tailgate_sql.files import store_path
+def existing(db: Db) -> "Location":
+    from tailgate_sql.files import location
 
-    if not (path := store_path(db)).exists():
+    if not isinstance(path := location(db), Path):
+        from tailgate_cluster.lake import Catalog
+
+        Catalog(path.url).latest()
+    elif not path.exists():
         raise TailgateError(f"there is no store at {path}; name one with --db")
     return path

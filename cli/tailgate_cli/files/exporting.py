@@ -6,6 +6,7 @@ from pathlib import Path
 from tailgate_analysis.selection import Source
 from tailgate_budgets import TailgateError
 from tailgate_collector.files import parquet_writer
+from tailgate_sql.files import Location
 from tailgate_sql.read import Filter
 
 
@@ -32,6 +33,6 @@ def export(source: Source, chosen: Filter | None, path: Path) -> int:
     return count
 
 
-def check_destination(path: Path, store: Path) -> None:
-    if path.suffix.lower() in (".duckdb", ".toml") or path.resolve() == store.resolve():
+def check_destination(path: Path, store: Location) -> None:
+    if path.suffix.lower() in (".duckdb", ".toml") or path.resolve() == Path(str(store)).resolve():
         raise TailgateError(f"{path} is no name for a Parquet file; end it in .parquet")

@@ -17,9 +17,10 @@ from tailgate_budgets import Budgets, TailgateError
 from tailgate_cli.files.progress import finish_rebuild, progress_bar
 from tailgate_cli.output.terminal import printable
 from tailgate_collector import files as readers
-from tailgate_collector.pipeline.writer import Writer, WriteResult
+from tailgate_collector.pipeline.writer import WriteResult
 from tailgate_collector.span_table import Decoded, Kind
-from tailgate_server.writing import ServerWriter, in_batches, open_writer
+from tailgate_server.writing import AnyWriter, in_batches, open_writer
+from tailgate_sql.files import Location
 from tailgate_sql.read import Filter, Reader, one_of
 
 _SPANS_PER_WRITE = 50_000
@@ -55,7 +56,7 @@ class _File(NamedTuple):
 
 
 class Import:
-    def __init__(self, store: Path, budgets: Budgets, release: str | None) -> None:
+    def __init__(self, store: Location, budgets: Budgets, release: str | None) -> None:
         self._store, self._budgets, self._release = store, budgets, release
         self.files_read = 0
         self.landed = WriteResult()
@@ -72,7 +73,7 @@ class Import:
         """A file that cannot be read is noted in `problems`, and the others still are."""
         files = [file for path in paths for file in self._files(path)]
         with ExitStack() as stack:
-            writer: Writer | ServerWriter | None = None
+            writer: AnyWriter | None = None
             for spans in in_batches(self._tables(files, stack), _SPANS_PER_WRITE):
                 writer = writer or self._open(stack)  # so that a bad file leaves no empty store
                 landed = writer.write(spans)
@@ -88,9 +89,9 @@ class Import:
                 "skipped; import one by name to see why"
             )
 
-    def _join_pages(self, writer: Writer | ServerWriter) -> None:
+    def _join_pages(self, writer: AnyWriter) -> None:
         """Only the store has the whole of a trace that came in pages, perhaps on another day."""
-        reader = Reader(writer.client if isinstance(writer, ServerWriter) else writer.store.client)
+        reader = Reader(writer.client)
         traces = sorted(trace % 2**64 for trace in self._pages.traces)
         named_apart = {trace % 2**64 for trace in self._pages.named_apart}
         for first in range(0, len(traces), _TRACES_PER_JOIN):
@@ -115,7 +116,7 @@ class Import:
                 else:
                     yield _File(file, in_folder=True)
 
-    def _open(self, stack: ExitStack) -> Writer | ServerWriter:
+    def _open(self, stack: ExitStack) -> AnyWriter:
         writer = stack.enter_context(open_writer(self._store, self._budgets))
         if self._budgets.path:  # without a file, the store keeps the rules that it has
             writer.use_rules(self._budgets.rules)
@@ -213,8 +214,9 @@ def _is_folder(path: Path) -> bool:
     return path != _STDIN and os.access(path, os.F_OK) and path.is_dir()
 
 
-def _is_passed_over(file: Path, store: Path) -> bool:
-    is_stores = f"{file.absolute()}.".startswith(f"{store.absolute()}.")
+def _is_passed_over(file: Path, store: Location) -> bool:
+    own = f"{store.absolute()}." if isinstance(store, Path) else f"{store}/"
+    is_stores = f"{file.absolute()}.".startswith(own)
     is_special = os.access(file, os.F_OK) and not file.is_file()  # a pipe would never end
     is_other = file.name.startswith(".") or file.suffix.lower() in _NEVER_TRACES
     return is_stores or is_special or is_other

@@ -5,8 +5,7 @@ import sys
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tailgate_cli.output.terminal import console
-from tailgate_collector.pipeline.writer import Writer
-from tailgate_server.writing import ServerWriter
+from tailgate_server.writing import AnyWriter
 
 
 def progress_bar() -> Progress:
@@ -22,7 +21,7 @@ def progress_bar() -> Progress:
     )
 
 
-def finish_rebuild(writer: Writer | ServerWriter) -> None:
+def finish_rebuild(writer: AnyWriter) -> None:
     if (done := writer.rebuild_some()) is None:
         return
     with progress_bar() as progress:

@@ -11,7 +11,8 @@ from tailgate_collector.decode.rows import Rows
 from tailgate_collector.files.late_scores import add_late_score
 from tailgate_collector.files.score_file import MAX_BYTES, ScoreFile, read_scores
 from tailgate_collector.pipeline.writer import WriteResult
-from tailgate_server.writing import ServerWriter, open_writer
+from tailgate_server.writing import open_writer
+from tailgate_sql.files import Location
 from tailgate_sql.read import Reader
 
 _SCORES_PER_WRITE = 5_000  # each brings its whole trace into memory
@@ -44,7 +45,7 @@ class ScoreImport:
         return lines
 
 
-def import_scores(path: Path, store: Path) -> ScoreImport:
+def import_scores(path: Path, store: Location) -> ScoreImport:
     file, now_ns = _read(path), time.time_ns()
     scores, landed = sorted(file.scores.items()), WriteResult()
     traces = sorted({trace for trace, _ in file.scores})
@@ -54,8 +55,7 @@ def import_scores(path: Path, store: Path) -> ScoreImport:
             for (trace, name), value in scores[first : first + _SCORES_PER_WRITE]:
                 add_late_score(rows, trace, name, value, now_ns)
             landed += writer.write(rows.take().spans)
-        client = writer.client if isinstance(writer, ServerWriter) else writer.store.client
-        unmatched = Reader(client).traces_without_requests(traces)
+        unmatched = Reader(writer.client).traces_without_requests(traces)
     return ScoreImport(
         len(scores), len(traces), file.blank, dict(file.skipped), dict(landed.refused()), unmatched
     )

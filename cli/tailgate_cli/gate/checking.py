@@ -12,7 +12,7 @@ from tailgate_cli.gate.options import Gating
 from tailgate_cli.gate.report import Report, publish
 from tailgate_cli.options import Reading
 from tailgate_cli.output.terminal import warn
-from tailgate_sql.files import store_path
+from tailgate_sql.files import location
 
 
 def check_options(reading: Reading, gating: Gating) -> None:
@@ -29,7 +29,7 @@ def check_options(reading: Reading, gating: Gating) -> None:
             "and pass --allow-missing-baseline where a first run has none"
         )
     if gating.save_baseline:
-        exporting.check_destination(gating.save_baseline, store_path(reading.db))
+        exporting.check_destination(gating.save_baseline, location(reading.db))
 
 
 def run_gate(reading: Reading, gating: Gating) -> Outcome:

@@ -17,6 +17,7 @@ from tailgate_cli.output.terminal import say_error
 from tailgate_server.one_port import one_port
 from tailgate_server.process import on_stop_signals
 from tailgate_server.running import Server, Settings, running
+from tailgate_sql.files import location
 
 _QUIET_S = 0.3
 _MOST_LINGER_S = 5
@@ -37,9 +38,10 @@ def run_gated(command: list[str], reading: Reading, gating: Gating) -> int:
             on_stop_signals(interruption.handle),
             tempfile.TemporaryDirectory(prefix="tailgate-") as folder,
         ):
-            store = reading.db.expanduser() if reading.db else Path(folder, "tailgate.duckdb")
+            store = location(reading.db or Path(folder, "tailgate.duckdb"))
             # A store that is kept has earlier runs, which must not speak for this one.
-            began = datetime.now(UTC).isoformat() if store.exists() else "all"
+            is_new = isinstance(store, Path) and not store.exists()
+            began = "all" if is_new else datetime.now(UTC).isoformat()
             with running(Settings(store, budgets, dashboard=False, monitor=False)) as server:
                 before = _received(server)
                 with one_port(server) as endpoint:
@@ -70,5 +72,6 @@ def _wait_for_spans(server: Server) -> int:
 
 
 def _received(server: Server) -> int:
+    assert server.connection
     server.ingest.settle(_MOST_SETTLE_S)
     return server.connection.source.reader.spans_received()

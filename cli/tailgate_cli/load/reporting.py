@@ -13,12 +13,13 @@ from tailgate_cli.output.terminal import say_error, warn
 from tailgate_load.plan import Plan
 from tailgate_load.running import run
 from tailgate_load.sweeping import Rates, sweep
+from tailgate_sql.files import Location
 
 _INTERRUPTED = 130
 
 
 def report_run(
-    plan: Plan, db: Path | None, budgets: Budgets, format: str, output: Path | None
+    plan: Plan, db: Location | None, budgets: Budgets, format: str, output: Path | None
 ) -> int:
     stored, source = run(plan, db, budgets), open_source(db, None, None, budgets)
     result = run_result(source, stored)
@@ -33,7 +34,12 @@ def report_run(
 
 
 def report_sweep(
-    plan: Plan, rates: Rates, db: Path | None, budgets: Budgets, format: str, output: Path | None
+    plan: Plan,
+    rates: Rates,
+    db: Location | None,
+    budgets: Budgets,
+    format: str,
+    output: Path | None,
 ) -> int:
     found = as_sweep(plan.name, sweep(plan, rates, db, budgets))
     if format == "json":

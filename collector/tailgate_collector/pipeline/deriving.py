@@ -15,7 +15,7 @@ from tailgate_collector.pipeline import merge
 from tailgate_collector.span_table import SCHEMA, TRACE
 from tailgate_sql.schema import large_values
 from tailgate_sql.schema.pooling import POOLS, Kind
-from tailgate_sql.store import Facts, Store, names, values
+from tailgate_sql.store import Facts, Store, names
 
 _SPAN = [*TRACE, "span_id"]
 # OpenLLMetry's arguments of a tool are only the beginning of this value.
@@ -50,7 +50,7 @@ def derive(
     read = spans = spans.cast(SCHEMA)
     if facts is None:
         if (needing := needing_values(spans, rules)).any():
-            whole = values.with_values(store, spans.filter(needing))
+            whole = store.with_values(spans.filter(needing))
             read = pl.concat([spans.filter(~needing), whole])
         facts = attribute(read, rules, complete=complete)
     if any((pooled := _pooled(store, facts, budgets)).values()):

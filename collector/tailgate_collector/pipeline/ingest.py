@@ -21,7 +21,9 @@ from tailgate_collector.pipeline.recovery import Recovery
 from tailgate_collector.pipeline.writer import Writer, WriteResult
 from tailgate_sql.files import ledger
 from tailgate_sql.files.ledger import IMPORTED, JOURNALED
+from tailgate_sql.query.remote import BURST_GAP_S
 
+_SETTLE_IN_TROUBLE_S = 2
 _RETRY_EVERY_S = 1.0
 _REREAD_EVERY_S = 0.1
 _STEADY_AFTER_S = 60
@@ -31,6 +33,8 @@ log = logging.getLogger("tailgate")
 
 
 class Ingest:
+    burst_gap_s = BURST_GAP_S
+
     def __init__(self, writer: Writer, budgets: Callable[[], Budgets]) -> None:
         self.writer = writer
         self._budgets = budgets
@@ -88,7 +92,6 @@ class Ingest:
         return result
 
     def settle(self, timeout_s: float) -> bool:
-        """Wait until what was acknowledged before this call can be queried. False on a timeout."""
         with self._round_ended:
             earlier = {each for each in self._preparer.unstored() if each.first_arrival}
             if earlier or not self._rounds:  # the first round follows the journal's replay
@@ -97,6 +100,11 @@ class Ingest:
                 lambda: self._rounds > 0 and earlier.isdisjoint(self._preparer.unstored()),
                 timeout_s,
             )
+
+    def settle_to_answer(self, timeout_s: float) -> bool:
+        """A store that cannot be written, as on a full disk, can still be read."""
+        timeout_s = _SETTLE_IN_TROUBLE_S if self.queue.closed_because else timeout_s
+        return self.settle(timeout_s) or bool(self.queue.closed_because)
 
     def health(self) -> dict[str, Any]:
         unstored = self._preparer.unstored()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from tailgate_sql.files import journal_folder, journal_segments
 from tailgate_sql.files.ledger import JOURNALED, Ledger
@@ -102,12 +103,12 @@ class Journal:
     def _open_segment(self) -> _Segment:
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700)
-            _sync_folder(self.folder.parent)
+            sync_path(self.folder.parent)
         self._number += 1
         path = self.folder / f"{self._number:012}-{self.position}.log"
         self._segment = _Segment(path)
         self._unsealed.append(path)
-        _sync_folder(self.folder)
+        sync_path(self.folder)
         return self._segment
 
     def _close_segment(self) -> None:
@@ -132,7 +133,7 @@ def keep(path: Path, encoding: int, payload: bytes) -> None:
         file.write(frame(encoding, payload))
         file.flush()
         _sync(file.fileno())
-    _sync_folder(path.parent)
+    sync_path(path.parent)
 
 
 def frame(encoding: int, payload: bytes) -> bytes:
@@ -142,17 +143,21 @@ def frame(encoding: int, payload: bytes) -> bytes:
 def records(segment: Path) -> Iterator[tuple[int, bytes]]:
     """Each whole record. A torn one ends its segment; the ledger says if it was acknowledged."""
     with segment.open("rb") as file:
-        while len(header := file.read(_HEADER.size)) == _HEADER.size:
-            length, checksum, encoding = _HEADER.unpack(header)
-            payload = file.read(min(length, segment.stat().st_size))
-            if not payload or len(payload) < length:
-                return
-            yield encoding if zlib.crc32(payload) == checksum else DAMAGED, payload
+        yield from records_in(file, segment.stat().st_size)
 
 
-def _sync_folder(folder: Path) -> None:
+def records_in(file: BinaryIO, size: int) -> Iterator[tuple[int, bytes]]:
+    while len(header := file.read(_HEADER.size)) == _HEADER.size:
+        length, checksum, encoding = _HEADER.unpack(header)
+        payload = file.read(min(length, size))
+        if not payload or len(payload) < length:
+            return
+        yield encoding if zlib.crc32(payload) == checksum else DAMAGED, payload
+
+
+def sync_path(path: Path) -> None:
     if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

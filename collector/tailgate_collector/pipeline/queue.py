@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from tailgate_collector.pipeline.deliveries import Delivery, without_dropped
 from tailgate_collector.pipeline.journal import Journal
@@ -18,6 +19,37 @@ _REPORT_FAULT_S = 3
 
 class Unavailable(Exception):
     """The sender should try again shortly."""
+
+
+class Queue(Protocol):
+    senders: int  # that gRPC lets wait on it at once
+
+    def put(self, delivery: Delivery) -> None:
+        """Return once the delivery would survive a crash, or raise Unavailable."""
+
+    def count(self, *, refused_export: str | None = None, unsampled: int = 0) -> None:
+        """Count what brought no spans. How many a refused export held is not known."""
+
+
+class Collector(Protocol):
+    """What a server needs of the pipeline, whether that ends in a file or in a lake."""
+
+    burst_gap_s: float  # a client that has paused for less need not `settle` again
+
+    @property
+    def queue(self) -> Queue: ...
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    def settle(self, timeout_s: float) -> bool:
+        """Wait until what was acknowledged before this call can be queried. False on a timeout."""
+
+    def settle_to_answer(self, timeout_s: float) -> bool:
+        """The same before a query. It may raise an error that says why waiting is of no use."""
+
+    def health(self) -> dict[str, Any]: ...
 
 
 @dataclass(eq=False)
@@ -39,6 +71,8 @@ class Pending:
 
 
 class IngestQueue:
+    senders = 4
+
     def __init__(self, journal: Journal, dropped: Callable[[], Sequence[str]] = tuple) -> None:
         self._dropped = dropped
         self._journal_fault = ("", 0.0)  # and until when it is reported
@@ -54,7 +88,6 @@ class IngestQueue:
         return self.closed_because or (fault if time.monotonic() < until else None)
 
     def put(self, delivery: Delivery) -> None:
-        """Return once the delivery would survive a crash, or raise Unavailable."""
         delivery = without_dropped(delivery, self._dropped())
         try:
             if wait_for_disk := self._admit(delivery):
@@ -87,7 +120,6 @@ class IngestQueue:
             return wait_for_disk
 
     def count(self, *, refused_export: str | None = None, unsampled: int = 0) -> None:
-        """Count what brought no spans. How many a refused export held is not known."""
         with self._changed:
             if refused_export:
                 self.waiting.refused[f"exports {refused_export}"] += 1

@@ -14,10 +14,11 @@ from tailgate_collector.pipeline import merge
 from tailgate_collector.pipeline.deriving import derive, needing_values
 from tailgate_collector.pipeline.dropping import without_attributes
 from tailgate_collector.span_table import SCHEMA, TRACE
+from tailgate_sql.query import Client
 from tailgate_sql.read import DIMENSIONS
 from tailgate_sql.schema import large_values
 from tailgate_sql.schema.mentions import mentions
-from tailgate_sql.store import Facts, Store, rebuild, rollups, trace_index, values
+from tailgate_sql.store import Facts, Store, portable, rebuild, rollups, trace_index
 
 MAX_TRACE_SPANS = 200_000
 EXPIRED = "belongs to a trace whose spans have expired"
@@ -60,12 +61,18 @@ class Prepared:
 class Writer:
     """Safe to share between threads; their writes take turns."""
 
+    has_server = False
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.lock = threading.RLock()
         self.budgets: Callable[[], Budgets] = Budgets  # for all but the rules
         self._full = SCHEMA.to_frame().select(TRACE)  # traces that take no more spans
         self._rules = rebuild.rules(store)
+
+    @property
+    def client(self) -> Client:
+        return self.store.client
 
     def prepare(self, tables: Iterable[pl.DataFrame], *, attributes: bool = False) -> Prepared:
         """Takes no lock, so that it can run while other spans are written."""
@@ -91,8 +98,7 @@ class Writer:
             full = self._full
             try:
                 with self.store.transaction():
-                    values.save(self.store, spans.split)
-                    result = self._write(spans, live) if len(spans) else WriteResult()
+                    result = self.merge_in(spans, live)
                     if then:
                         then(result)
             except BaseException:
@@ -103,8 +109,12 @@ class Writer:
             self.catch_up()
         return result
 
-    def _write(self, prepared: Prepared, live: bool) -> WriteResult:
+    def merge_in(self, prepared: Prepared, live: bool) -> WriteResult:
+        """Within the caller's transaction."""
+        self.store.save_values(prepared.split)
         spans, offered = prepared.split.spans, len(prepared)
+        if not offered:
+            return WriteResult()
         early = prepared.facts if prepared.rules is self._rules and live else None
         if len(self._full):
             spans = spans.join(self._full, on=TRACE, how="anti")
@@ -167,6 +177,22 @@ class Writer:
             .drop("known")
         )
 
+    def add_requests(self, *tables: pl.DataFrame) -> int:
+        """Those of another store, whose spans are gone. Returns how many were new."""
+        with self.lock, self.store.transaction():
+            return portable.add_requests(self.store, *tables)
+
+    def add_rollups(self, rows: pl.DataFrame) -> None:
+        with self.lock, self.store.transaction():
+            portable.add_rollups(self.store, rows)
+
+    def setting(self, key: str) -> str | None:
+        return self.store.setting(key)
+
+    def set_setting(self, key: str, value: str) -> None:
+        with self.lock:
+            self.store.set_setting(key, value)
+
     def reopen_if_failed(self) -> None:
         with self.lock:
             self.store.reopen_if_failed()
@@ -177,13 +203,13 @@ class Writer:
             if list(rules) == self._rules and not force:
                 return
             rebuild.begin(self.store, rules)
-            rollups.keep_keys(self.store, _keys_of(self.budgets()), only=force)
+            rollups.keep_keys(self.store, attribute_keys(self.budgets()), only=force)
             self._rules = list(rules)
 
     def rebuild_some(self) -> float | None:
         """Return the share of the rebuild that is done, or None if there was nothing to do."""
         with self.lock:
-            done = rebuild.step(self.store, self._attribute)
+            done = rebuild.step(self.store, self.attribute)
         if done is not None:
             self.catch_up()
         return done
@@ -191,7 +217,7 @@ class Writer:
     def roll_up(self, fewest: int = rollups.FEWEST_REQUESTS) -> bool:
         """Extend the rollups or the index of traces, if `fewest` wait. Say if there may be more."""
         with self.lock:
-            rollups.keep_keys(self.store, _keys_of(self.budgets()))
+            rollups.keep_keys(self.store, attribute_keys(self.budgets()))
             if rollups.step(self.store, fewest):
                 return True
             return not rebuild.is_under_way(self.store) and trace_index.extend(
@@ -205,18 +231,19 @@ class Writer:
     def stop_waiting(self, wait_s: float = rebuild.WAIT_FOR_PARENT_S) -> bool:
         """Make requests of some traces whose root is overdue. Say whether there may be more."""
         with self.lock:
-            return rebuild.stop_waiting(self.store, self._attribute, wait_s)
+            return rebuild.stop_waiting(self.store, self.attribute, wait_s)
 
-    def _attribute(self, spans: pl.DataFrame, complete: bool) -> Facts:
+    def attribute(self, spans: pl.DataFrame, complete: bool) -> Facts:
+        """Of spans that were read from the store."""
         return derive(self.store, self._lean(spans), self._rules, self.budgets(), complete)
 
     def _lean(self, stored: pl.DataFrame) -> pl.DataFrame:
         """Format 1 has its large values in the rows."""
-        values.save(self.store, split := large_values.split([stored], stored.clear()))
+        self.store.save_values(split := large_values.split([stored], stored.clear()))
         return split.spans
 
 
-def _keys_of(budgets: Budgets) -> set[str]:
+def attribute_keys(budgets: Budgets) -> set[str]:
     """The attributes by which budgets select or split their requests."""
     parts = budgets.parts()
     selecting = (key for part in parts for key in mentions(part.where or "").keys)

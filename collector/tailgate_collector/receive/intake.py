@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline.deliveries import Delivery
-from tailgate_collector.pipeline.queue import IngestQueue, Unavailable
+from tailgate_collector.pipeline.queue import Queue, Unavailable
 from tailgate_collector.receive import bodies
 
 # Why a whole export was refused.
@@ -25,9 +25,7 @@ _large_turn = threading.Lock()
 _large_line = threading.Semaphore(_MOST_IN_LINE)
 
 
-def accept(
-    queue: IngestQueue, decode: Callable[[bytes], Delivery], body: bytes, coding: str
-) -> Delivery:
+def accept(queue: Queue, decode: Callable[[bytes], Delivery], body: bytes, coding: str) -> Delivery:
     """Decoding takes many times a body's size, so large ones go one at a time."""
     plain = bodies.first_bytes(body, coding, LARGE_BYTES + 1)
     if len(plain) <= LARGE_BYTES:

@@ -10,8 +10,7 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 from tailgate_collector.decode.errors import DecodeError
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline import deliveries
-from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_collector.pipeline.queue import Unavailable
+from tailgate_collector.pipeline.queue import Collector, Unavailable
 from tailgate_collector.receive import intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
@@ -21,7 +20,6 @@ _DISCARDED = (
     "opentelemetry.proto.collector.logs.v1.LogsService",
 )
 _NO_TOKEN = "this server needs a token; send `authorization: Bearer TOKEN`"
-_WORKERS = 4
 _BODY_S = 60
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
@@ -36,7 +34,7 @@ _OPTIONS = {
 }
 
 
-def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.Server:
+def create_server(ingest: Collector, may_ingest: Callable[[bytes], bool]) -> grpc.Server:
     """`may_ingest` judges a call's `authorization`."""
 
     def has_token(context: grpc.ServicerContext) -> bool:
@@ -70,7 +68,7 @@ def create_server(ingest: Ingest, may_ingest: Callable[[bytes], bool]) -> grpc.S
         for service, method in ({_SERVICE: export} | dict.fromkeys(_DISCARDED, discard)).items()
     ]
     return grpc.server(
-        ThreadPoolExecutor(_WORKERS, "tailgate-grpc"),
+        ThreadPoolExecutor(ingest.queue.senders, "tailgate-grpc"),
         handlers,
         options=list(_OPTIONS.items()),
     )

@@ -17,8 +17,7 @@ from tailgate.attributes import COLLECTOR_HEADER, UNSAMPLED_HEADER
 from tailgate_collector.decode.errors import DecodeError, TooLarge
 from tailgate_collector.decode.limits import MAX_BODY_BYTES
 from tailgate_collector.pipeline import deliveries
-from tailgate_collector.pipeline.ingest import Ingest
-from tailgate_collector.pipeline.queue import Unavailable
+from tailgate_collector.pipeline.queue import Collector, Unavailable
 from tailgate_collector.receive import bodies, intake
 from tailgate_collector.receive.replies import RETRY_AFTER_S, acknowledgement
 
@@ -42,7 +41,7 @@ _CODES = {
 }
 
 
-def create_app(ingest: Ingest) -> Starlette:
+def create_app(ingest: Collector) -> Starlette:
     arrivals = intake.Arrivals()
 
     def accept(chunks: list[bytes], media_type: str, encoding: str) -> Response:

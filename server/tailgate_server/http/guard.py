@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tailgate_collector.pipeline.queue import IngestQueue
+from tailgate_collector.pipeline.queue import Queue
 from tailgate_collector.receive import intake, otlp_http
 from tailgate_server.access import Access, Right, is_loopback
 from tailgate_server.http.sign_in import SignIn
@@ -54,7 +54,7 @@ class _Guard:
 
 
 class OtlpGuard(_Guard):
-    def __init__(self, app: ASGIApp, access: Access, host: str, queue: IngestQueue) -> None:
+    def __init__(self, app: ASGIApp, access: Access, host: str, queue: Queue) -> None:
         super().__init__(app, access, host)
         self._queue = queue
         self._across_origins = CORSMiddleware(

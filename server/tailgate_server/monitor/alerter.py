@@ -16,7 +16,11 @@ class Alerter:
     def __init__(self, records: Records, dashboard_url: str | None) -> None:
         self.workers: dict[str, DeliveryWorker] = {}
         # Messages for a destination that is not declared wait for it to come back.
-        self.state, self._unassigned = records.load()
+        self._term, (state, rows) = records.term, records.load()
+        self._unassigned = [
+            QueuedMessage(n, to, Message.model_validate_json(m)) for n, to, m in rows
+        ]
+        self.state = AlertState.model_validate_json(state or "{}")
         self._numbers = count(max((queued.number for queued in self._unassigned), default=0) + 1)
         self._records = records
         self._dashboard_url = dashboard_url
@@ -32,7 +36,8 @@ class Alerter:
         ]
         state.notified = {d.name: state.notified[d.name] for d in destinations}
         if messages or _outline(state) != _outline(self.state):
-            self._records.save(state, messages)
+            rows = [(x.number, x.destination, x.message.model_dump_json()) for x in messages]
+            self._records.save(state.model_dump_json(), rows)
         self.state = state
         self._unassigned += messages
         self._update_workers(destinations)
@@ -60,7 +65,9 @@ class Alerter:
                 self._unassigned[:0] = worker.waiting.copy()
         for destination in destinations:
             if destination.name not in workers:
-                workers[destination.name] = DeliveryWorker(destination, self._records.remove)
+                workers[destination.name] = DeliveryWorker(
+                    destination, self._records.remove, lambda: self._records.term == self._term
+                )
         self.workers = workers
 
     def _to_repeat(self, destination: Destination, evaluation: Evaluation) -> list[Message]:

@@ -21,12 +21,14 @@ log = logging.getLogger("tailgate")
 
 
 class DeliveryWorker:
-    def __init__(self, destination: Destination, remove: Callable[[QueuedMessage], None]) -> None:
+    def __init__(
+        self, destination: Destination, remove: Callable[[int], None], may_send: Callable[[], bool]
+    ) -> None:
         self.destination = destination
         self.waiting: deque[QueuedMessage] = deque()
         self.counts = Counter(delivered=0, failed=0, dropped=0)
         self.problem: str | None = None
-        self._remove = remove
+        self._remove, self._may_send = remove, may_send
         self._firing: Sequence[Message] = ()
         self._resend_at = 0.0
         self._backoff_s = 1
@@ -72,7 +74,9 @@ class DeliveryWorker:
                 if not self._stopping.is_set():
                     self._changed.wait(due_in_s)
                 return
-        if queued:
+        if not self._may_send():  # whoever may has the same messages
+            self._stopping.set()
+        elif queued:
             self._deliver(queued)
         else:
             for message in firing:
@@ -92,7 +96,7 @@ class DeliveryWorker:
             self._report(f"{error} (the message is dropped)")
         self._resend_at = self._resend_at or time.monotonic() + RESEND_EVERY_S
         self.waiting.popleft()
-        self._remove(queued)
+        self._remove(queued.number)
         self.counts[outcome] += 1
 
     def _send(self, message: Message) -> None:

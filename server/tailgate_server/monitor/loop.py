@@ -9,7 +9,7 @@ import polars as pl
 from tailgate_analysis.alerting import FAULTS, Evaluation, describe_fault, evaluate
 from tailgate_analysis.change import identities
 from tailgate_analysis.selection import Source
-from tailgate_collector.pipeline.ingest import Ingest
+from tailgate_collector.pipeline.queue import Collector
 from tailgate_server import process
 from tailgate_server.monitor.alerter import Alerter
 from tailgate_server.monitor.records import Records
@@ -29,7 +29,9 @@ log = logging.getLogger("tailgate")
 
 
 class Monitor:
-    def __init__(self, source: Source, ingest: Ingest, dashboard_url: str | None) -> None:
+    def __init__(
+        self, source: Source, ingest: Collector, records: Records, dashboard_url: str | None
+    ) -> None:
         self.source = source
         self.ingest = ingest
         self.latest: Evaluation | None = None
@@ -38,7 +40,8 @@ class Monitor:
         self.evaluations = 0
         self.last_duration_s = 0.0
         self._dashboard_url = dashboard_url
-        self._records = Records(ingest.writer)
+        self._records = records
+        self._term: int | None = None
         self._remembered = pl.DataFrame()
         self._seen: object = None
         self._evaluated_at = self._rested_at = self._asked_at = -float("inf")
@@ -90,7 +93,7 @@ class Monitor:
         return time.monotonic() >= self._rested_at - _SCRAPE_ADVANCE_S
 
     def _inputs(self) -> object:
-        return self._records.data_version, self.source.budgets()
+        return self._records.data_version, self._records.term, self.source.budgets()
 
     def _is_stale(self, max_age_s: float) -> bool:
         return time.monotonic() - self._evaluated_at >= max_age_s or self._inputs() != self._seen
@@ -124,13 +127,21 @@ class Monitor:
 
     def _evaluate(self, earlier: Evaluation | None) -> set[str]:
         self.latest = evaluation = evaluate(self.source, earlier)
+        if (term := self._records.term) != self._term:
+            if self.alerter:
+                self.alerter.stop()
+            self._term, self.alerter, self._remembered = term, None, pl.DataFrame()
+        if term is not None:
+            self._alert(evaluation)
+        return set(evaluation.problems.values())
+
+    def _alert(self, evaluation: Evaluation) -> None:
         known = identities(evaluation.findings)
         if len(known) and not known.equals(self._remembered):
             self._records.remember_findings(known)
             self._remembered = known
         self.alerter = self.alerter or Alerter(self._records, self._dashboard_url)
         self.alerter.update(evaluation)
-        return set(evaluation.problems.values())
 
 
 def _rest_after(seconds: float, work_s: float) -> float:

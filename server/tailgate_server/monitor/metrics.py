@@ -155,6 +155,8 @@ def _collector(monitor: Monitor) -> Iterator[Metric]:
     yield _single(
         "collector_up", "1 if spans are being accepted", health["status"] != "unavailable"
     )
+    left = (({"job": job}, n["of"] - n["done"]) for job, n in health.get("jobs", {}).items())
+    yield _family("lake_tasks_waiting", "Of each job that is under way in a lake", left)
     yield _single("collector_waiting_spans", "Not yet stored", health["waiting_spans"])
     yield _single("collector_lag_seconds", "The age of the oldest waiting span", health["lag_s"])
     for key, (name, meaning) in _HEALTH.items():

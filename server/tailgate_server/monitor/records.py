@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import polars as pl
 
-from tailgate_analysis.alerting import AlertState, Message
+from tailgate_analysis.alerting import Message
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_sql.store import Store, alerts
+from tailgate_sql.store.alerts import OutboxRow
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,30 @@ class QueuedMessage:
     message: Message
 
 
-class Records:
+class Records(Protocol):
+    @property
+    def data_version(self) -> int:
+        """Changes when there is something new to evaluate."""
+
+    @property
+    def term(self) -> int | None:
+        """None while another server sends the alerts. Records are loaded anew when it changes."""
+
+    def load(self) -> tuple[str | None, Sequence[OutboxRow]]: ...
+
+    def remember_findings(self, identities: pl.DataFrame) -> None: ...
+
+    def save(self, state: str, messages: Sequence[OutboxRow]) -> None:
+        """Together, so that after a crash an alert is either queued or raised again."""
+
+    def remove(self, number: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class StoreRecords:
+    term = 0
+
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._own_writes = 0
@@ -26,30 +51,25 @@ class Records:
 
     @property
     def data_version(self) -> int:
-        """Changes with every commit but the monitor's own."""
         return self._writer.store.version - self._own_writes
 
-    def load(self) -> tuple[AlertState, list[QueuedMessage]]:
+    def load(self) -> tuple[str | None, Sequence[OutboxRow]]:
         with self._writer.lock:
-            state, rows = alerts.load(self._writer.store)
-        queued = [QueuedMessage(n, to, Message.model_validate_json(text)) for n, to, text in rows]
-        return AlertState.model_validate_json(state or "{}"), queued
+            return alerts.load(self._writer.store)
 
     def remember_findings(self, identities: pl.DataFrame) -> None:
         with self._writing() as store:
             alerts.remember_findings(store, identities)
 
-    def save(self, state: AlertState, messages: Sequence[QueuedMessage]) -> None:
-        """Together, so that after a crash an alert is either queued or raised again."""
-        rows = [(x.number, x.destination, x.message.model_dump_json()) for x in messages]
+    def save(self, state: str, messages: Sequence[OutboxRow]) -> None:
         with self._writing() as store:
-            alerts.save(store, state.model_dump_json(), rows)
+            alerts.save(store, state, messages)
 
-    def remove(self, queued: QueuedMessage) -> None:
+    def remove(self, number: int) -> None:
         with self._writer.lock:
             if not self._is_closed:  # a slow reply may come after the server has stopped
                 with self._writing() as store:
-                    alerts.remove_message(store, queued.number)
+                    alerts.remove_message(store, number)
 
     def close(self) -> None:
         with self._writer.lock:

@@ -18,8 +18,6 @@ from tailgate_sql.files.damage import steps_to_recover
 from tailgate_sql.files.presence import Presence
 from tailgate_sql.lingering import lingering
 
-DEFAULT_STORE = "tailgate.duckdb"
-
 _WAIT_FOR_STRANGER_S = 15
 _WAIT_FOR_COMMAND_S = 1800
 _LOCKED = re.compile(r"set lock|already open|being used by another|different configuration")
@@ -37,10 +35,6 @@ log = logging.getLogger("tailgate")
 
 class MissingStore(TailgateError):
     pass
-
-
-def store_path(path: Path | str | None) -> Path:
-    return Path(path or os.environ.get("TAILGATE_DB") or DEFAULT_STORE).expanduser()
 
 
 def memory_limit() -> str:

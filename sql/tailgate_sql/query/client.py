@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
@@ -14,12 +15,14 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from tailgate_sql.files import (
+    LakeUrl,
+    Location,
     Presence,
     journal_segments,
     ledger,
+    location,
     open_or_find,
     prepare_to_read,
-    store_path,
 )
 from tailgate_sql.lingering import lingering
 from tailgate_sql.query import sandbox
@@ -38,13 +41,14 @@ class OpenClient:
 
     def __init__(self, connection: DuckDBPyConnection) -> None:
         self.connection = connection
+        self.attach: sandbox.Attach | None = None
         self._cursors: dict[DuckDBPyConnection, Callable[[], None] | None] = {}
         self._holds = 0
         self._changed = threading.Condition()
 
     def run(self, query: Query) -> pa.Table:
         with self.cursor() as cursor:
-            return sandbox.run(cursor, query)
+            return sandbox.run(cursor, query, self.attach)
 
     @contextmanager
     def cursor(self, stop: Callable[[], None] | None = None) -> Iterator[DuckDBPyConnection]:
@@ -133,8 +137,11 @@ class FileClient:
             )
 
 
-def open_client(db: Path | str | None, url: str | None, token: str | None = None) -> Client:
-    """For the server at `url`, or else for the store `db`."""
+def open_client(db: Location | str | None, url: str | None, token: str | None = None) -> Client:
+    """For the server at `url`, or else for the store or lake `db`."""
     if url:
         return RemoteClient(Presence(0, url, token or os.environ.get("TAILGATE_TOKEN")))
-    return FileClient(store_path(db))
+    if isinstance(place := location(db), LakeUrl):
+        client: Client = import_module("tailgate_cluster.serving").client_of(place)  # an extra
+        return client
+    return FileClient(place)

@@ -25,6 +25,7 @@ WORKERS = 2
 
 _IDLE_S = 60  # after which a worker gives its memory back by ending
 _START_S = 60
+_SECRETS = ("AWS_", "DASK_")
 _BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
 
 
@@ -46,7 +47,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ
+                env={k: v for k, v in os.environ.items() if not k.startswith(_SECRETS)}
                 | {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is the server's to handle
             )
@@ -130,7 +131,7 @@ class IsolatingClient:
 
     def _serve(self, channel: Channel, worker: _Worker, query: Query) -> tuple[str, pa.Table]:
         with self._inner.cursor(worker.kill) as cursor:
-            scans = Scans(cursor, query)
+            scans = Scans(cursor, query, self._inner.attach)
             try:
                 channel.send(query, scans.tables(self._schemas))
                 while True:

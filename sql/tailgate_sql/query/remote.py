@@ -18,7 +18,7 @@ from tailgate_sql.query.sandbox import Query, QueryError
 if TYPE_CHECKING:
     import httpx  # slow to import, so it waits until there is a server
 
-_BURST_GAP_S = 0.25
+BURST_GAP_S = 0.25
 
 
 class Unreachable(TailgateError):
@@ -30,7 +30,7 @@ class RemoteClient:
         import httpx
 
         self.presence = presence
-        self._last_query = -math.inf
+        self._last_query, self._gap_s = -math.inf, BURST_GAP_S
         url = presence.url or ""
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
@@ -71,10 +71,11 @@ class RemoteClient:
         body = orjson.dumps(wire.pack_query(query), default=str)
         headers = {"Accept": wire.ARROW, "Content-Type": "application/json"}
         # The first query of a burst waits for spans on their way in; the rest need not.
-        if query.settles or time.monotonic() - self._last_query > _BURST_GAP_S:
+        if query.settles or time.monotonic() - self._last_query > self._gap_s:
             headers[wire.SETTLE] = "1"
         response = self.post("/api/query", content=body, headers=headers)
         self._last_query = time.monotonic()
+        self._gap_s = float(response.headers.get(wire.BURST_GAP, self._gap_s))
         if response.headers.get("content-type") != wire.ARROW:
             raise self._not_ours(response)
         return wire.unpack_table(response.content)

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,10 @@ class Query:
     is_small: bool = False  # its result is known to be, so it need not be streamed
 
 
+# Shows a query, within its transaction, tables that are kept elsewhere. Gives their row counts.
+Attach = Callable[[DuckDBPyConnection, Query], Mapping[str, int]]
+
+
 class QueryError(TailgateError):
     pass
 
@@ -65,20 +69,20 @@ def patience_for(query: Query) -> float:
     return min(max(query.seconds, 1), threading.TIMEOUT_MAX / 2)
 
 
-def run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
+def run(connection: DuckDBPyConnection, query: Query, attach: Attach | None = None) -> pa.Table:
     """`connection` is the caller's alone, and is closed afterwards."""
     if not _running.acquire(timeout=patience_for(query)):
         raise QueryError(BUSY)
     try:
         with Watch(connection) as watch:
-            return _run(connection, query)
+            return _run(connection, query, attach)
     except (duckdb.Error, pa.ArrowException, OSError, MemoryError) as error:
         raise QueryError(watch.stopped_because or explain(error, query)) from error
     finally:
         _running.release()
 
 
-def _run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
+def _run(connection: DuckDBPyConnection, query: Query, attach: Attach | None) -> pa.Table:
     if not query.is_own:
         check(connection, query.sql)
     for name, table in query.tables.items():
@@ -86,6 +90,8 @@ def _run(connection: DuckDBPyConnection, query: Query) -> pa.Table:
         connection.execute(f"DROP VIEW IF EXISTS temp.main.{identifier(name)}")
         connection.register(name, table)
     begin(connection, query)
+    if attach:
+        attach(connection, query)
     if query.is_small:  # a relation is planned twice, which is most of what such a query takes
         return connection.execute(query.sql, query.parameters).to_arrow_table()
     relation = connection.sql(query.sql, params=query.parameters)
@@ -191,6 +197,8 @@ def explain(error: Exception, query: Query) -> str:
         error, MemoryError
     ):
         return OUT_OF_MEMORY
+    if scan := re.search(r"the stream registered as .*? failed: .*?: (.*?)\. Detail:", message):
+        return scan[1]
     if re.match("IO Error|Serialization|Data Corruption", message) and (
         steps := steps_to_recover(message)
     ):

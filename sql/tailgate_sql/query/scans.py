@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from tailgate_sql import schema
 from tailgate_sql.query import sandbox
-from tailgate_sql.query.sandbox import Query
+from tailgate_sql.query.sandbox import Attach, Query
 from tailgate_sql.query.worker import DATABASE_SIZE
 from tailgate_sql.text import identifier
 
@@ -25,15 +25,16 @@ _JSON = {"ARROW:extension:name": "arrow.json"}
 
 
 class Scans:
-    def __init__(self, cursor: DuckDBPyConnection, query: Query) -> None:
+    def __init__(self, cursor: DuckDBPyConnection, query: Query, attach: Attach | None) -> None:
         self._cursor, self._sql = cursor, query.sql
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._is_lean = sandbox.begin(cursor, query)
+        self._attached = dict(attach(cursor, query)) if attach else {}
 
     def tables(self, known: dict[str, pa.Schema]) -> dict[str, tuple[pa.Schema, int]]:
         """The columns and about how many rows, of each that the query may read."""
         listing = "SELECT table_name, estimated_size FROM duckdb_tables() WHERE NOT temporary"
-        sizes = dict(self._cursor.execute(listing).fetchall())
+        sizes = dict(self._cursor.execute(listing).fetchall()) | self._attached
         sizes |= {view: sizes[table] for view, table in _VIEWS.items()}
         needed = schema.names_behind(self._sql, _VIEWS)
         names = [name for name in sizes if name in needed]

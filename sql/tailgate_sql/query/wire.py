@@ -12,6 +12,7 @@ from tailgate_sql.query.sandbox import Parameters, Query
 
 ARROW = "application/vnd.apache.arrow.stream"
 SETTLE = "Tailgate-Settle"  # a header: first store what has been acknowledged
+BURST_GAP = "Tailgate-Burst-Gap"  # in a reply: only a pause of so many seconds calls for that
 
 _PIECE_BYTES = 2**20
 

@@ -12,21 +12,21 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
 import pyarrow as pa
-from duckdb._sources import ArrowScanSource
-from duckdb._sources.nodes import Node
 
 from tailgate_sql import schema
 from tailgate_sql.files import SAFE_SETTINGS, memory_limit
 from tailgate_sql.query import sandbox
+from tailgate_sql.query.external import Comparisons, ExternalTable
 from tailgate_sql.query.memory_cap import capped
 from tailgate_sql.query.sandbox import Query, QueryError
 from tailgate_sql.query.watch import MAX_SPILL_BYTES
-from tailgate_sql.text import identifier, joined_with_and
+from tailgate_sql.text import identifier
 
 DATABASE_SIZE = "_database_size"
 GRACE_S = 1  # beyond a query's limit, for DuckDB to stop it by itself
@@ -55,12 +55,12 @@ class _Scans:
         self._current: list[IO[bytes] | None] | None = None  # holds the rest, once put aside
         self._spilled = 0
 
-    def batches(self, table: str, columns: Sequence[str], condition: str) -> Iterator[Any]:
+    def batches(self, table: str, columns: Sequence[str], where: Comparisons) -> Iterator[Any]:
         if self._current:
             self._current[0] = self._put_aside()
         own: list[IO[bytes] | None] = [None]
         self._current = own
-        self._channel.send("scan", table, columns, condition)
+        self._channel.send("scan", table, columns, where.sql)
         try:
             while (batch := pickle.load(own[0]) if own[0] else self._next()) is not None:
                 yield batch
@@ -84,37 +84,6 @@ class _Scans:
         return file
 
 
-class _Table(ArrowScanSource):
-    schema_is_stable = True
-
-    def __init__(self, name: str, columns: pa.Schema, size: int, scans: _Scans) -> None:
-        super().__init__(name)
-        self._columns, self._size, self._scans = columns, size, scans
-
-    def __arrow_c_schema__(self) -> object:
-        return self._columns.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.stream(None, ())[0]
-
-    def rows(self) -> int:
-        return self._size
-
-    def accepts(self, predicate: Node) -> bool:
-        return "\0" not in predicate.fragment()
-
-    def stream(self, columns: Sequence[int] | None, filters: Sequence[Node]) -> tuple[object, bool]:
-        places = range(len(self._columns)) if columns is None else columns
-        chosen = pa.schema(self._columns.field(place) for place in places)
-        condition = joined_with_and(*(each.fragment() for each in filters))
-        batches = (
-            pa.RecordBatch.from_arrays(batch.columns, schema=chosen)
-            for batch in self._scans.batches(self.obj, chosen.names, condition)
-        )
-        reader = pa.RecordBatchReader.from_batches(chosen, batches)
-        return reader.__arrow_c_stream__(), columns is not None
-
-
 def _answer(
     connection: duckdb.DuckDBPyConnection,
     scans: _Scans,
@@ -123,7 +92,7 @@ def _answer(
 ) -> pa.Table:
     with connection.cursor() as cursor:
         for name, (columns, size) in tables.items():
-            cursor.register(name, _Table(name, columns, size, scans))
+            cursor.register(name, ExternalTable(columns, size, partial(scans.batches, name)))
         if DATABASE_SIZE in tables:
             source = identifier(DATABASE_SIZE)
             cursor.execute(f"CREATE TEMP MACRO pragma_database_size() AS TABLE FROM {source}")

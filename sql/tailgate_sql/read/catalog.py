@@ -10,7 +10,7 @@ import polars as pl
 from tailgate.attributes import ACTION
 from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
-from tailgate_sql.schema import FORMAT, pooling
+from tailgate_sql.schema import FORMAT, LAKE, pooling
 from tailgate_sql.schema import rules as stored_rules
 from tailgate_sql.schema.rollups import HASH_CHECK
 from tailgate_sql.text import literal, literals
@@ -83,6 +83,10 @@ class CatalogReader:
         after, through = stored_rules.stale_batches(settings.get(stored_rules.STALE))
         rebuilt = after / through if after < through else 1
         return stored_rules.decode(settings.get(stored_rules.RULES)), rebuilt
+
+    @property
+    def is_lake(self) -> bool:
+        return LAKE in self._settings
 
     def has_old_format(self) -> bool:
         return int(self._settings["format"]) < FORMAT

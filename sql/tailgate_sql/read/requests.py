@@ -70,10 +70,11 @@ class RequestReader(CountReader):
         return large_values.restored(rows, ids, large_values.fetch(self._frame, fitting))
 
     def _lengths_of(self, ids: pl.Series) -> pl.Series:
-        asked = ",".join(map(str, ids.drop_nulls().unique()))
+        listed = ",".join(map(str, asked := ids.drop_nulls().unique()))
         known = self._frame(f"""
             SELECT value_id, length FROM _value_ids
-            WHERE value_id IN (SELECT unnest(string_split('{asked}', ','))::BIGINT)
+            WHERE value_id BETWEEN {min(asked)} AND {max(asked)}
+                AND value_id IN (SELECT unnest(string_split('{listed}', ','))::BIGINT)
         """)
         return ids.replace_strict(*known, default=0)
 
@@ -152,6 +153,8 @@ class RequestReader(CountReader):
 
     def _near_spans(self, chosen: Filter) -> str:
         """A condition that holds for the spans of these requests, and lets DuckDB skip others."""
+        if self.is_lake and not chosen.batches:  # whose files a join cannot skip
+            chosen = self.pinned(chosen)
         if not chosen.runs or not chosen.batches:
             return f"batch IN ({literals(chosen.batches)})" if chosen.batches else "true"
         if chosen not in self._spans_by_filter:

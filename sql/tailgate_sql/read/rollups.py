@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from tailgate_sql import schema
+from tailgate_sql.query import hints
 from tailgate_sql.read.catalog import CatalogReader
-from tailgate_sql.read.filters import Filter
+from tailgate_sql.read.filters import Condition, Filter
 from tailgate_sql.schema.mentions import mentions
 from tailgate_sql.schema.rollups import (
     DIMENSIONS,
@@ -18,6 +19,7 @@ from tailgate_sql.schema.rollups import (
     TIERS,
     Progress,
 )
+from tailgate_sql.text import joined_with_and
 
 _MINUTE = timedelta(minutes=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -51,6 +53,8 @@ class RollupReader(CatalogReader):
         """A random part comes from the smallest tier that holds it."""
         tier = next((name for name, one_in in TIERS.items() if chosen.share * one_in <= 1), None)
         if tier is None or not (sampled := self._progress.sampled):
+            if self.is_lake:
+                chosen = chosen.where(_for_workers(chosen))
             return f"FROM _request_rows WHERE {chosen.sql}"
         return f"""FROM (
             FROM _rows_of('{tier}') WHERE _batch <= {sampled}
@@ -72,7 +76,7 @@ class RollupReader(CatalogReader):
         end = math.inf if chosen.until is None else (chosen.until - _EPOCH) // _MINUTE
         if not self.has_rollups(chosen) or not tables or first >= end:
             return from_requests(_signed(self._rows(chosen).removeprefix("FROM ")))
-        inner = chosen.between(_moment(first), _moment(end))
+        inner = chosen.between(at_minute(first), at_minute(end))
         # The rollups may move on before this runs, so it asks again how far they are.
         rolled = self._summary(f"SELECT {_ROLLED}").item()
         guard = f"if({_ROLLED} < {rolled}, error('{_RESTARTED}'), {_ROLLED})"
@@ -110,11 +114,19 @@ class RollupReader(CatalogReader):
         )
 
 
+def _for_workers(chosen: Filter) -> Condition | None:
+    """Those of its conditions that a request's own row can answer."""
+    every = (*chosen.conditions, Filter(share=chosen.share).condition)
+    own = (each.sql for each in every if mentions(each.sql).words.isdisjoint(("select", "from")))
+    is_worth_it = chosen.share < 1 or bool(chosen.conditions)
+    return Condition(hints.carrying(joined_with_and(*own))) if is_worth_it else None
+
+
 def _signed(rows: str, sign: str = "1") -> str:
     return f"SELECT *, {sign} AS sign FROM {rows}"
 
 
-def _moment(minute: float) -> datetime | None:
+def at_minute(minute: float) -> datetime | None:
     return None if math.isinf(minute) else _EPOCH + minute * _MINUTE
 
 

@@ -172,7 +172,12 @@ class SpanReader(RequestReader):
     def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:
         """The whole traces of these requests, or else every span, some batches at a time."""
         yield self._frame(f"{_EXPORTED} LIMIT 0").drop("_value_id")
-        last = 0
+        yield from (spans for _, spans in self.exported_batches(chosen))
+
+    def exported_batches(
+        self, chosen: Filter | None, last: int = 0
+    ) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Those after the batch `last`, each with the batch through which all have then come."""
         # A late span moves its trace to a new batch, so those that appeared meanwhile are read too.
         for _ in range(2):
             for first, last in self._chunks(chosen, after=last):  # noqa: B020
@@ -184,7 +189,8 @@ class SpanReader(RequestReader):
                 spans = self._frame(
                     f"{_EXPORTED} {selected or ''} WHERE batch BETWEEN {first} AND {last}"
                 )
-                yield from map(self._with_large_values, self._in_pieces(spans))
+                for piece in (pieces := self._in_pieces(spans)):
+                    yield last if piece is pieces[-1] else first - 1, self._with_large_values(piece)
 
     def _in_pieces(self, spans: pl.DataFrame) -> list[pl.DataFrame]:
         if not spans["_value_id"].count():

@@ -55,3 +55,7 @@ class Progress:
 
 def step_measure(step_id: int, kind: int) -> int:
     return FIRST_OF_STEPS + PER_STEP * step_id + kind
+
+
+def in_tier(one_in: int) -> str:
+    return f"hash(trace_hi, trace_lo, span_id) < {2**64 // one_in}"

@@ -270,13 +270,14 @@ SELECT
     coalesce(sum(value) FILTER (name = 'lost'), 0)::BIGINT AS lost
 FROM _counters;
 
-CREATE VIEW _recent_spans AS
-FROM _stored_spans WHERE _is_work(name) AND batch >= (
-    SELECT min(batch) FROM (
-        FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
-        QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
-    )
+CREATE VIEW _first_recent_batch AS
+SELECT min(batch) FROM (
+    FROM (FROM _batches ORDER BY batch DESC LIMIT 10000)
+    QUALIFY sum(spans) OVER (ORDER BY batch DESC) - spans < 500000
 );
+
+CREATE VIEW _recent_spans AS
+FROM _stored_spans WHERE _is_work(name) AND batch >= (FROM _first_recent_batch);
 
 CREATE VIEW _incomplete AS
 WITH tops AS (
@@ -312,7 +313,10 @@ SELECT
     removed_spans,  -- by retention
     removed_requests,  -- by retention
     (SELECT value / 1000 FROM _counters WHERE name = 'last lag_ms') AS lag_s,  -- how long the spans of the last write had waited
-    (SELECT max(used_blocks * block_size) FROM pragma_database_size()) AS disk_used_bytes,  -- the part of the file that is in use, which `max_size` limits
+    coalesce(
+        (SELECT value FROM _counters WHERE name = 'last lake_bytes'),
+        (SELECT max(used_blocks * block_size) FROM pragma_database_size())
+    ) AS disk_used_bytes,  -- the part of the file or lake that is in use, which `max_size` limits
     (SELECT value FROM _counters WHERE name = 'last disk_free') AS disk_free_bytes,  -- at the last write
     (
         SELECT nullif(split_part(value, ' ', 1)::INT / nullif(split_part(value, ' ', 2)::INT, 0), 1)

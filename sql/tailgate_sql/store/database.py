@@ -16,9 +16,11 @@ from duckdb import DuckDBPyConnection
 from tailgate_budgets import TailgateError
 from tailgate_sql.files import Presence, open_or_find, presence, reserve
 from tailgate_sql.query import OpenClient
+from tailgate_sql.schema.rollups import HASH_CHECK
 from tailgate_sql.text import literal
 
 ROW_GROUP = 122_880  # DuckDB compresses, skips and frees so many rows together
+MISSING_DATA = "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
 
 
 class Database:
@@ -122,9 +124,10 @@ class Database:
 
     def missing_data(self) -> dict[str, int]:
         """Incomplete traces, and spans that senders dropped. It scans the spans."""
-        return self.execute(
-            "SELECT (FROM _incomplete) AS incomplete, (FROM _sender_drops) AS dropped_by_senders"
-        ).row(0, named=True)
+        return self.execute(MISSING_DATA).row(0, named=True)
 
     def last_batch(self) -> int:
         return int(self.setting("last_batch") or 0)
+
+    def hash_check(self) -> int:
+        return int(self.execute(f"SELECT {HASH_CHECK}").item())

@@ -15,12 +15,12 @@ _MEASURED = {
     number: measure(metric).sql for number, metric in enumerate(METRICS) if metric is not None
 }
 _STEP = f"{rollups.FIRST_OF_STEPS} + {rollups.PER_STEP} * step_id"
-_NUMBERED = f"""
+NUMBERED = f"""
     SELECT series, change.* FROM change JOIN _series AS known
     ON {" AND ".join(f"change.{n} IS NOT DISTINCT FROM known.{n}" for n in _SERIES.split(", "))}
 """
 _VALUES = f"""
-    WITH numbered AS MATERIALIZED ({_NUMBERED}),
+    WITH numbered AS MATERIALIZED ({NUMBERED}),
     steps AS MATERIALIZED (
         SELECT minute, series, sign, unnest(_step_ids) AS step_id, unnest(_step_calls) AS calls,
             (unnest(_step_critical_ns) + coalesce(unnest(_step_overlap_ns), 0)) / 1e6 AS wall_ms,
@@ -55,29 +55,32 @@ _BY_BUCKET = """
 _CELL = ["minute", "series", "measure"]
 
 
-def add(
-    store: Database,
-    sources: Sequence[tuple[str, str, bool]],
-    keys: Sequence[str],
-    part: int,
-    incoming: pl.DataFrame | None = None,
-) -> None:
-    """A source is rows like those of `_request_rows`, SQL for their sign, and if they expired."""
-    change = " UNION ALL ".join(_described(*source, keys) for source in sources)
+def count(
+    store: Database, sources: Sequence[str], incoming: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Rows for `add`, of the requests that `described` gave."""
+    change = " UNION ALL ".join(sources)
+    learn_series(store, change, incoming)
+    values = _NETTED.format(_VALUES) if len(sources) > 1 else _VALUES
+    return store.execute(
+        f"WITH change AS ({change}) {_BY_BUCKET.format(values)}", incoming=incoming
+    )
+
+
+def learn_series(store: Database, rows: str, incoming: pl.DataFrame | None) -> None:
     store.execute(
         f"""
         INSERT INTO _series
         SELECT (SELECT coalesce(max(series), 0) FROM _series) + row_number() OVER (), *
-        FROM (SELECT DISTINCT {_SERIES} FROM ({change}) EXCEPT SELECT {_SERIES} FROM _series)
+        FROM (SELECT DISTINCT {_SERIES} FROM ({rows}) EXCEPT SELECT {_SERIES} FROM _series)
         """,
         incoming=incoming,
     )
-    values = _NETTED.format(_VALUES) if len(sources) > 1 else _VALUES
-    rows = store.execute(
-        f"WITH change AS ({change}) {_BY_BUCKET.format(values)}", incoming=incoming
-    )
+
+
+def add(store: Database, rows: pl.DataFrame, part: int) -> None:
     for table, minutes in reversed(MINUTES.items()):
-        rows = _summed(rows.with_columns(pl.col("minute") // minutes * minutes))
+        rows = summed(rows.with_columns(pl.col("minute") // minutes * minutes))
         _insert(store, table, rows, part)
 
 
@@ -91,7 +94,7 @@ def merge(store: Database, after_part: int) -> None:
         """)["minute"]
         if len(minutes):
             rows = store.execute(f"DELETE FROM {table} WHERE {_among(minutes)} RETURNING *")
-            _insert(store, table, _summed(rows).filter(pl.col("requests") != 0), 0)
+            _insert(store, table, summed(rows).filter(pl.col("requests") != 0), 0)
 
 
 def _among(minutes: pl.Series) -> str:
@@ -99,18 +102,24 @@ def _among(minutes: pl.Series) -> str:
     return f"minute BETWEEN {ends} AND minute IN ({literals(minutes)})"
 
 
-def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+def summed(rows: pl.DataFrame, cell: Sequence[str] = _CELL) -> pl.DataFrame:
     totals = pl.col("requests").sum(), pl.col("most", "last").max(), pl.col("first").min()
-    return rows.group_by(*_CELL, "bucket").agg(totals).sort(*_CELL, "bucket")
+    return rows.group_by(*cell, "bucket").agg(totals).sort(*cell, "bucket")
+
+
+def with_only_top(rows: pl.DataFrame, cell: Sequence[str] = _CELL) -> pl.DataFrame:
+    """Of rows that are `summed`. The other buckets' greatest values would take much room."""
+    is_top = pl.any_horizontal(pl.col(cell).ne_missing(pl.col(cell).shift(-1)))
+    return rows.with_columns(most=pl.when(is_top).then("most").otherwise(float("inf")))
 
 
 def _insert(store: Database, table: str, rows: pl.DataFrame, part: int) -> None:
-    is_top = pl.any_horizontal(pl.col(_CELL).ne_missing(pl.col(_CELL).shift(-1)))
-    rows = rows.with_columns(most=pl.when(is_top).then("most").otherwise(float("inf")), part=part)
+    rows = with_only_top(rows).with_columns(part=part)
     store.execute(f"INSERT INTO {table} BY NAME FROM incoming", incoming=rows)
 
 
-def _described(rows: str, sign: str, expired: bool, keys: Sequence[str]) -> str:
+def described(rows: str, sign: str, expired: bool, keys: Sequence[str]) -> str:
+    """`rows` are like those of `_request_rows`, and `sign` is SQL."""
     kept = ", ".join(f"{literal(key)}, attributes ->> {json_pointer(key)}" for key in keys)
     has_key = " OR ".join(f"(resource ->> {json_pointer(key)}) IS NOT NULL" for key in keys)
     having = f"SELECT resource_id FROM _resources WHERE {has_key or 'false'}"

@@ -17,7 +17,7 @@ from tailgate_sql.store import names, rollups, values
 from tailgate_sql.store.writing import Store
 from tailgate_sql.text import literals
 
-_SPARED_S = 60  # size spares what may still be waiting for the rest of its trace
+SPARED_S = 60  # size spares what may still be waiting for the rest of its trace
 _MOST_FOR_EXPIRED = 0.1  # of a full store, for the rollups of requests that are gone
 _CLEAN_UP_EVERY_S = 3600
 _REPORT_EVERY_S = 3600
@@ -132,7 +132,7 @@ class Pruner:
             "SELECT (SELECT count(*) FROM _spans), (SELECT count(*) FROM _requests)"
         ).row(0)
         step = max(spans, requests) // 10 + 1
-        settled = f"arrived_at < to_timestamp({now - _SPARED_S})"
+        settled = f"arrived_at < to_timestamp({now - SPARED_S})"
         # Facts outlast spans, but may not crowd them out altogether.
         for tier in (_SPANS, _FACTS) if spans > requests else (_FACTS, _SPANS):
             for origin in ("NOT imported", "imported"):

@@ -11,7 +11,7 @@ from dataclasses import replace
 import polars as pl
 
 from tailgate_sql.schema import rollups, rules
-from tailgate_sql.schema.rollups import MINUTES, TIERS, Progress
+from tailgate_sql.schema.rollups import MINUTES, TIERS, Progress, in_tier
 from tailgate_sql.store import histograms
 from tailgate_sql.store.database import Database
 from tailgate_sql.text import json_pointer
@@ -26,7 +26,6 @@ STEP_IDS = f"""
 
 _PARTS_PER_MERGE = 8
 _BYTES_PER_MINUTE_ROW = 8  # with its share of the wider rollups
-_RANDOM = "hash(trace_hi, trace_lo, span_id)"
 _EXPIRED = "series IN (SELECT series FROM _series WHERE expired)"
 _CHANGES = ("FROM _rows_of('_request_changes')", "sign(_batch)", False)
 
@@ -37,7 +36,7 @@ def progress(store: Database) -> Progress:
     return Progress.decode(store.setting(rollups.PROGRESS))
 
 
-def _save(store: Database, now: Progress) -> None:
+def save(store: Database, now: Progress) -> None:
     store.set_setting(rollups.PROGRESS, now.encode())
 
 
@@ -61,7 +60,7 @@ def step(store: Database, fewest: int = FEWEST_REQUESTS) -> bool:
         now = _sample(store, was, through)
         now = _add(store, now, [new, _CHANGES] if changes else [new])
         store.execute("DELETE FROM _request_changes")
-        _save(store, replace(now, rolled=through))
+        save(store, replace(now, rolled=through))
         _drop_varied_keys(store)
     return True
 
@@ -72,14 +71,19 @@ def _add(
     sources: list[tuple[str, str, bool]],
     incoming: pl.DataFrame | None = None,
 ) -> Progress:
-    histograms.add(store, sources, was.keys, part := was.parts + 1, incoming)
+    described = [histograms.described(*source, was.keys) for source in sources]
+    return add_counts(store, was, histograms.count(store, described, incoming))
+
+
+def add_counts(store: Database, was: Progress, rows: pl.DataFrame) -> Progress:
+    histograms.add(store, rows, part := was.parts + 1)
     if part % _PARTS_PER_MERGE == 0:
         histograms.merge(store, part - _PARTS_PER_MERGE)
     return replace(was, parts=part)
 
 
 def _sample(store: Database, was: Progress, through: int) -> Progress:
-    check = store.execute(f"SELECT {rollups.HASH_CHECK}").item()
+    check = store.hash_check()
     if check != was.hash_check:
         was = replace(was, sampled=0, hash_check=check)
         for tier in TIERS:
@@ -91,10 +95,8 @@ def _sample(store: Database, was: Progress, through: int) -> Progress:
 def _copy_to_tiers(store: Database, chosen: str, incoming: pl.DataFrame | None = None) -> None:
     source = "_requests"
     for tier, one_in in reversed(TIERS.items()):
-        store.execute(
-            f"INSERT INTO {tier} FROM {source} WHERE {chosen} AND {_RANDOM} < {2**64 // one_in}",
-            incoming=incoming,
-        )
+        rows = f"FROM {source} WHERE {chosen} AND {in_tier(one_in)}"
+        store.execute(f"INSERT INTO {tier} {rows}", incoming=incoming)
         source = tier
 
 
@@ -126,18 +128,26 @@ def expire(store: Database, chosen: str, incoming: pl.DataFrame) -> None:
     named = "_batch AS batch, _trace_hi AS trace_hi, _trace_lo AS trace_lo"
     rows = f"FROM (SELECT *, {named} FROM _request_rows) AS old WHERE {chosen}"
     sources = [(rows, "1", True), (f"{rows} AND batch <= {was.rolled}", "-1", False)]
-    _save(store, _add(store, was, sources, incoming))
+    save(store, _add(store, was, sources, incoming))
 
 
 def remove_expired(store: Database, before_s: float) -> bool:
     """Forget the removed requests of whole days before that moment. Say if there were any."""
-    old = f"minute < {max(before_s, 0) // 86_400 * 1440:.0f} AND {_EXPIRED}"
+    old = expired_before(before_s)
     if store.execute(f"FROM _rollups_1d WHERE {old} LIMIT 1").is_empty():
         return False
     with store.transaction():
-        for table in MINUTES:
-            store.execute(f"DELETE FROM {table} WHERE {old}")
+        remove(store, old)
     return True
+
+
+def expired_before(moment_s: float) -> str:
+    return f"minute < {max(moment_s, 0) // 86_400 * 1440:.0f} AND {_EXPIRED}"
+
+
+def remove(store: Database, chosen: str) -> None:
+    for table in MINUTES:
+        store.execute(f"DELETE FROM {table} WHERE {chosen}")
 
 
 def remove_oldest_expired(store: Database, most_bytes: float) -> bool:
@@ -153,7 +163,7 @@ def keep_keys(store: Database, keys: Collection[str], *, only: bool = False) -> 
     """Let series keep these attributes too, or `only` these."""
     was = progress(store)
     if only:
-        _save(store, was := replace(was, too_varied=()))
+        save(store, was := replace(was, too_varied=()))
     wanted = tuple(sorted({*keys, *(() if only else was.keys)} - set(was.too_varied)))
     if wanted != was.keys:
         with store.transaction():
@@ -165,13 +175,17 @@ def _drop_varied_keys(store: Database) -> None:
     varied = [key for key in was.keys if _values_of(store, key) > MOST_VALUES]
     if varied:
         for key in varied:
-            log.warning(
-                "The attribute %r has over %s values, so budgets that use it cannot use rollups",
-                key,
-                MOST_VALUES,
-            )
+            warn_of_varied(key)
         kept = tuple(key for key in was.keys if key not in varied)
         _restart(store, replace(was, keys=kept, too_varied=(*was.too_varied, *varied)))
+
+
+def warn_of_varied(key: str) -> None:
+    log.warning(
+        "The attribute %r has over %s values, so budgets that use it cannot use rollups",
+        key,
+        MOST_VALUES,
+    )
 
 
 def _values_of(store: Database, key: str) -> int:
@@ -185,8 +199,7 @@ def _values_of(store: Database, key: str) -> int:
 
 def _restart(store: Database, now: Progress) -> None:
     """All but what only the rollups still know."""
-    for table in MINUTES:
-        store.execute(f"DELETE FROM {table} WHERE NOT {_EXPIRED}")
+    remove(store, f"NOT {_EXPIRED}")
     store.execute("DELETE FROM _series WHERE NOT expired")
     store.execute("DELETE FROM _request_changes")
-    _save(store, replace(now, rolled=0))
+    save(store, replace(now, rolled=0))

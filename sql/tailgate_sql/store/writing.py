@@ -1,12 +1,12 @@
 """Adds whole traces to a store, finds them and removes them."""
 
-import numpy as np
 import polars as pl
 
 from tailgate.attributes import DROPPED_SPANS
+from tailgate_sql.schema.large_values import Split
 from tailgate_sql.store import rollups, trace_index, values
 from tailgate_sql.store.database import Database
-from tailgate_sql.store.facts import Facts, lists
+from tailgate_sql.store.facts import Facts, or_null
 from tailgate_sql.text import literals
 
 _TRACE = ["trace_hi", "trace_lo"]
@@ -87,47 +87,37 @@ class Store(Database):
         )
         return batch
 
+    def save_values(self, split: Split) -> None:
+        values.save(self, split)
+
+    def with_values(self, spans: pl.DataFrame) -> pl.DataFrame:
+        return values.with_values(self, spans)
+
     def add(self, facts: Facts, batch: int) -> None:
         """Add traces that are not in the store, and whose large values are."""
-        spans = _as_stored(facts.spans).with_columns(_UNUSUAL_PARENT, _or_null("uncharged_ns", 0))
-        requests = facts.requests.with_columns(
-            _STARTED_AT, **self._step_lists(facts.steps, len(facts.requests))
-        ).drop("start_ns")
+        spans, phases, requests = facts.as_rows(self.step_ids)
+        spans = spans.with_columns(_UNUSUAL_PARENT, or_null("uncharged_ns", 0))
         spans, requests = values.with_ids(self, spans, requests)
-        tables = {
-            "_traces": facts.spans.select(_TRACE).unique(maintain_order=True),
-            "_spans": spans,
-            "_phases": _as_stored(facts.phases),
-            "_requests": requests,
-        }
+        traces = facts.spans.select(_TRACE).unique(maintain_order=True)
+        self.insert(batch, _traces=traces, _spans=spans, _phases=phases, _requests=requests)
+        rollups.add_to_earlier_batch(self, traces, batch)
+        self.describe(facts.resources, facts.declared_budgets)
+
+    def insert(self, batch: int, **tables: pl.DataFrame) -> None:
         for table, rows in tables.items():
             if len(rows):
                 insert = f"INSERT INTO {table} BY NAME SELECT *, {batch} AS batch FROM incoming"
                 self.execute(insert, incoming=rows)
-        rollups.add_to_earlier_batch(self, tables["_traces"], batch)
-        self.execute(_MERGE_RESOURCES, incoming=facts.resources)
-        if len(facts.declared_budgets):
-            self.execute(_MERGE_DECLARED, incoming=facts.declared_budgets)
 
-    def _step_lists(self, steps: pl.DataFrame, requests: int) -> dict[str, pl.Series]:
-        lengths = np.bincount(steps["request"].to_numpy(), minlength=requests)
-        steps = steps.with_columns(overlap_ns=pl.col("wall_ns") - pl.col("critical_ns"))
-        steps = steps.with_columns(
-            _or_null("overlap_ns", 0), _or_null("before_token_ns", pl.col("critical_ns"))
-        )
-        columns = {
-            "step_ids": self._step_ids(steps["step"]),
-            "step_critical_ns": steps["critical_ns"],
-            "step_overlap_ns": steps["overlap_ns"],
-            "step_calls": steps["calls"].cast(pl.Int32),
-            "step_before_token_ns": steps["before_token_ns"],
-        }
-        if steps["call_ns"].count():
-            columns["step_call_ns"] = steps["call_ns"]
-        return {name: lists(each, lengths) for name, each in columns.items()}
+    def describe(self, resources: pl.DataFrame, declared: pl.DataFrame | None = None) -> None:
+        """Learn of senders, and of the budgets that their code declares."""
+        if len(resources):
+            self.execute(_MERGE_RESOURCES, incoming=resources)
+        if declared is not None and len(declared):
+            self.execute(_MERGE_DECLARED, incoming=declared)
 
-    def _step_ids(self, steps: pl.Series) -> pl.Series:
-        names = steps.unique().sort().to_frame("step")
+    def step_ids(self, steps: pl.Series) -> pl.Series:
+        names = steps.unique().drop_nulls().sort().to_frame("step")
         known = self.execute("FROM _steps SEMI JOIN incoming USING (step)", incoming=names)
         if len(known) < len(names):
             added = self.execute(
@@ -138,25 +128,9 @@ class Store(Database):
                 incoming=names.join(known, on="step", how="anti", maintain_order="left"),
             )
             known = pl.concat([known, added])
-        return steps.replace_strict(known["step"], known["step_id"], return_dtype=pl.Int32)
+        ids = steps.replace_strict(known["step"], known["step_id"], return_dtype=pl.Int32)
+        return ids.alias("step_ids")
 
 
-_STARTED_AT = (pl.col("start_ns") // 1000).cast(pl.Datetime("us", "UTC")).alias("started_at")
 _IS_OUTERMOST = pl.col("span_id") == pl.col("request_id")
-
-
-def _or_null(column: str, usual: pl.Expr | int) -> pl.Expr:
-    return pl.when(pl.col(column).ne_missing(usual)).then(column)
-
-
-_UNUSUAL_PARENT = _or_null("parent_id", pl.when(_IS_OUTERMOST).then(0).otherwise("request_id"))
-
-
-def _as_stored(intervals: pl.DataFrame) -> pl.DataFrame:
-    duration = pl.col("end_ns") - pl.col("start_ns")
-    return intervals.with_columns(
-        _STARTED_AT,
-        start_extra_ns=(pl.col("start_ns") % 1000).cast(pl.UInt16),
-        duration_ns=duration,
-        uncharged_ns=duration - pl.col("critical_ns"),
-    ).drop("start_ns", "end_ns", "critical_ns")
+_UNUSUAL_PARENT = or_null("parent_id", pl.when(_IS_OUTERMOST).then(0).otherwise("request_id"))

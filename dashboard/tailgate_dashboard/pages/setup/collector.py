@@ -69,14 +69,20 @@ def health_report(health: Mapping[str, Any], found: list[Problem]) -> Html:
     def count(key: str) -> str:
         return "–" if health.get(key) is None else f"{health[key]:,}"
 
-    rebuilt = health.get("rebuilt")
+    rebuilt, jobs = health.get("rebuilt"), health.get("jobs")  # which only a lake has
     present = {
         "Spans waiting": count("waiting_spans"),
         "Longest wait": show_value(health["lag_s"] * 1000) if health["lag_s"] else "none",
         "Incomplete traces": count("incomplete"),
-        "Store on disk": show_bytes(health["disk_used_bytes"]),
-        "Disk free": show_bytes(health["disk_free_bytes"]),
+        "Store on disk" if jobs is None else "Size of the lake": show_bytes(
+            health["disk_used_bytes"]
+        ),
+        "Disk free": None if jobs is not None else show_bytes(health["disk_free_bytes"]),
         "Steps rebuilt": None if rebuilt is None else f"{rebuilt:.0%}",
+        **{
+            job.capitalize(): "{done:,} of {of:,} tasks".format(**n)
+            for job, n in (jobs or {}).items()
+        },
     }
     totals = {
         "Spans received live": count("accepted"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from tailgate_dashboard.context import Context
+from tailgate_sql.files import as_option
 
 WAYS = {
     "sdk": "Python SDK",
@@ -52,7 +53,7 @@ def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet
             "Langfuse, LangSmith or Phoenix, or plain CSV, compressed or not. "
             "Importing a file twice changes nothing."
         )
-        return [Snippet(words, f"tailgate import --db {shlex.quote(str(context.store))} traces/")]
+        return [Snippet(words, f"tailgate import {as_option(context.store)} traces/")]
     endpoint = _endpoint(context, way, browser_host)
     token = []
     if name := context.token_variable:
