@@ -82,6 +82,10 @@ def watching(pid):
         use.cpu_s, use.written_mb = (b - a for a, b in zip(before, _totals(pid), strict=True))
 
 
+def cpu_s(pid):
+    return _totals(pid)[0]
+
+
 def _family(pid):
     found = [pid]
     with suppress(OSError):

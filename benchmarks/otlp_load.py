@@ -41,15 +41,17 @@ def _attributes(name, user, rng):
 
 
 class Template:
-    def __init__(self, seed):
+    def __init__(self, seed, late=0):
+        """The roots of `late` traces are in a second request, which begins at `self.cut`."""
         rng, request = Random(seed), ExportTraceServiceRequest()
         block = request.resource_spans.add()
         for key, value in {"service.name": "rag", "service.version": "v1"}.items():
             block.resource.attributes.add(key=key).value.string_value = value
         block.resource.attributes.add(key="tailgate.simulated").value.bool_value = True
         spans = block.scope_spans.add().spans
+        (rest := ExportTraceServiceRequest()).CopyFrom(request)
         ids, moments = [], []
-        for _ in range(TRACES):
+        for number in range(TRACES):
             trace, own = rng.randbytes(16), [rng.randbytes(8) for _ in SHAPE]
             ids += [trace[:8], trace[8:], *own]
             began, length = rng.randrange(10**6), 7e8 * rng.lognormvariate(0, 0.3)
@@ -58,13 +60,16 @@ class Template:
                 times = [2**60 + began + int(length * share) for share in (start, end)]
                 times[1] -= rng.randrange(int(length * (end - start) / 50))
                 moments += times
-                span = spans.add(trace_id=trace, span_id=span_id, name=name, kind=1)
+                is_late = parent is None and number < late
+                into = rest.resource_spans[0].scope_spans[0].spans if is_late else spans
+                span = into.add(trace_id=trace, span_id=span_id, name=name, kind=1)
                 span.parent_span_id = b"" if parent is None else own[parent]
                 span.start_time_unix_nano, span.end_time_unix_nano = times
                 for key, value in _attributes(name, user, rng).items():
                     kind = {str: "string", bool: "bool", int: "int", float: "double"}[type(value)]
                     setattr(span.attributes.add(key=key).value, f"{kind}_value", value)
-        encoded = request.SerializeToString()
+        self.cut = len(encoded := request.SerializeToString())
+        encoded += rest.SerializeToString() if late else b""
         self._body = np.frombuffer(bytearray(encoded), np.uint8)
         self._which_id, self._id_bytes = _places(encoded, ids)
         which, self._time_bytes = _places(encoded, [t.to_bytes(8, "little") for t in moments])

@@ -121,6 +121,8 @@ class Processes:
             "AWS_ACCESS_KEY_ID": keys["accessKey"],
             "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_REGION": "us-east-1",
+            "AWS_ALLOW_HTTP": "true",  # for deltalake and Polars by themselves
         }
         # To SeaweedFS a bucket is a folder, and this waits for it to have a volume as well.
         first = f"http://{LOOPBACK}:{ports['filer.port']}/buckets/{_BUCKET}/ready"

@@ -43,13 +43,13 @@ def _relay(sender: socket.socket, head: bytes, port: int) -> None:
         for end in (sender, collector):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         collector.sendall(head)
-        replies = threading.Thread(target=_copy, args=(collector, sender), daemon=True)
+        replies = threading.Thread(target=copy, args=(collector, sender), daemon=True)
         replies.start()
-        _copy(sender, collector)
+        copy(sender, collector)
         replies.join()
 
 
-def _copy(source: socket.socket, target: socket.socket) -> None:
+def copy(source: socket.socket, target: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 18):
             target.sendall(data)

@@ -159,6 +159,7 @@ def _web_app(server: Server, settings: Settings, store: Store) -> ASGIApp:
     assert server.connection and server.monitor
     token = settings.access.owner_token
     routes = [*api.routes(server.connection, server.ingest, token), metrics.route(server.monitor)]
+    routes.append(otlp_http.health_route(server.ingest))
     if not settings.dashboard:
         return Starlette(routes=routes)
     # Streamlit takes a second to import, during which spans are already being received.

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tailgate_cluster.jobs.partition import ROWS_PER_BATCH
 from tailgate_cluster.lake import File, Snapshot, objects_at, parquet, trace_index
@@ -50,9 +51,11 @@ def answer(url: str, files: Sequence[File], question: Question) -> pa.Table:
             question.hints if question.hints and scratch.hash_check() == question.hash_check else ()
         )
         rows = _read(url, files, question, needed, " ".join(hinted).lower())
-        if question.condition == "true" and not hinted:
-            return rows.select(question.columns)
-        return scratch.selected(rows, question.columns, question.condition, hinted)
+        masks = [scratch.meeting(rows, hint, as_read=True) for hint in hinted]
+        if question.tested:
+            masks.append(scratch.meeting(rows.select(question.tested), question.condition))
+    rows = rows.select(question.columns)
+    return rows if all(pc.all(m).as_py() for m in masks) else rows.filter(reduce(pc.and_, masks))
 
 
 def _read(
@@ -143,7 +146,8 @@ def _located(
         trace_hi=pl.lit(high, pl.UInt64), trace_lo=pl.lit(low, pl.UInt64)
     )
     with Scratch() as scratch:
-        return list(scratch.selected(rows.to_arrow(), columns, where.sql).to_batches())
+        mask = scratch.meeting(found := rows.to_arrow(), where.sql)
+    return list(found.filter(mask).select(columns).to_batches())
 
 
 def as_files(rows: pl.DataFrame) -> list[File]:

@@ -45,8 +45,10 @@ log = logging.getLogger("tailgate")
 
 def _configure() -> None:
     dask.config.set(_SETTINGS)
-    for name in ("distributed", "tornado", "asyncio"):  # we say what a user needs to know
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # Each lost connection would fill a page. We say what a user needs to know.
+    for name in ("distributed", "distributed.client", "distributed.worker", "tornado", "asyncio"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
 
 
 def _secured(address: str, role: str) -> tuple[str, Security]:

@@ -87,16 +87,20 @@ def create_app(ingest: Collector) -> Starlette:
         finally:
             arrivals.release(held)
 
+    routes = [Route(path, export, methods=["POST"]) for path in PATHS]
+    routes += (Route(path, _discard, methods=["POST"]) for path in DISCARDED_PATHS)
+    app = Starlette(routes=[*routes, health_route(ingest)])
+    app.router.redirect_slashes = False  # stock exporters count a redirect as delivered
+    return app
+
+
+def health_route(ingest: Collector) -> Route:
     async def healthz(request: Request) -> Response:
         health = ingest.health()
         told = health if request.scope.get(MAY_READ) else {"status": health["status"]}
         return JSONResponse(told, 503 if health["status"] == "unavailable" else 200)
 
-    routes = [Route(path, export, methods=["POST"]) for path in PATHS]
-    routes += (Route(path, _discard, methods=["POST"]) for path in DISCARDED_PATHS)
-    app = Starlette(routes=[*routes, Route("/healthz", healthz)])
-    app.router.redirect_slashes = False  # stock exporters count a redirect as delivered
-    return app
+    return Route("/healthz", healthz)
 
 
 async def _discard(request: Request) -> Response:

@@ -20,6 +20,7 @@ _STALE_SECONDS = 4  # how long new spans may go unseen
 _LONGEST_SECONDS = 60  # `since=2h` and the age of the data move with the clock alone
 _LARGE_REQUESTS = MOST_EXACT
 _REQUESTS_PER_STALE_SECOND = 25_000  # so that watching a large store leaves the cores to ingest
+_STALE_PER_WORK = 3  # or one that is slow to work out would be outdated as soon as it is drawn
 _STAND_IN_SECONDS = 120  # a large selection's old figures show while new ones are worked out
 _MOST_SNAPSHOTS = 4
 _MOST_REQUESTS_KEPT = 2_000_000
@@ -35,7 +36,7 @@ class Snapshot:
         self._results: dict[Hashable, Any] = {}
         self._turns: dict[Hashable, threading.RLock] = defaultdict(threading.RLock)
         self.traffic = Traffic(context.connection.source, selection)
-        self._taken = time.monotonic()
+        self._taken, self._longest_s = time.monotonic(), 0.0
         self._search: Future[list[Finding]] | None = None
         self.successor: Future[Snapshot] | None = None
 
@@ -80,12 +81,15 @@ class Snapshot:
                 if len(results) >= _MOST_RESULTS:
                     results = self._results = {}
                     self._turns.clear()
+                began = time.monotonic()
                 results[key] = compute()
+                self._longest_s = max(self._longest_s, time.monotonic() - began)
             return cast(T, results[key])
 
     def is_outdated(self) -> bool:
         age = time.monotonic() - self._taken
-        patience = max(_STALE_SECONDS, self.traffic.scope.requests / _REQUESTS_PER_STALE_SECOND)
+        by_size = self.traffic.scope.requests / _REQUESTS_PER_STALE_SECOND
+        patience = max(_STALE_SECONDS, by_size, _STALE_PER_WORK * self._longest_s)
         return (
             age > _LONGEST_SECONDS
             or (age > patience and self._context.data_version() != self._version)

@@ -117,7 +117,9 @@ class WebGuard(_Guard):
         if refusal := self._foreign(headers):
             return _refuse(scope, refusal)
         right = self._access.right_of(headers.get(b"authorization", b""))
-        if right is Right.READ or (self._sign_in and self._sign_in.knows(scope)):
+        may_read = right is Right.READ or bool(self._sign_in and self._sign_in.knows(scope))
+        scope[otlp_http.MAY_READ] = may_read
+        if may_read or scope["path"] == "/healthz":
             # The origin is judged. Streamlit would judge it again, knowing nothing of a proxy.
             scope["headers"] = [pair for pair in scope["headers"] if pair[0] != b"origin"]
             return self._app

@@ -7,10 +7,9 @@ import polars as pl
 
 from tailgate_sql.read.filters import Filter
 from tailgate_sql.read.requests import RequestReader
-from tailgate_sql.read.rollups import at_minute
+from tailgate_sql.read.rollups import at_minute, from_to, whole_minutes
 from tailgate_sql.schema import portable
 from tailgate_sql.schema.portable import DECLARED, REQUESTS, RESOURCES, ROLLUPS
-from tailgate_sql.text import literal
 
 _MINUTE, _HOUR = timedelta(minutes=1), 60
 _REQUESTS_PER_CHUNK = 50_000
@@ -30,21 +29,18 @@ class CopyReader(RequestReader):
     def expired_rollups(self, window: Filter) -> Iterator[tuple[Filter, pl.DataFrame]]:
         """An hour at a time, with that hour."""
         expired = "series IN (SELECT series FROM _series WHERE expired)"
-        hours = self._summary(f"SELECT DISTINCT minute FROM _rollups_1h WHERE {expired} ORDER BY 1")
-        for first in hours["minute"]:
-            hour = Filter().between(at_minute(first), at_minute(first + _HOUR))
-            assert hour.since and hour.until
-            if (window.since or hour.since) >= hour.until or (
-                window.until or hour.until
-            ) <= hour.since:
-                continue
-            cells = f"FROM _rollups_1m WHERE minute BETWEEN {first} AND {first + _HOUR - 1}"
-            rows = self._frame(f"""
-                FROM ({portable.named_rollups(f"{cells} AND {expired}")})
-                WHERE minute >= coalesce({literal(window.since)}, minute)
-                    AND minute <= coalesce({literal(window.until)} - INTERVAL 1 MINUTE, minute)
-            """)
-            yield hour, portable.conformed(ROLLUPS, portable.with_edges(rows))
+        first, end = whole_minutes(window)
+        hours = self._summary(f"""
+            SELECT DISTINCT minute FROM _rollups_1h
+            WHERE {expired} AND {from_to(first - _HOUR + 1, end)} ORDER BY 1
+        """)
+        for hour in hours["minute"]:
+            within = from_to(max(first, hour), min(end, hour + _HOUR))
+            rows = self._frame(
+                portable.named_rollups(f"FROM _rollups_1m WHERE {within} AND {expired}")
+            )
+            chosen = Filter().between(at_minute(hour), at_minute(hour + _HOUR))
+            yield chosen, portable.conformed(ROLLUPS, portable.with_edges(rows))
 
     def minutes_with_requests(self, window: Filter) -> pl.DataFrame:
         """Each `minute`, with the columns that tell one kind of traffic from another."""

@@ -72,8 +72,7 @@ class RollupReader(CatalogReader):
         """Each function selects the same columns: from rows of rollups with their series, and from
         rows of requests with a `sign`. Rollups serve only where a whole number makes `width`."""
         tables = {t: m for t, m in MINUTES.items() if width is None or not width % (m * _MINUTE)}
-        first = -math.inf if chosen.since is None else -((_EPOCH - chosen.since) // _MINUTE)
-        end = math.inf if chosen.until is None else (chosen.until - _EPOCH) // _MINUTE
+        first, end = whole_minutes(chosen)
         if not self.has_rollups(chosen) or not tables or first >= end:
             return from_requests(_signed(self._rows(chosen).removeprefix("FROM ")))
         inner = chosen.between(at_minute(first), at_minute(end))
@@ -89,7 +88,7 @@ class RollupReader(CatalogReader):
             if edge[0] != edge[1]:
                 parts.append(_signed(f"_request_rows WHERE {chosen.between(*edge).sql}"))
         cells = " UNION ALL ".join(
-            f"FROM {table} WHERE {_from_to(*span)} AND measure IN ({measures})"
+            f"FROM {table} WHERE {from_to(*span)} AND measure IN ({measures})"
             for table, span in _pieces(first, end, list(tables.items()))
         )
         series = f"FROM _series WHERE {chosen.between(None, None).sql}"
@@ -126,11 +125,17 @@ def _signed(rows: str, sign: str = "1") -> str:
     return f"SELECT *, {sign} AS sign FROM {rows}"
 
 
+def whole_minutes(chosen: Filter) -> tuple[float, float]:
+    """The first within its window, and the one after the last."""
+    first = -math.inf if chosen.since is None else -((_EPOCH - chosen.since) // _MINUTE)
+    return first, math.inf if chosen.until is None else (chosen.until - _EPOCH) // _MINUTE
+
+
 def at_minute(minute: float) -> datetime | None:
     return None if math.isinf(minute) else _EPOCH + minute * _MINUTE
 
 
-def _from_to(first: float, end: float) -> str:
+def from_to(first: float, end: float) -> str:
     return f"minute >= {max(first, -(2**31) + 1):.0f} AND minute < {min(end, 2**31 - 1):.0f}"
 
 

@@ -29,10 +29,13 @@ _SPAN_COLUMNS = {
     "lost": f"contains(attributes, '\"{names.RACE_LOSER}\":true')",
     "has_depth": _HAS_DEPTH,
 }
+_HEX_IDS = """
+    _hex(trace_hi) || _hex(trace_lo) AS trace_id, _hex(s.span_id) AS span_id,
+    _hex(nullif(parent_id, 0)) AS parent_span_id
+"""
+_IDS = "trace_hi, trace_lo, span_id, parent_id"
 _EXPORTED = f"""
-    SELECT
-        _hex(trace_hi) || _hex(trace_lo) AS trace_id, _hex(s.span_id) AS span_id,
-        _hex(nullif(parent_id, 0)) AS parent_span_id, name, s.service, step, started_at,
+        name, s.service, step, started_at,
         duration_ns / 1e6 AS duration_ms, {_CRITICAL_MS} AS critical_ms,
         {_START_NS} AS start_ns, start_ns + duration_ns AS end_ns,
         kind, status, status_message, attributes, resource, events, dropped_events, links,
@@ -171,11 +174,11 @@ class SpanReader(RequestReader):
 
     def exported_spans(self, chosen: Filter | None) -> Iterator[pl.DataFrame]:
         """The whole traces of these requests, or else every span, some batches at a time."""
-        yield self._frame(f"{_EXPORTED} LIMIT 0").drop("_value_id")
-        yield from (spans for _, spans in self.exported_batches(chosen))
+        yield self._frame(f"SELECT {_HEX_IDS}, {_EXPORTED} LIMIT 0").drop("_value_id")
+        yield from (spans for _, spans in self.exported_batches(chosen, ids=_HEX_IDS))
 
     def exported_batches(
-        self, chosen: Filter | None, last: int = 0
+        self, chosen: Filter | None, last: int = 0, ids: str = _IDS
     ) -> Iterator[tuple[int, pl.DataFrame]]:
         """Those after the batch `last`, each with the batch through which all have then come."""
         # A late span moves its trace to a new batch, so those that appeared meanwhile are read too.
@@ -187,7 +190,8 @@ class SpanReader(RequestReader):
                     "USING (trace_hi, trace_lo)"
                 )
                 spans = self._frame(
-                    f"{_EXPORTED} {selected or ''} WHERE batch BETWEEN {first} AND {last}"
+                    f"SELECT {ids}, {_EXPORTED} {selected or ''} "
+                    f"WHERE batch BETWEEN {first} AND {last}"
                 )
                 for piece in (pieces := self._in_pieces(spans)):
                     yield last if piece is pieces[-1] else first - 1, self._with_large_values(piece)

@@ -18,7 +18,6 @@ from tailgate_sql.schema.pooling import POOLS, setting_of
 from tailgate_sql.store import histograms
 from tailgate_sql.store.portable import numbered
 from tailgate_sql.store.writing import Store
-from tailgate_sql.text import identifier
 
 _idle: queue.LifoQueue[DuckDBPyConnection] = queue.LifoQueue()  # making one takes a while
 
@@ -83,19 +82,14 @@ class Scratch(Store):
         named = self.execute(portable.named_rollups("FROM incoming"), incoming=counts)
         return portable.with_edges(named)
 
-    def selected(
-        self, rows: pa.Table, columns: Sequence[str], condition: str, hints: Sequence[str] = ()
-    ) -> pa.Table:
-        """`hints` are conditions on requests as the reader sees them, and need every column."""
-        if hints:
-            ids = "_trace_hi, _trace_lo, _span_id"
-            hinted = f"SELECT {ids} FROM _rows_of('given') WHERE ({') AND ('.join(hints)})"
-            condition = f"({condition}) AND (trace_hi, trace_lo, span_id) IN ({hinted})"
+    def meeting(self, rows: pa.Table, condition: str, *, as_read: bool = False) -> pa.ChunkedArray:
+        """Which rows do. With `as_read`, it is on requests as the reader sees them."""
         self._connection.register("given", rows)
-        sql = f"SELECT {', '.join(map(identifier, columns))} FROM given WHERE {condition}"
-        chosen = self._connection.execute(sql).to_arrow_table()
+        source = "_rows_of('given')" if as_read else "given"
+        tested = self._connection.execute(f"SELECT ({condition}\n) IS TRUE FROM {source}")
+        mask = tested.to_arrow_table().column(0)
         self._connection.unregister("given")
-        return chosen
+        return mask
 
 
 def summed_rollups(rows: pl.DataFrame) -> pl.DataFrame:

@@ -90,7 +90,7 @@ def _show_diagnosis(visit: Visit) -> None:
 def _show_health(visit: Visit) -> None:
     health = visit.context.health()
     found = problems(health)
-    watch = f"To watch it from outside: `{visit.context.otlp_http_url}/healthz`, or `/metrics`. "
+    watch = "To watch it from outside, get `/healthz` or `/metrics` from this address. "
     query = link(visit.url.to("sql", q="FROM health"), "Query it")
     draw(
         _top(visit, health_headline(found), found),
