@@ -113,7 +113,7 @@ def flat():
                 full = flood(system, "Lake, 10M stored", 2 * MILLION)
                 files = (snapshot := system.catalog.latest()).files
                 spans = snapshot.groups["spans"].sum()
-                sizes = dict(files.group_by("table").sum().select("table", "bytes").rows())
+                sizes = dict(files.select("table", "bytes").group_by("table").sum().rows())
                 shares = ", ".join(f"{table} {n / spans:.1f}" for table, n in sorted(sizes.items()))
                 print(f"{snapshot.bytes / spans:.1f} bytes a span in {len(files)} files: {shares}")
                 print(f"10M against 1M: {full / costs[name]:.2f} times the CPU")
@@ -268,8 +268,8 @@ def _committing(cluster):
         assert catalog.commit(was, was.state, [], added)
         taken = []
         for _ in range(5):
-            began = time.monotonic()
-            assert catalog.commit(was := catalog.latest(), was.state, [], [])
+            began, was = time.monotonic(), catalog.latest()
+            assert catalog.commit(was, was.state, [], [])
             Catalog(cluster.lake).latest().groups  # noqa: B018  (as each worker then does)
             taken.append(time.monotonic() - began)
         times[groups] = statistics.median(taken)

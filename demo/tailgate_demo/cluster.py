@@ -34,7 +34,8 @@ def _run(processes: Processes, port: int, stop: threading.Event) -> None:
         *(f"OTLP/HTTP  {url}" for url in receivers),
         f"Processes  {', '.join(f'{name} {each.pid}' for name, each in processes.running.items())}",
         f"Logs       {folder}",
-        f"All data here is simulated. Try: . {folder}/env; tailgate check --budgets {folder}/budgets.toml",
+        "All data here is simulated.",
+        f"Try: . {folder}/env; tailgate check --budgets {folder}/budgets.toml",
         "Kill any of them, and it is started again. Ctrl-C stops them all and deletes the lake.",
     ]
     with sample_service(receivers[0]):

@@ -15,6 +15,7 @@ from tailgate_collector.pipeline import Writer
 from tailgate_sql.read import Filter, Reader
 from tests.cluster.lakes import assert_alike
 from tests.collector.attribution.random_traces import random_traces
+from tests.docs.blocks import find
 from tests.support.spans import rows, span, table, traffic
 
 RULES = '[[rules]]\nspan = "a"\nstep = "auth"\n[[rules]]\nspan = "b"\naction = "b"\n'
@@ -77,6 +78,10 @@ def test_shuffled_and_repeated_spans_with_every_job_between(lake, store, monkeyp
     requests = DeltaTable(lake.folder / "requests").to_pyarrow_dataset().to_table()
     rollups = pl.read_delta(str(lake.folder / "rollups")).filter(metric="requests")
     assert len(requests) == rollups["requests"].sum() == lake.value("SELECT count(*) FROM requests")
+    exec(find("docs/lake.md", "scan_delta").source, example := {})
+    assert set(example["p95_by_action"](lake.folder)["action"]) == set(
+        requests["action"].to_pylist()
+    )
 
 
 def test_the_index_splits_by_key_and_still_finds_every_trace(lake, monkeypatch):
@@ -116,9 +121,9 @@ def test_a_filter_is_applied_by_the_tasks_that_scan(lake, monkeypatch):
     reader, tables, sizes = Reader(lake.client()), lake.follower._scanner.tables, []
 
     def counting(*asked):
-        for rows in tables(*asked):
-            sizes.append(len(rows))
-            yield rows
+        for scanned in tables(*asked):
+            sizes.append(len(scanned))
+            yield scanned
 
     monkeypatch.setattr(lake.follower._scanner, "tables", counting)
     pro = Filter().where(reader.checked("attributes ->> 'tier' = 'pro'", "--where"))

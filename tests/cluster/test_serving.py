@@ -152,7 +152,7 @@ def test_health_says_when_nothing_stores_the_spans(serve, monkeypatch):
 @pytest.mark.slow
 def test_run_keeps_its_spans_in_a_lake(tmp_path):
     (tmp_path / "budgets.toml").write_text('[actions.ask]\np95 = "10s"')
-    app = "import tailgate\ntailgate.init()\nfor _ in range(200):\n  with tailgate.action('ask'): pass"
+    app = "import tailgate as t\nt.init()\nfor _ in range(200):\n  with t.action('ask'): pass"
     env = environment(TAILGATE_CACHE=str(tmp_path / "cache"))
     done = tailgate("run", "--lake", "lake", sys.executable, "-c", app, cwd=tmp_path, env=env)
     assert done.returncode == 0, done.stderr

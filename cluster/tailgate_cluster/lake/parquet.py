@@ -89,7 +89,7 @@ def write(objects: Objects, table: str, rows: pl.DataFrame | pa.Table) -> File |
         _viewed(rows, stored_schema(table)),
         sink,
         compression="zstd",
-        compression_level=3,
+        compression_level=7,  # against 3, it saves 4% of the bytes for 4% of ingest's CPU
         max_rows_per_page=2**20,
         store_schema=False,
         **_encodings(table),
