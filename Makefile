@@ -14,7 +14,7 @@ CREATE := "$(UV)" venv --seed --python $(PYTHON) .venv
 INSTALL := "$(UV)" pip install --python $(BIN)/python
 endif
 
-.PHONY: demo cluster example test test-all integrations lint docs
+.PHONY: demo cluster example test test-all test-deploy integrations lint docs
 
 demo: .venv/installed
 	$(BIN)/tailgate demo
@@ -33,6 +33,10 @@ test: .venv/installed-dev
 
 test-all: .venv/installed-dev
 	$(PYTEST)
+
+test-deploy: .venv/installed-dev
+	npm install --prefix tests/deploy --no-package-lock --no-audit --no-fund
+	$(PYTEST) tests/deploy
 
 integrations: .venv/installed
 	$(BIN)/python -m integrations.run $(ONLY)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from tailgate_analysis.change import regressions, regressions_view
 from tailgate_analysis.error_budgets import error_budgets_view
 from tailgate_analysis.selection import Selection, Source, Traffic
+from tailgate_analysis.text import in_utc
 from tailgate_analysis.verdicts import budget_status_view, budgets_view
 from tailgate_sql.query import Query, calls_of, may_read_computed_view, tables_read
 
@@ -17,7 +18,8 @@ from tailgate_sql.query import Query, calls_of, may_read_computed_view, tables_r
 def run_query(source: Source, query: Query, selection: Selection) -> pa.Table:
     """`selection` chooses the requests that those views are computed from."""
     if may_read_computed_view(query.sql):
-        query = _with_views(source, query, selection)
+        with in_utc():
+            query = _with_views(source, query, selection)
     return source.client.run(replace(query, settles=True))
 
 

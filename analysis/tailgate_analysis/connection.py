@@ -11,7 +11,14 @@ import pyarrow as pa
 
 from tailgate_analysis import selection
 from tailgate_analysis.allocation import Allocation, allocate
-from tailgate_analysis.change import Comparison, compare, regressions, regressions_view, sides
+from tailgate_analysis.change import (
+    Comparison,
+    as_it_runs,
+    compare,
+    regressions,
+    regressions_view,
+    sides,
+)
 from tailgate_analysis.computed_views import run_query
 from tailgate_analysis.explain import Trait, action_summary, breakdown, common_traits, step_summary
 from tailgate_analysis.frontier import Preference, pareto, read_question
@@ -194,7 +201,7 @@ class Connection:
     ) -> pl.DataFrame:
         """One prediction for levers such as `{"scale": {"decode": 0.5}}`; with none, a ranking."""
         chosen = from_options(**(levers or {}))
-        study = Study(self.traffic(action, **filters), action)
+        study = Study(as_it_runs(self.traffic(action, **filters), action)[0], action)
         if chosen:
             return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
         return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
@@ -227,7 +234,7 @@ class Connection:
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each delay of a hedge, from at once to never, the delay `after` included."""
-        study = Study(self.traffic(action, **filters), action)
+        study = Study(as_it_runs(self.traffic(action, **filters), action)[0], action)
         budget, delay_ms = study.budget(metric, percentile), typed_delay(after) if after else None
         found = weigh(Hedgeable(study.replay), step, budget, delay_ms, self._prices(prices))
         if not found.curve:

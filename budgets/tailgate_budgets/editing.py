@@ -26,7 +26,7 @@ from tailgate_budgets.syntax import decode
 from tailgate_budgets.writer import toml_duration
 
 # These send the server's secrets or links elsewhere, or decide what it deletes and stores.
-_SERVER_SETTINGS = ("alerts", "dashboard_url", "retention", "drop_attributes")
+_SERVER_SETTINGS = ("alerts", "dashboard_url", "trace_url", "retention", "drop_attributes")
 _saving = threading.Lock()
 
 

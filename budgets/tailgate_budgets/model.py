@@ -205,6 +205,7 @@ class Budgets(_Model):
     alerts: tuple[Destination, ...] = ()
     burn_rates: tuple[BurnRule, ...] = _USUAL_BURN_RATES
     dashboard_url: str | None = None
+    trace_url: str | None = None
     retention: Retention = Retention()
     drop_attributes: tuple[str, ...] = ()
     warnings: list[str] = Field(default_factory=list)

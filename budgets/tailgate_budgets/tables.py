@@ -3,6 +3,7 @@
 To add a setting, add its field to the model and its reader to `_FILE` or `_ACTION`.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -157,6 +158,15 @@ def _unknown_in_action(entry: Entry, action: Entry) -> BadEntry:
     return entry.unknown(known, f"use {', '.join(known)}; a step goes under [{action.place}.steps]")
 
 
+def _trace_url(entry: Entry) -> str:
+    url, known = read_url(entry), ("{trace_id}", "{span_id}", "{start_ms}", "{end_ms}")
+    if unknown := sorted(set(re.findall(r"\{\w+\}", url)).difference(known)):
+        raise entry.error(f"cannot fill in {unknown[0]}; it knows {', '.join(known)}")
+    if "{trace_id}" not in url:
+        raise entry.error('lacks {trace_id}; write one like "https://host/trace/{trace_id}"')
+    return url
+
+
 def _cold_starts(entry: Entry) -> str:
     return entry.choice("include", "exclude")
 
@@ -173,6 +183,7 @@ _FILE: dict[str, Setting] = {
     "alerts": ("alerts", read_alerts),
     "burn_rates": ("burn_rates", read_burn_rates),
     "dashboard_url": ("dashboard_url", read_url),
+    "trace_url": ("trace_url", _trace_url),
     "retention": ("retention", read_retention),
     "drop_attributes": ("drop_attributes", read_globs),
 }

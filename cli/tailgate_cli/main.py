@@ -49,6 +49,7 @@ COMMANDS: dict[str, Any] = {
     "allocate": allocate.allocate,
     "pareto": pareto.pareto,
     "sql": sql.sql,
+    "mcp": serving.mcp,
     "export": store.export,
     "backup": store.backup,
     "rebuild": store.rebuild,

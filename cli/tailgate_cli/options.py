@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -19,6 +21,16 @@ Lake = Annotated[
     str | None,
     Option(
         help="A lake: a folder, or s3://bucket/prefix.", show_default="TAILGATE_LAKE", metavar="URL"
+    ),
+]
+_Zone = Annotated[
+    str | None,
+    Option(
+        help="For typed and shown times, such as Europe/Berlin. JSON stays in UTC.",
+        envvar="TAILGATE_TIMEZONE",
+        show_envvar=False,
+        show_default="TAILGATE_TIMEZONE, or UTC",
+        metavar="ZONE",
     ),
 ]
 if TYPE_CHECKING:
@@ -74,8 +86,8 @@ class Reading:
     load_run: Annotated[
         str | None, _text("This load run, or latest; not real traffic.", "NAME")
     ] = None
-    since: Annotated[str | None, _text("An age such as 2h, a UTC date, or all.", "TIME")] = None
-    until: Annotated[str | None, _text("An age or a UTC date.", "TIME")] = None
+    since: Annotated[str | None, _text("An age such as 2h, a date, or all.", "TIME")] = None
+    until: Annotated[str | None, _text("An age or a date.", "TIME")] = None
     where: Annotated[str | None, _text("A condition on the view requests.", "SQL")] = None
     exact: Annotated[
         bool, _text("Read every request, even where rollups would serve.", None, "--exact")
@@ -116,13 +128,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             offered.append(each)
     names = [each.name for each in offered]
     if takes_either := "db" in names and "lake" not in names:
-        lake = inspect.Parameter(
-            "lake", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Lake
-        )
-        offered.insert(names.index("db") + 1, lake)
+        offered.insert(names.index("db") + 1, _optional("lake", Lake))
+    if "since" in names or "port" in names:
+        offered.append(_optional("timezone", _Zone))
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
+        is_json = options.get("format") == "json" or bool(options.get("json"))
+        zone = options.pop("timezone", None)
         if takes_either and (url := options.pop("lake")) is not None:
             from tailgate_sql.files import LakeUrl
 
@@ -131,12 +144,26 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             options["db"] = LakeUrl.parse(url)
         for name, group in groups.items():
             options[name] = group(**{each.name: options.pop(each.name) for each in fields(group)})
-        command(**options)
+        with _in_zone(zone, is_json) if zone else nullcontext():
+            command(**options)
 
     keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in offered]
     wrapper.__dict__["__signature__"] = inspect.Signature(keywords)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
     return wrapper
+
+
+def _optional(name: str, annotation: object) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=None, annotation=annotation)
+
+
+def _in_zone(name: str, is_json: bool) -> AbstractContextManager[None]:
+    from tailgate_analysis.text import ZONE_VARIABLE, in_utc, typed_zone
+
+    os.environ[ZONE_VARIABLE] = name
+    typed_zone()  # refuses an unknown name before any work
+    return in_utc() if is_json else nullcontext()
 
 
 def _is_reading(parameter: inspect.Parameter) -> bool:

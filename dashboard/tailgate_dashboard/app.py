@@ -21,11 +21,15 @@ from tailgate_dashboard.shell import (
     accept_filter,
     configure,
     controls,
+    current_url,
     draw,
     filter_needs_a_click,
+    is_harmless,
     note_url,
+    pin_marker,
     reworded,
     show_filters,
+    viewer,
 )
 
 # Each is the module of that name in `pages`, imported on its first visit.
@@ -92,17 +96,24 @@ def _show_failure(error: Exception) -> bool:
 
 
 def _show(context: Context, snapshots: Snapshots, path: str) -> None:
-    url = Url(path, st.query_params.to_dict())
+    url = current_url(path)
     note_url(url)
     unseen = st.container(key="unseen")
     unseen.html(f"<script>{_LINKS}</script>", unsafe_allow_javascript=True)
     top = st.container(key="top", horizontal=True, vertical_alignment="center")
     with top:
         _draw_navigation(url)
+    if not viewer().may_query and (path == "sql" or not is_harmless(url["where"] or "")):
+        words = "This runs SQL, and your role is viewer. Ask for the role sql."
+        draw(notice(words, link(url.to("", where=None), "Back to the budgets"), kind="error"))
+        return
     if filter_needs_a_click(url):
         draw(notice("This link filters with SQL of its own:", tag("code", url["where"])))
         st.button("Apply it", type="primary", on_click=accept_filter)
         return
+    if where := url["where"]:
+        clear = link(url.but(where=None, page=None), "Clear the filter")
+        draw(tag("div.notice.offer.filter", "Only requests where", tag("code", where), clear))
     snapshot = None
     try:
         try:
@@ -129,6 +140,7 @@ def _show(context: Context, snapshots: Snapshots, path: str) -> None:
 
 
 def _draw_navigation(url: Url) -> None:
+    who = viewer()
     links = (
         tag(
             "a",
@@ -137,8 +149,10 @@ def _draw_navigation(url: Url) -> None:
             aria_current="page" if path == url.page else None,
         )
         for path, title in _PAGES.items()
+        if path != "sql" or who.may_query
     )
-    draw(tag("nav", tag("b", "Tailgate"), links, data_drawn=url.but()))
+    leave = who.name and tag("a.outside", "Sign out", href="./sign-out", title=who.name)
+    draw(tag("nav", tag("b", "Tailgate"), links, leave, pin_marker(url), data_drawn=url.but()))
 
 
 @st.fragment(run_every=_REFRESH_SECONDS)

@@ -8,6 +8,8 @@ from tailgate_analysis import Connection
 from tailgate_budgets import BudgetsFile
 from tailgate_sql.files import Location
 
+USER_HEADER, ROLE_HEADER = "x-tailgate-user", "x-tailgate-role"
+
 
 @dataclass(frozen=True)
 class Context:

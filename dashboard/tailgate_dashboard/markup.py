@@ -44,6 +44,12 @@ def link(
     return tag("a", *contents, href=href, title=title, data_stay="" if stay else None)
 
 
+def outside_link(href: str | None, *contents: Content) -> Html | None:
+    """To another site, in a new tab."""
+    leaving = {"target": "_blank", "rel": "noopener noreferrer"}
+    return tag("a.outside", *contents, href=href, **leaving) if href else None
+
+
 def muted(*contents: Content, title: str | None = None) -> Html:
     return tag("span.muted", *contents, title=title)
 

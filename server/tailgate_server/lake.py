@@ -140,8 +140,11 @@ class SharedRecords:
         shared = self._lease.read()
         return shared.state, shared.outbox
 
-    def remember_findings(self, identities: pl.DataFrame) -> None:
-        self._lease.change(lambda _: None, identities)
+    def remember_findings(self, identities: pl.DataFrame, history: str | None) -> None:
+        def edit(shared: Shared) -> None:
+            shared.history = history or shared.history
+
+        self._lease.change(edit, identities)
 
     def save(self, state: str, messages: Sequence[OutboxRow]) -> None:
         def edit(shared: Shared) -> None:

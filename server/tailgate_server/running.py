@@ -18,7 +18,7 @@ from tailgate_collector.pipeline.queue import Collector
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_collector.receive import otlp_grpc, otlp_http
 from tailgate_server import api, process
-from tailgate_server.access import Access, Right
+from tailgate_server.access import Access
 from tailgate_server.http.connections import MAX_CONNECTIONS
 from tailgate_server.http.guard import OtlpGuard, WebGuard
 from tailgate_server.http.listeners import LOOPBACK, HttpThread, address, listen, port_of
@@ -49,6 +49,12 @@ def running(settings: Settings) -> Iterator[Server]:
     access = settings.access
     if settings.roles != {Role.ATTRIBUTE}:  # which listens to nobody
         access.check_fit_for(settings.host)
+    has_pages = settings.dashboard and Role.DASHBOARD in settings.roles
+    if has_pages and access.file and access.file.provider and not access.public_url:
+        raise TailgateError(
+            "single sign-on must know where to return to; give --public-url, the address that "
+            "browsers use"
+        )
     process.allow_open_files(8 * MAX_CONNECTIONS)  # or the store might get no descriptor
     process.share_one_heap()
     with ExitStack() as stack:
@@ -60,7 +66,10 @@ def running(settings: Settings) -> Iterator[Server]:
             client = stack.enter_context(closing(IsolatingClient(store.client, store.path)))
             connection = Connection(Source(client, settings.budgets.current))
             monitor = Monitor(
-                connection.source, ingest, records, url if settings.dashboard else None
+                connection.source,
+                ingest,
+                records,
+                (access.public_url or url) if settings.dashboard else None,
             )
             certificate = str(access.tls.certificate) if access.tls else None
             presence.announce(
@@ -79,8 +88,8 @@ def running(settings: Settings) -> Iterator[Server]:
             stack.callback(HttpThread(_otlp_app(server, settings), http, access.tls).stop)
         if store:
             sign_in = None
-            if access.token and settings.dashboard:
-                sign_in = SignIn(access.token, port_of(web))
+            if not access.is_open and settings.dashboard:
+                sign_in = SignIn(access, port_of(web))
             guarded = WebGuard(_web_app(server, settings, store), access, settings.host, sign_in)
             stack.callback(HttpThread(guarded, web, access.tls).stop)
         yield server
@@ -130,9 +139,7 @@ def _claim_ports(settings: Settings, stack: ExitStack) -> list[list[socket]]:
 
 
 def _start_grpc(ingest: Collector, access: Access, claimed: list[socket], stack: ExitStack) -> None:
-    server = otlp_grpc.create_server(
-        ingest, lambda offered: access.right_of(offered) >= Right.INGEST
-    )
+    server = otlp_grpc.create_server(ingest, lambda offered: access.caller(offered).may_send)
     for placeholder in claimed:  # gRPC binds its own sockets
         where = address(*placeholder.getsockname()[:2])
         placeholder.close()
@@ -178,7 +185,13 @@ def _web_app(server: Server, settings: Settings, store: Store) -> ASGIApp:
         lambda: store.version,
         place if isinstance(place, LakeUrl) else place.absolute(),
         settings.host,
-        "TAILGATE_INGEST_TOKEN" if access.ingest_token else access.token and "TAILGATE_TOKEN",
+        _token_for_senders(access),
         lambda offered: access.may_edit(settings.host, offered),
     )
     return create_app(context, routes)
+
+
+def _token_for_senders(access: Access) -> str | None:
+    """Its name. One that cannot also read comes first."""
+    senders = sorted((c for c in access.tokens().values() if c.may_send), key=lambda c: c.right)
+    return senders[0].name if senders else None

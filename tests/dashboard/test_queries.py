@@ -9,6 +9,7 @@ from tailgate_analysis.traces import ORDERS, Listing, example_near, list_request
 from tailgate_analysis.verdicts import ranked_actions
 from tailgate_dashboard.charts import query_chart
 from tailgate_sql.query import EXAMPLE_QUERIES
+from tests.collector.attribution.test_calls import call
 from tests.support.spans import span, traffic
 
 
@@ -76,10 +77,14 @@ def test_actions_are_ranked_worst_first_and_a_steps_breach_counts(read):
     ]
 
 
-def test_every_example_runs_and_can_be_charted(read):
+def test_every_example_can_be_charted_and_leaves_out_load_tests(read):
     connection = read(chats([1, 2, 3]))
-    for sql in EXAMPLE_QUERIES.values():
-        assert query_chart(connection.sql(sql))["description"]
+    before = [connection.sql(sql) for sql in EXAMPLE_QUERIES.values()]
+    assert all(query_chart(result)["description"] for result in before)
+    marks = {"tailgate.load.run": "r"}
+    read(traffic([span("chat", 0, 4000, call(0, 900, 50), attributes=marks, status=2)]))
+    for sql, result in zip(EXAMPLE_QUERIES.values(), before, strict=True):
+        assert sorted(connection.sql(sql).rows()) == sorted(result.rows()), sql
 
 
 def test_the_schema_lists_public_views_with_comments(read):

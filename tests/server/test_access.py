@@ -8,7 +8,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as open_websocket
 
 from tailgate_analysis import TailgateError, connect
-from tailgate_server.http.sign_in import SignIn
+from tailgate_server.access import Access
+from tailgate_server.http.sign_in import SignIn, signed
 from tests.dashboard.browser import chromium, opened
 from tests.server.callers import ask, bearer, export, send
 from tests.support.otlp import as_json, otlp_spans
@@ -140,10 +141,10 @@ def test_a_cookie_ends_with_its_date_or_its_token():
     def scope(value):
         return {"type": "http", "headers": [(b"cookie", f"tailgate-1={value}".encode())]}
 
-    sign_in, later = SignIn(READ, 1), str(2**40)
-    assert sign_in.knows(scope(sign_in._signed(later)))
-    assert not sign_in.knows(scope(sign_in._signed("1")))
-    assert not sign_in.knows(scope(SignIn(INGEST, 1)._signed(later)))
+    sign_in, later = SignIn(Access(READ, INGEST), 1), str(2**40)
+    assert sign_in.caller(scope(signed(READ, later))).right
+    for other in (signed(READ, "1"), signed(INGEST, later), signed("another", later), "x.é"):
+        assert not sign_in.caller(scope(other)).right
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from tailgate_budgets import BudgetsFile, TailgateError
 from tailgate_collector.pipeline.writer import Writer
 from tailgate_server import api
 from tailgate_server.running import Settings, running
-from tailgate_sql.query import remote
 from tests.support.otlp import as_protobuf, otlp_spans
 
 COUNT = "SELECT count(*) FROM requests"
@@ -52,7 +51,7 @@ def test_a_slow_write_is_waited_for(server, monkeypatch):
 
 
 def test_a_query_just_after_another_sees_what_came_between(server, monkeypatch):
-    monkeypatch.setattr(remote, "_BURST_GAP_S", 600)
+    monkeypatch.setattr(server.ingest, "burst_gap_s", 600)
     store = connect(url=server.url)
     assert store.sql(COUNT).item() == 0
     send_one(server)

@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from tailgate_analysis.alerting import messages
 from tailgate_analysis.alerting.evaluation import Evaluation
 from tailgate_analysis.alerting.model import Alert, AlertState, Outcome
+from tailgate_analysis.change import SAME_EVENT
 
 _WITHDRAWN_AFTER = timedelta(minutes=15)
-_SAME_EVENT = timedelta(minutes=30)
 _MOST_REMEMBERED = 1000
 _WHY_ENDED: dict[Outcome, str] = {
     "no_data": "its requests have stopped",
     "budget_changed": "its budget was changed or removed",
-    "left_window": "its onset has left the window, and the slower level is the new baseline",
+    "left_window": "its onset has left the window, and it breaks no budget",
     "withdrawn": "later requests did not bear it out",
 }
 
@@ -54,6 +54,10 @@ def _readings(state: AlertState, evaluation: Evaluation) -> Iterator[_Reading]:
     found = {finding.id for finding in evaluation.findings}
     lost = [a for a in state.open.values() if a.kind == "regression" and a.key not in found]
     for finding in evaluation.findings:
+        is_old = (since := evaluation.scope.since) and finding.started_at < since
+        is_old = is_old and finding.compared_with != "alongside"
+        if is_old and not (finding.breaks_budget or finding.recovered_at):
+            continue  # it stays open on the page, but is no reason to call anyone for ever
         alert = messages.of_finding(evaluation, finding)
         # A finding gets a new id when more requests put its onset down to another step.
         same = next((known for known in lost if _is_same_event(known, alert)), None)
@@ -64,7 +68,7 @@ def _readings(state: AlertState, evaluation: Evaluation) -> Iterator[_Reading]:
 
 
 def _is_same_event(known: Alert, alert: Alert) -> bool:
-    return known.action == alert.action and abs(known.started_at - alert.started_at) < _SAME_EVENT
+    return known.action == alert.action and abs(known.started_at - alert.started_at) < SAME_EVENT
 
 
 def _when_unseen(state: AlertState, known: Alert, evaluation: Evaluation) -> str:

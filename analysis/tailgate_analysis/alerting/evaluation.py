@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from tailgate_analysis.alerting.burn import Burn, burn_rates
-from tailgate_analysis.change import Finding, regressions
+from tailgate_analysis.change import Finding, history_after, regressions
 from tailgate_analysis.error_budgets import ErrorBudget, error_budgets
 from tailgate_analysis.selection import (
     MOST_EXACT,
@@ -34,6 +34,7 @@ class Evaluation:
     scope: Scope
     statuses: list[Status] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    history: str | None = None  # to store, if the findings change it
     burns: list[Burn] = field(default_factory=list)
     error_budgets: list[ErrorBudget] = field(default_factory=list)
     slow_steps: dict[Budget, str] = field(default_factory=dict)  # of breached and burning budgets
@@ -64,6 +65,7 @@ def evaluate(source: Source, earlier: Evaluation | None = None) -> Evaluation:
         return evaluation
     with _noting_fault(evaluation, None):
         evaluation.findings = regressions(traffic)
+        evaluation.history = history_after(traffic, evaluation.findings)
     return evaluation
 
 

@@ -1,12 +1,13 @@
 """The two sides that are worth comparing when nobody has named any."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import as_typed
 from tailgate_sql.read import known
 
 _LEAST_AROUND_ONSET = timedelta(minutes=10)
@@ -60,7 +61,3 @@ def around_onset(finding: Finding) -> tuple[datetime, datetime]:
 
 def as_range(since: datetime, until: datetime) -> str:
     return f"{as_typed(since)}..{as_typed(until)}"
-
-
-def as_typed(moment: datetime) -> str:
-    return moment.astimezone(UTC).replace(tzinfo=None).isoformat()

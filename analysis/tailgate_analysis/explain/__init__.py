@@ -7,6 +7,7 @@ from tailgate_analysis.explain.concurrency import crowding
 from tailgate_analysis.explain.groups import Group, Groups, split
 from tailgate_analysis.explain.histograms import HeatMap, Histogram, heat_map, histogram
 from tailgate_analysis.explain.model_calls import ModelWork, model_work
+from tailgate_analysis.explain.ordering import ACTION_ORDERS, in_order
 from tailgate_analysis.explain.overruns import Overrun, overrun
 from tailgate_analysis.explain.relations import Relation
 from tailgate_analysis.explain.series import Series, over_time, release_starts, series_query

@@ -1,6 +1,8 @@
 """An agent's time: by its number of turns, turn by turn, and by tool."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -12,6 +14,8 @@ from tailgate_sql.read import any_of, column_expression, compare
 _MOST_TURNS = 20
 _MOST_TOOLS = 15
 _MOST_REQUESTS = 5000
+
+_Scale = Callable[[int], int]
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ def agent_work(traffic: Traffic, action: str) -> AgentWork:
     tools = calls.filter("is_tool")
     time_by_tool = tools.group_by("name").agg(ms=pl.col("duration_ms").dot("weight"))
     slowest = time_by_tool.sort(-pl.col("ms"), "name").head(_MOST_TOOLS)
+    in_all = partial(traffic.scaled, action, chosen=chosen, looked_at=len(weights))
     most_turns = max(calls["turn"].unique(), default=0)
     return AgentWork(
         len(weights),
@@ -80,9 +85,9 @@ def agent_work(traffic: Traffic, action: str) -> AgentWork:
             for number in range(1, min(most_turns, _MOST_TURNS) + 1)
         ],
         most_turns,
-        [_tool(name, tools.filter(name=name), ms / total) for name, ms in slowest.rows()],
+        [_tool(name, tools.filter(name=name), ms / total, in_all) for name, ms in slowest.rows()],
         len(time_by_tool) - len(slowest),
-        _repeats(tools, total),
+        _repeats(tools, total, in_all),
     )
 
 
@@ -97,12 +102,12 @@ def _turn(number: int, calls: pl.DataFrame, total: float) -> Turn:
     )
 
 
-def _tool(name: str, calls: pl.DataFrame, ms_per_request: float) -> Tool:
+def _tool(name: str, calls: pl.DataFrame, ms_per_request: float, in_all: _Scale) -> Tool:
     times = _distribution(calls, "duration_ms")
     compared = calls.drop_nulls("repeated")
     return Tool(
         name,
-        len(calls),
+        in_all(len(calls)),
         ms_per_request,
         times.quantile(0.5),
         times.quantile(0.95),
@@ -111,11 +116,11 @@ def _tool(name: str, calls: pl.DataFrame, ms_per_request: float) -> Tool:
     )
 
 
-def _repeats(tools: pl.DataFrame, total: float) -> Repeats:
+def _repeats(tools: pl.DataFrame, total: float, in_all: _Scale) -> Repeats:
     requests = _by_request(tools.filter("repeated"))
     return Repeats(
-        tools["repeated"].count(),
-        tools["repeated"].null_count(),
+        in_all(tools["repeated"].count()),
+        in_all(tools["repeated"].null_count()),
         float(requests["weight"].sum()) / total if len(requests) else 0,
         _mean(requests, "duration_ms") if len(requests) else 0,
     )

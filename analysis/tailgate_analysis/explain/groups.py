@@ -1,7 +1,7 @@
 """Groups of an action's requests side by side, each judged as if it were the whole."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -75,6 +75,7 @@ def side_by_side(
         for label, where, has in members
         if len(rows := np.flatnonzero(has & known))
     ]
+    groups = [replace(g, requests=traffic.in_all(action, g.requests, sample)) for g in groups]
     labelled = ((group.label, group.where) for group in groups)
     query = traffic.chart_queries(action).groups(metric, percent, labelled)
     target = budget.target if budget else None

@@ -33,7 +33,8 @@ class Bin:
     middle: float  # the median count
     median_ms: float
     p95_ms: float
-    requests: int
+    requests: int  # looked at
+    in_all: int
     where: str
 
 
@@ -42,6 +43,7 @@ class Relation:
     bins: list[Bin]
     slope: float | None  # ms for each one more; 0 with no steady trend, None if too few to tell
     query: str
+    in_all: int  # requests
 
     @property
     def requests(self) -> int:
@@ -65,7 +67,8 @@ def relate(
     if not known.any():
         return None
     counts, times = count.values[known], time.values[known]
-    weights = (traffic.detail(action) if sample is None else sample).weight[known]
+    sample = traffic.detail(action) if sample is None else sample
+    weights = sample.weight[known]
     starts = _starts(counts)
     place = np.searchsorted(starts, counts, "right") - 1
     bins = []
@@ -74,9 +77,9 @@ def relate(
         xs, ys = (Distribution(values[inside], weights[inside]) for values in (counts, times))
         where = count.expression.between(start, end)
         figures = xs.quantile(1), xs.quantile(0.5), ys.quantile(0.5), ys.quantile(0.95)
-        bins.append(Bin(start, *figures, len(xs), where))
+        bins.append(Bin(start, *figures, len(xs), traffic.in_all(action, len(xs), sample), where))
     query = traffic.chart_queries(action).time_by_count(time.expression, count.expression, starts)
-    return Relation(bins, _slope(bins), query)
+    return Relation(bins, _slope(bins), query, traffic.in_all(action, len(counts), sample))
 
 
 def _starts(counts: Floats) -> list[float]:

@@ -41,7 +41,7 @@ def over_time(
     buckets: int = 96,
 ) -> Series:
     """About `buckets` round intervals, or fewer where traffic is thin."""
-    if not (extent := traffic.scope.extent):
+    if not (extent := traffic.scope.of(action).extent):
         return Series([], [], timedelta(), [], {percent: [] for percent in percents})
     width = bucket_width(traffic, action, extent[1] - extent[0], buckets)
     first, last = ((moment - _EPOCH) // width for moment in extent)

@@ -21,7 +21,7 @@ _ACTIONS_SCHEMA = pl.Schema(
 _STEPS_SCHEMA = pl.Schema(
     {"step": pl.String, "requests": pl.Int64, "mean_critical_ms": pl.Float64}
     | _PERCENTILE_COLUMNS
-    | {"estimate": pl.Boolean}
+    | {"estimate": pl.Boolean, "sampled": pl.Boolean}
 )
 
 
@@ -47,28 +47,24 @@ def action_summary(traffic: Traffic, actions: Sequence[str] | None = None) -> pl
     return pl.DataFrame(rows, _ACTIONS_SCHEMA, orient="row")
 
 
-def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFrame:
+def step_summary(traffic: Traffic, action: str) -> pl.DataFrame:
     """Each step's wall-time percentiles, over the requests in which it ran.
 
-    Unless `exact`, those of a step without a budget come from `detail`, which is far quicker.
+    Of many requests, the means come from a sample, and so do the smallest steps' `sampled` rows.
     """
     sample = detail = traffic.detail(action)
     means = sample.step_means() if len(sample) else {}
     larger = sorted(means, key=lambda step: -means[step])[:_MOST_STEPS_OF_MANY_REQUESTS]
-    rollups, unseen = {}, []
+    budgeted = [line.step for line in traffic.budgets.of(action) if line.step]
+    measures = [(step, "duration") for step in dict.fromkeys([*larger, *budgeted])]
+    rollups = {}
     if traffic.is_rolled_up(action):
-        budgeted = dict.fromkeys(line.step for line in traffic.budgets.of(action))
-        unseen = [step for step in budgeted if step and step not in means]
-        larger += [step for step in budgeted if step and step not in larger]
-        rollups = traffic.rollups(action, [(step, "duration") for step in larger], _ALL_TIME)
-    elif not exact:
-        sample = traffic.sample(action)
+        rollups = traffic.rollups(action, measures, _ALL_TIME)
     elif detail.filter != traffic.sampled(action):
-        means = {step: mean for step, mean in means.items() if step in larger}
-        measures = [(step, "duration") for step in means]
         sample = load_sample(
             traffic.reader, traffic.sampled(action), measures=measures, count=traffic.count(action)
         )
+    unseen = [step for step in budgeted if step not in means and (rollups or sample is not detail)]
     rows = []
     for step, mean in (means | dict.fromkeys(unseen)).items():
         having = sample if (step, "duration") in sample.measures else detail
@@ -78,5 +74,6 @@ def step_summary(traffic: Traffic, action: str, exact: bool = True) -> pl.DataFr
             continue
         percentiles = (walls.quantile(percent / 100) for percent in HEADLINE_PERCENTILES)
         is_estimate = step == "prefill" and sample.prefill_is_estimate
-        rows.append((step, walls.count, mean, *percentiles, is_estimate))
+        count = traffic.in_all(action, walls.count, having)
+        rows.append((step, count, mean, *percentiles, is_estimate, having.filter.is_sample))
     return pl.DataFrame(rows, _STEPS_SCHEMA, orient="row")

@@ -1,7 +1,7 @@
 """What an action's over-budget requests have in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from tailgate_analysis.selection import (
     slow_limit,
 )
 from tailgate_analysis.stats import Flags, Floats, section_sums
+from tailgate_sql.read import compare
 
 FEWEST_WITH_TRAIT = 20
 FALSE_DISCOVERIES = 0.05
@@ -36,7 +37,7 @@ class Trait:
     share_of_all: float
     over_rate: float  # among requests with the trait
     over_rate_without: float
-    requests: int  # with the trait, of those looked at
+    requests: int  # with the trait; an `Estimate` if only some were looked at
 
     @property
     def label(self) -> str:
@@ -56,7 +57,7 @@ class Traits:
     limit_ms: float | None
     is_budget: bool  # else the limit is p95
     requests: int  # looked at
-    slow: int
+    slow: int  # of all
     traits: list[Trait]  # the one that explains most first; they overlap, so do not add up
 
 
@@ -76,7 +77,14 @@ def common_traits(traffic: Traffic, action: str, attributes: Attributes | None =
     for trait in sorted(_discoveries(tested), key=_rank):
         if trait.excess_explained >= _SMALLEST_EXCESS:
             best.setdefault(trait.attribute if trait.relation == "≥" else trait.label, trait)
-    return Traits(limit.limit_ms, bool(limit.budget), len(weight), slow, list(best.values()))
+    if attributes.sample.filter.is_sample:
+        over = traffic.filter(action).where(compare("duration_ms", ">", limit.limit_ms))
+        slow = traffic.reader.count(over)
+    traits = [
+        replace(each, requests=traffic.in_all(action, each.requests, attributes.sample))
+        for each in best.values()
+    ]
+    return Traits(limit.limit_ms, bool(limit.budget), len(weight), slow, traits)
 
 
 def _rank(trait: Trait) -> tuple[bool, float, str]:

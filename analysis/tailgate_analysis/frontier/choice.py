@@ -74,7 +74,10 @@ def choose(
 def _loss(variant: Variant, axis: str) -> float:
     """Less is better, and what is unknown comes last."""
     figure: Figure | None = getattr(variant, axis)
-    return math.inf if figure is None else -figure.value if axis == "quality" else figure.value
+    # A few scores among many requests say too little to rank it by.
+    if figure is None or figure.requests < min(_FEWEST_TO_BEAT_OTHERS, variant.requests // 2):
+        return math.inf
+    return -figure.value if axis == "quality" else figure.value
 
 
 def _beats(other: Variant, variant: Variant, axes: Sequence[str]) -> bool:
@@ -121,7 +124,7 @@ def _overlap(one: Variant, other: Variant, axis: str) -> bool:
 def _why_lost(variant: Variant, best: Variant, order: Sequence[str]) -> str:
     for axis in order:
         if math.isinf(_loss(variant, axis)) and getattr(best, axis):
-            return f"It meets every line too, but its {axis} is unknown."
+            return f"It meets every line too, but its {axis} is not known well enough."
         if _loss(variant, axis) > _loss(best, axis):
             hedge = ", though not clearly" if _overlap(variant, best, axis) else ""
             return f"It meets every line too, but {_WORSE[axis]}{hedge}."

@@ -38,7 +38,7 @@ def judge_variant(members: Members, terms: Terms, prices: Prices) -> Variant:
         values=members.values,
         where=members.where,
         load_run=members.recorded.traffic.scope.load_run,
-        requests=len(sample),
+        requests=members.requests,
         latency=_figure(latency),
         quality=_figure(quality) if quality else None,
         cost=cost,

@@ -22,7 +22,7 @@ from tailgate_analysis.selection import (
     load_more,
     with_measures,
 )
-from tailgate_analysis.text import counted, listed, nearest_name
+from tailgate_analysis.text import Estimate, counted, listed, nearest_name
 from tailgate_budgets import TailgateError
 from tailgate_sql.read import Filter, attribute
 from tailgate_sql.text import joined_with_and
@@ -106,6 +106,7 @@ class Members:
     recorded: Recorded
     values: dict[str, str | None]
     where: str
+    requests: int  # an `Estimate` if `sample` has only some
     sample: Sample
     usage: pl.DataFrame  # the columns `USAGE`, with a row for each of the sample's
 
@@ -134,7 +135,9 @@ def sort_requests(
     modelless = [each for each in found if each.values.get("model", "") is None]
     if 0 < len(modelless) < len(found):
         found = [each for each in found if each.values["model"] is not None]
-        left_out = counted(sum(len(each.sample) for each in modelless), "request")
+        count = sum(each.requests for each in modelless)
+        is_estimate = any(isinstance(each.requests, Estimate) for each in modelless)
+        left_out = counted(Estimate(count) if is_estimate else count, "request")
         notes.append(f"Left out: {left_out} without a model, such as cache hits.")
     if distinct > MOST_VARIANTS:
         notes.append(f"These are the {MOST_VARIANTS} commonest of {distinct:,} variants.")
@@ -193,6 +196,7 @@ def _members(
                 part,
                 {key: values[key] for key in keys},
                 joined_with_and(*tests),
+                part.traffic.in_all(part.action, len(chosen), sample),
                 sample[chosen],
                 table[chosen].select(USAGE),
             )

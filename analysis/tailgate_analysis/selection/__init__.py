@@ -17,6 +17,7 @@ from tailgate_analysis.selection.loading import (
     load_sample,
     with_measures,
 )
+from tailgate_analysis.selection.outside import outside_window
 from tailgate_analysis.selection.rollups import MOST, load_rollups, measure_of, round_width
 from tailgate_analysis.selection.runs import (
     LoadRun,

@@ -24,7 +24,8 @@ REAL_TRAFFIC = Filter().where(load_run=None)
 
 MOST_EXACT = 100_000  # requests of an action that are read one by one
 
-_OLD = timedelta(hours=1)
+_OLD_FROM, _SURELY_OLD = timedelta(minutes=10), timedelta(hours=1)
+_USUAL_GAPS = 20  # between requests, after which silence is no chance
 _PRODUCTION = ["production", "prod"]
 _MS = timedelta(milliseconds=1)
 _TICK = timedelta(microseconds=1)
@@ -144,6 +145,7 @@ def resolve(source: Source, selection: Selection) -> Scope:
         chosen = chosen.where(environment=None if environment == "none" else environment)
     if selection.where:
         chosen = chosen.where(reader.checked(selection.where, "--where"))
+    of_any_release = chosen
     if release := selection.release:
         release, is_of_release = _release(reader, release, chosen, now)
         chosen = chosen.where(is_of_release)
@@ -158,11 +160,20 @@ def resolve(source: Source, selection: Selection) -> Scope:
     staleness = None
     if counts.is_empty():
         notes.append(_where_the_data_is(source, chosen))
-    elif (age := now - max(counts["last"])) > _OLD:
-        staleness = f"This data is old: its newest request began {show_age(age)} ago."
+    elif not selection.until:
+        staleness = _staleness(reader, of_any_release, counts, now)
     return Scope(
         chosen, counts, release, environment, tuple(notes), staleness, run, selection.where
     )
+
+
+def _staleness(reader: Reader, chosen: Filter, counts: pl.DataFrame, now: datetime) -> str | None:
+    first, last = min(counts["first"]), max(counts["last"])
+    usual_gap = (last - first) / max(int(counts["requests"].sum()) - 1, 1)
+    is_old = now - last > min(max(_OLD_FROM, _USUAL_GAPS * usual_gap), _SURELY_OLD)
+    if not is_old or reader.count(chosen.between(last + _TICK, now)):
+        return None
+    return f"This data is old: its newest request began {show_age(now - last)} ago."
 
 
 def _release(reader: Reader, name: str, chosen: Filter, now: datetime) -> tuple[str, Condition]:

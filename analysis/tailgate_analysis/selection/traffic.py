@@ -17,7 +17,7 @@ from tailgate_analysis.selection.sampling import SamplingFault, sampling_fault
 from tailgate_analysis.selection.scope import MOST_EXACT, Scope, Selection, resolve, window_start
 from tailgate_analysis.selection.source import Source, store_notes
 from tailgate_analysis.stats import FEWEST_FOR_CUT
-from tailgate_analysis.text import counted, listed
+from tailgate_analysis.text import Estimate, as_typed, counted, listed
 from tailgate_budgets import ActionBudget, TailgateError
 from tailgate_sql.read import ChartQueries, Filter, Measure, is_plain
 
@@ -133,6 +133,15 @@ class Traffic:
         """How many of them retention has left."""
         return self.count(action) - self._narrowed(action).expired
 
+    def scaled(self, action: str, count: int, chosen: Filter, looked_at: int) -> int:
+        """What a count among `looked_at` of its requests, read with `chosen`, is among them all."""
+        if not chosen.is_sample:
+            return count
+        return Estimate(round(count * self.readable(action) / max(looked_at, 1)))
+
+    def in_all(self, action: str, count: int, sample: Sample) -> int:
+        return self.scaled(action, count, sample.filter, sample.count())
+
     def _narrowed(self, action: str) -> Scope:
         return self.remember(("filter", action), lambda: self._narrow(action))
 
@@ -222,6 +231,16 @@ class Traffic:
         if key not in self._results:
             self._results[key] = compute()
         return cast(_T, self._results[key])
+
+    def as_options(self) -> list[str]:
+        """The arguments with which a command selects the same requests."""
+        chosen, scope = self.selection, self.scope
+        options = {"release": chosen.release, "environment": chosen.environment}
+        options |= {"load-run": scope.load_run, "where": chosen.where}
+        if chosen.since or chosen.last or chosen.until:
+            options["since"] = as_typed(scope.since) if scope.since else "all"
+            options["until"] = as_typed(scope.until) if scope.until else None
+        return [word for name, value in options.items() if value for word in (f"--{name}", value)]
 
     def chart_queries(self, action: str) -> ChartQueries:
         return ChartQueries(self.filter(action), self.sample(action).weights is not None)

@@ -3,7 +3,9 @@
 from tailgate_analysis.text.exports import as_json, json_rows, spreadsheet_csv
 from tailgate_analysis.text.moments import (
     Moment,
+    as_typed,
     epoch_us,
+    local,
     moment_at,
     parse_moment,
     show_age,
@@ -11,6 +13,7 @@ from tailgate_analysis.text.moments import (
     show_range,
 )
 from tailgate_analysis.text.wording import (
+    Estimate,
     counted,
     judged_noun,
     listed,
@@ -22,3 +25,4 @@ from tailgate_analysis.text.wording import (
     show_value,
     would_settle,
 )
+from tailgate_analysis.text.zones import ZONE_VARIABLE, in_utc, shown_zone, typed_zone

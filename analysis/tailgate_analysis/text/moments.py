@@ -1,10 +1,11 @@
-"""Moments as people type and read them. All are UTC unless they name a zone."""
+"""Moments as people type and read them. One that names no zone is in the configured one."""
 
 import re
 from datetime import UTC, datetime, timedelta
 from typing import SupportsInt
 
 from tailgate.durations import format_ms, parse_ms
+from tailgate_analysis.text.zones import shown_zone, typed_zone
 from tailgate_budgets import TailgateError
 
 Moment = str | datetime | None
@@ -19,7 +20,9 @@ def parse_moment(typed: str | datetime, now: datetime) -> datetime | None:
         return now if text == "now" else None
     try:
         if re.match(r"\d{4}-\d\d-\d\d", text):
-            return parse_moment(datetime.fromisoformat(text.upper().removesuffix(" UTC")), now)
+            written = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
+            has_zone = written.tzinfo or text.endswith(" utc")
+            return parse_moment(written if has_zone else _by_the_clock(written), now)
         return now - timedelta(milliseconds=parse_ms(text.removeprefix("-").removesuffix("ago")))
     except (ValueError, OverflowError):
         raise TailgateError(
@@ -28,14 +31,35 @@ def parse_moment(typed: str | datetime, now: datetime) -> datetime | None:
         ) from None
 
 
-def show_moment(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def _by_the_clock(written: datetime) -> datetime:
+    moment = written.replace(tzinfo=typed_zone())
+    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+        raise TailgateError(
+            f"the clocks changed at {written:%F %R} in {moment.tzinfo}, so that time is ambiguous; "
+            f"add an offset, as in {moment.isoformat(timespec='minutes')}"
+        )
+    return moment
+
+
+def as_typed(moment: datetime) -> str:
+    """With its offset, so that it means the same under any setting."""
+    return local(moment).isoformat().replace("+00:00", "Z")
+
+
+def local(moment: datetime) -> datetime:
+    return moment.astimezone(shown_zone())
+
+
+def show_moment(moment: datetime, pattern: str = "%F %R") -> str:
+    return f"{local(moment):{pattern} %Z}"
 
 
 def show_range(first: datetime, last: datetime) -> str:
-    clock = "%H:%M:%S" if last - first < timedelta(minutes=10) else "%H:%M"
-    day = "" if first.date() == last.date() else "%Y-%m-%d "
-    return f"{first:%Y-%m-%d {clock}} to {last:{day}{clock}} UTC"
+    clock = "%T" if last - first < timedelta(minutes=10) else "%R"
+    first, last = local(first), local(last)
+    day = "" if first.date() == last.date() else "%F "
+    zone = "" if first.tzname() == last.tzname() else " %Z"
+    return f"{first:%F {clock}{zone}} to {last:{day}{clock} %Z}"
 
 
 def show_age(age: timedelta) -> str:

@@ -11,6 +11,13 @@ _MOST_LISTED = 12
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 
 
+class Estimate(int):
+    """A count that was scaled up from a sample. Wherever it is written, it says so."""
+
+    def __format__(self, spec: str) -> str:
+        return f"about {int(float(f'{int(self):.3g}')):{spec}}"
+
+
 def show_value(value: float | None, unit: str = "ms") -> str:
     if value is None:
         return "–"

@@ -12,4 +12,6 @@ from tailgate_analysis.traces.lists import (
     requests_with_steps,
     steps_of,
 )
+from tailgate_analysis.traces.lookup import NoRequest
+from tailgate_analysis.traces.viewer import viewer_link
 from tailgate_analysis.traces.waterfalls import Bar, Waterfall, waterfall

@@ -1,13 +1,14 @@
 """One request's spans and phases, laid out on its timeline."""
 
 import json
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from tailgate import attributes as names
 from tailgate_analysis.selection import Source
+from tailgate_analysis.traces.lookup import find_requests
+from tailgate_analysis.traces.nested import use_own_path
 from tailgate_budgets import TailgateError
 
 Interval = tuple[float, float]
@@ -36,6 +37,7 @@ class Bar:
 class Waterfall:
     request: dict[str, Any]  # its row of `requests`
     bars: list[Bar]  # depth first, siblings by start
+    in_trace: list[dict[str, Any]] = field(default_factory=list)  # its trace's requests, by start
 
     @property
     def scores(self) -> dict[str, float]:
@@ -53,18 +55,16 @@ class Waterfall:
 
 def waterfall(source: Source, trace_id: str, span_id: str | None = None) -> Waterfall:
     """The request `span_id` of a trace, or its longest."""
-    trace_id = trace_id.strip().strip("\"'").replace("-", "").lower()
-    if not re.fullmatch(r"[0-9a-f]{1,32}", trace_id):
-        raise TailgateError(f"{trace_id[:40]!r} is no trace id; one has up to 32 hex digits")
-    high, low = divmod(int(trace_id, 16), 2**64)
-    in_trace = source.reader.in_trace(high, low)
-    requests = source.reader.requests(in_trace, order_by=["-duration"]).to_dicts()
+    in_trace, requests = find_requests(source.reader, trace_id)
     request = next((row for row in requests if span_id in (None, row["span_id"])), None)
     if request is None:
-        raise TailgateError(f"no request is stored for the trace {trace_id}; check the id")
-    frames = source.reader.trace(in_trace)
-    spans, phases = (frame.rows(named=True) for frame in frames)
-    return Waterfall(request, _bars(request["span_id"], spans, phases))
+        raise TailgateError(f"that trace has no request {str(span_id)[:40]!r}; check the span id")
+    spans, phases = (frame.rows(named=True) for frame in source.reader.trace(in_trace))
+    bars = _bars(request["span_id"], spans, phases)
+    if bars and bars[0].span and bars[0].span["request_span_id"] != request["span_id"]:
+        use_own_path(source.reader, in_trace, [bar.span_id for bar in bars], spans, phases)
+        bars = _bars(request["span_id"], spans, phases)
+    return Waterfall(request, bars, sorted(requests, key=lambda row: row["started_at"]))
 
 
 def _bars(root_id: str, spans: list[dict[str, Any]], phases: list[dict[str, Any]]) -> list[Bar]:

@@ -72,6 +72,8 @@ def _count(text: str) -> float:
 def _scaling(lever: Lever) -> str:
     step = (lever.step or "").removesuffix(":self")
     subject = step if step == lever.step else f"the own time of {step}"
+    if lever.value > 1:
+        return f"Slow {subject} down, to {lever.value:g} times as long"
     return f"Halve {subject}" if lever.value == 0.5 else f"Scale {subject} by {lever.value:g}"
 
 

@@ -37,9 +37,9 @@ def pull(
     lake: Lake = None,
     db: StorePath = None,
     since: Annotated[
-        str | None, Option(help="An age such as 2h, or a UTC date.", metavar="TIME")
+        str | None, Option(help="An age such as 2h, or a date.", metavar="TIME")
     ] = None,
-    until: Annotated[str | None, Option(help="An age or a UTC date.", metavar="TIME")] = None,
+    until: Annotated[str | None, Option(help="An age or a date.", metavar="TIME")] = None,
     budgets: BudgetsPath = None,
 ) -> None:
     """Copy a lake, or a window of it, into a store. If it is cut short, it carries on likewise."""

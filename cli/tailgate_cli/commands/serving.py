@@ -39,6 +39,14 @@ def serve(
         list[str] | None,
         Option(metavar="URL", help="A site whose pages may send spans. Repeatable."),
     ] = None,
+    public_url: Annotated[
+        str | None,
+        Option(metavar="URL", help="The dashboard's address behind a proxy, with any path prefix."),
+    ] = None,
+    access_file: Annotated[
+        Path | None,
+        Option("--access", metavar="FILE", help="Named tokens, and sign-in by OpenID Connect."),
+    ] = None,
     tls_cert: Annotated[Path | None, Option(help="A PEM certificate chain, for all ports.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None,
     role: Annotated[
@@ -74,7 +82,9 @@ def serve(
     from tailgate_server.running import Settings, running
     from tailgate_sql.files import location
 
-    access = configured(allow_host or (), cors_origin or (), tls_cert, tls_key)
+    access = configured(
+        allow_host or (), cors_origin or (), tls_cert, tls_key, access_file, public_url
+    )
     budgets_file, stop = BudgetsFile(budgets), _stop_signal()
     store = location(db)
     settings = Settings(
@@ -91,6 +101,8 @@ def serve(
     with running(settings) as server:
         _announce(server)
         say(f"{'Store' if isinstance(store, Path) else 'Lake':11}{store}")
+        if access.public_url:
+            say(f"Public     {access.public_url}/")
         warn(*budgets_file.current().warnings)
         shown = None
         while not stop.wait(0.5):
@@ -144,6 +156,19 @@ def demo(
 def _has_screen() -> bool:
     """Without one, `webbrowser` would take over the terminal with a text browser."""
     return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+def mcp(
+    db: Db = None,
+    url: Annotated[str | None, Option(help="A remote server's dashboard address.")] = None,
+    budgets: BudgetsPath = None,
+) -> None:
+    """Answer a coding agent's questions over MCP, on stdin and stdout. It only reads."""
+    from tailgate_analysis import Connection
+    from tailgate_analysis.selection import open_source
+    from tailgate_server.mcp_server.tools import create_server
+
+    create_server(Connection(open_source(db, url, None, budgets))).run("stdio")
 
 
 def test_alerts(budgets: BudgetsPath = None) -> None:

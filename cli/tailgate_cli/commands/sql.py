@@ -2,7 +2,6 @@ import gc
 import io
 import os
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -54,10 +53,9 @@ def sql(
 def _run(reading: Reading, query: "Query") -> "pa.Table":
     """Analysis takes longer to import than most queries to run, so it is used only if needed."""
     from tailgate_sql.query import may_read_computed_view, open_client
-    from tailgate_sql.query.memory_cap import capped
+    from tailgate_sql.query.memory_cap import capped_for
 
-    # DuckDB does not count all that an expression takes. Who raises its limit takes that risk.
-    with nullcontext() if "TAILGATE_MEMORY_LIMIT" in os.environ else capped(2 * query.max_bytes):
+    with capped_for(query.max_bytes):
         if reading.budgets or may_read_computed_view(query.sql):
             from tailgate_analysis.computed_views import run_query
 

@@ -56,6 +56,7 @@ def whatif(
     output: Output = None,
 ) -> None:
     """Predict an action's percentile after a change. With no lever, rank the levers."""
+    from tailgate_analysis.change import as_it_runs
     from tailgate_analysis.hedging import Hedgeable, hedging_row, typed_hedge, weigh
     from tailgate_analysis.whatif import Study, from_options, rank
     from tailgate_budgets.prices import load_prices
@@ -70,7 +71,10 @@ def whatif(
             f"--hedge does not combine with {levers[0].option}; ask about each alone"
         )
     traffic = reading.traffic()
-    study = Study(traffic, traffic.only_action())
+    traffic, narrowed = as_it_runs(traffic, action := traffic.only_action())
+    if narrowed:
+        warn(f"{narrowed} --since chooses another window.")
+    study = Study(traffic, action)
     blocks: list[Block] = [traffic.scope.describe(), Heading(study.action)]
     if hedge is not None:
         step, delay_ms = typed_hedge(hedge, study.replay.steps)

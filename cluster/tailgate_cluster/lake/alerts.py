@@ -22,6 +22,7 @@ class Shared:
     sender: str | None = None  # the dashboard that has the lease
     state: str | None = None
     outbox: list[OutboxRow] = field(default_factory=list)
+    history: str | None = None  # of regressions
 
     @classmethod
     def of(cls, version: Version) -> "Shared":
@@ -37,6 +38,7 @@ class AlertsTable(VersionedTable):
     def __init__(self, objects: Objects) -> None:
         super().__init__(objects, ALERTS, _FINDINGS)
 
-    def findings(self) -> pl.DataFrame:
+    def findings(self) -> tuple[pl.DataFrame, str | None]:
+        """Those rows, and the history."""
         latest = self.latest()
-        return latest.rows if latest else _FINDINGS.to_frame()
+        return (latest.rows, Shared.of(latest).history) if latest else (_FINDINGS.to_frame(), None)

@@ -12,7 +12,6 @@ from typing import Any
 
 import duckdb
 import locket
-import polars as pl
 from duckdb import DuckDBPyConnection
 
 from tailgate_budgets import TailgateError
@@ -83,7 +82,7 @@ class Follower:
         self.lock = threading.RLock()
         self._scanner = Scanner(catalog.url, workers)
         self._alerts = AlertsTable(catalog.objects)
-        self._findings = pl.DataFrame()
+        self._findings: object = None
         self._snapshots: dict[int, Snapshot] = {}
         self._held, place = next((lock, p) for p in _places(catalog.url) if (lock := _lock(p)))
         self.store = _opened(place)
@@ -114,10 +113,11 @@ class Follower:
         ):
             with self.store.transaction():
                 Update(self.store, snapshot, self._scanner).run(lake)
-        if len(findings := self._alerts.findings()) and not findings.equals(self._findings):
+        ids, history = self._alerts.findings()
+        if (len(ids) or history) and (ids.rows(), history) != self._findings:
             with self.store.transaction():
-                alerts.remember_findings(self.store, findings)
-            self._findings = findings
+                alerts.remember_findings(self.store, ids, history)
+            self._findings = ids.rows(), history
 
     def settle(self, timeout_s: float) -> bool:
         """Wait until what was acknowledged before this call can be queried. False on a timeout."""

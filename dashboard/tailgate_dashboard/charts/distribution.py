@@ -70,7 +70,7 @@ def relation_chart(found: Relation, title: str, colour: str, href: Href) -> Spec
             "p95": each.p95_ms,
             "tip": f"{' to '.join(dict.fromkeys(f'{n:,.0f}' for n in (each.least, each.most)))}: "
             f"p50 {show_value(each.median_ms)}, p95 {show_value(each.p95_ms)}, "
-            f"{counted(each.requests, 'request')}",
+            f"{counted(each.in_all, 'request')}",
             "href": href(each.where),
         }
         for each in found.bins

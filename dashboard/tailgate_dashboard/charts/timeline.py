@@ -1,7 +1,8 @@
 """Charts over time."""
 
+import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import cycle
 
@@ -10,10 +11,10 @@ import altair as alt
 from tailgate_analysis.change import Finding
 from tailgate_analysis.error_budgets import ErrorBudget
 from tailgate_analysis.explain import HeatMap, Series, release_starts
-from tailgate_analysis.selection import Traffic
-from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.selection import Traffic, round_width
+from tailgate_analysis.text import counted, local, show_moment, show_value, shown_zone
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.charts.axes import CLOCK, PERCENT, by_series, exactly, y_axis
+from tailgate_dashboard.charts.axes import PERCENT, by_series, exactly, y_axis
 from tailgate_dashboard.charts.plot import MARK, WITH_TIP, Plot, Spec, dots
 from tailgate_dashboard.charts.theme import BLUE, DOTTED, GREY, MORE_COLOURS, ORANGE, RED, TEAL
 
@@ -23,6 +24,7 @@ Href = Callable[[datetime, datetime, str | None], str | None]
 _USUAL_LINES = {"p50": (TEAL, "square"), "p95": (BLUE, "circle"), "p99": (ORANGE, "triangle-up")}
 _MORE_SHAPES = ("diamond", "cross", "triangle-down")
 _MOST_RELEASES = 12
+_MOST_TICKS = 12
 _LETTERS_ACROSS = 150  # about how many fit along the time axis
 _LONGEST_NAME = 20
 _LOGARITHMIC_FROM = 40
@@ -80,7 +82,7 @@ def history_chart(
             "y": ms,
             "series": percentile_key(rank),
             "tip": f"{percentile_key(rank)} {show_value(ms)}, of {counted(count, 'request')} "
-            f"from {start:%b %d %H:%M:%S} UTC",
+            f"from {show_moment(start, '%b %d %T')}",
             "href": href and href(start, start + series.width, None),
         }
         for rank, values in series.values.items()
@@ -111,13 +113,14 @@ def heat_chart(found: HeatMap, annotations: Annotations, href: Href) -> Spec:
             "y2": edges[band + 1],
             "requests": count,
             "tip": f"{counted(count, 'request')} of {show_value(found.bands.start(band))} to "
-            f"{show_value(edges[band + 1])}, from {start:%b %d %H:%M:%S} UTC",
+            f"{show_value(edges[band + 1])}, from {show_moment(start, '%b %d %T')}",
             "href": href(start, start + width, found.bands.where(band)),
         }
         for start, band, count in found.cells
     ]
     scale = alt.Scale(type="sqrt", range=_HEAT, interpolate="rgb")
-    colour = alt.Color("requests:Q", scale=scale, legend=alt.Legend(title="Requests", tickCount=3))
+    legend = alt.Legend(title="Requests", tickCount=3, tickMinStep=1, format=",.0f")
+    colour = alt.Color("requests:Q", scale=scale, legend=legend)
     plot.add(rows, WITH_TIP.mark_rect(cursor="pointer", aria=True).add_params(_BRUSH), color=colour)
     _annotate(plot, annotations, *extent)
     return plot.finish("Requests by time and latency", 420)
@@ -129,8 +132,25 @@ def _epoch_ms(moment: datetime) -> float:
 
 def _time_axis(since: datetime, until: datetime) -> alt.X:
     scale = alt.Scale(type="utc", domain=[since.astimezone(UTC), until.astimezone(UTC)])
-    axis = alt.Axis(title="Time (UTC)", labelExpr=CLOCK, tickCount=10)
+    # Vega knows only UTC and the browser's zone, so it is given each tick and its label.
+    labels = {round(_epoch_ms(tick)): _clock(tick) for tick in _ticks(since, until)}
+    lookup = f"{json.dumps(labels)}[toString(+datum.value)]"
+    axis = alt.Axis(title=f"Time ({shown_zone()})", labelExpr=lookup, values=list(labels))
     return alt.X("x:T", scale=scale, axis=axis)
+
+
+def _ticks(since: datetime, until: datetime) -> Iterator[datetime]:
+    """At round times by the clock, whose sums a change of the clocks does not shift."""
+    step, first = round_width((until - since) / _MOST_TICKS), local(since)
+    midnight = first.replace(hour=0, minute=0, second=0, microsecond=0)
+    tick = midnight - (midnight - first) // step * step
+    while tick <= until:
+        yield local(tick.astimezone(UTC))
+        tick += step
+
+
+def _clock(tick: datetime) -> str:
+    return f"{tick:{'%T' if tick.second else '%R' if tick.hour or tick.minute else '%b %d'}}"
 
 
 def _latency_scale(series: Series, annotations: Annotations) -> alt.Scale:

@@ -1,6 +1,7 @@
 """An action's variants: latency against quality and cost, and which to choose."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -59,7 +60,8 @@ _TONES = {"recommended": "ok", "unclear": "unclear", "none": "breach"}
 def show(visit: Visit) -> None:
     url, traffic = visit.url, visit.traffic
     names = traffic.action_names
-    action = url["action"] if url["action"] in names else next(iter(names), None)
+    action = visit.pinned("action", names[0]) if names else None
+    action = action if action in names else next(iter(names), None)
     with st.container(horizontal=True):
         draw_title(visit, "Frontier", action=action)
         if action:
@@ -76,10 +78,14 @@ def show(visit: Visit) -> None:
     try:
         found = visit.cached(key, lambda: _frontier(visit, recorded, prices))
     except TailgateError as error:
-        plain = link(url.but(**dict.fromkeys(("by", "prefer", *_ASKED))), "Use the defaults")
+        unasked = {k: v for k, v in url.parameters.items() if k not in ("by", "prefer", *_ASKED)}
+        usual = replace(visit, url=Url(url.page, unasked))
+        with suppress(TailgateError):  # the controls stay, so that the typo can be mended there
+            _offer_terms(url, recorded, _frontier(usual, recorded, prices))
+        plain = link(usual.url.but(), "Use the defaults")
         draw(notice(ui.as_sentence(str(error)), plain, kind="error"))
         return
-    _offer_terms(recorded, found)
+    _offer_terms(url, recorded, found)
     if not any(value for variant in found.variants for value in variant.values.values()):
         draw(notice(_NOTHING_VARIES))
         return
@@ -118,7 +124,7 @@ def _runs(visit: Visit) -> Html:
     return tag("div.aside", links) if links else Html()
 
 
-def _offer_terms(recorded: Recorded, found: Frontier) -> None:
+def _offer_terms(url: Url, recorded: Recorded, found: Frontier) -> None:
     """Each empty field shows what stands in for it."""
     terms = found.terms
     varied = list(recorded.varied_keys.items())[:_MOST_KEYS]
@@ -133,7 +139,7 @@ def _offer_terms(recorded: Recorded, found: Frontier) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         options = {by: ", ".join(found.by)} | keys | joined
         choose = partial(controls.choice, labelled=True)
-        choose("Variants by", "by", options, current=by, typed=True)
+        choose("Variants by", "by", options, current=url["by"] or by, typed=True)
         if len(found.scores) > 1:
             choose("Score", "score", found.scores, width=170, current=terms.score, clears=["floor"])
         budget = show_value(terms.budget_ms) if terms.budget_ms else "None"

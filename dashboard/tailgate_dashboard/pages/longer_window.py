@@ -11,5 +11,5 @@ def offer_longer_window(visit: Visit, action: str) -> Html | None:
     )
     if found is None:
         return None
-    way = link(visit.url.but(last=found.name, since=None), f"Show {found.label}")
+    way = link(visit.url.but(last=found.name, since=None, wider=None), f"Show {found.label}")
     return notice(found.summary, way, kind="offer")

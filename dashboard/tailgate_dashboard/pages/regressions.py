@@ -11,12 +11,12 @@ from tailgate_analysis.change import (
     Evidence,
     Finding,
     around_onset,
-    as_typed,
     compare,
     daily_peaks,
     evidence_of_comparison,
     evidence_of_finding,
     live,
+    other_findings,
     pair_of,
     sides,
     subject,
@@ -30,10 +30,11 @@ from tailgate_dashboard.markup import Html, heading, join, link, muted, notice, 
 from tailgate_dashboard.shell import Url, Visit, controls, draw, draw_title, offer_report, reworded
 
 _MOST_ACTIONS = 20
+_MOST_IN_HISTORY = 30
 _MOST_REQUESTS_UNASKED = 200_000
 _METRICS = {"": "As budgeted", "duration": "Whole request", "ttft": "First token"}
 _PERCENTILES = {"": "As budgeted"} | {rank: f"p{rank}" for rank in ("50", "90", "95", "99", "99.9")}
-_NO_WINDOW = dict.fromkeys(("last", "since", "until", "release"))
+_NO_WINDOW = dict.fromkeys(("last", "since", "until", "wider", "release"))
 _HOW = "Each side is a release, or a range that you type: 48h..24h, or 2026-01-31T14:00..now."
 
 
@@ -60,7 +61,7 @@ def _show_findings(visit: Visit) -> None:
         draw(notice(words, everything if url["last"] != "all" else None))
     peaks = [notice(peak.summary) for peak in visit.cached("peaks", lambda: daily_peaks(traffic))]
     if not findings:
-        draw(peaks)
+        draw(peaks, _history(visit, findings))
         if traffic.scope.requests:
             draw(heading("Compare", _HOW))
             _show_comparing(visit, was_asked=False)
@@ -77,7 +78,21 @@ def _show_findings(visit: Visit) -> None:
         visit.rendered(_finding, chosen),
         others and [heading("Other findings", "Open ones first."), tag("div.findings", others)],
         peaks,
+        _history(visit, findings),
     )
+
+
+def _history(visit: Visit, shown: list[Finding]) -> Html:
+    def card(finding: Finding) -> Html:
+        then = visit.url.zoom(finding.baseline_from, finding.candidate_until)
+        href = visit.url.to("regressions", finding=finding.id, release=None, where=None, **then)
+        return ui.card(finding, visit.palette, why=href)
+
+    others = visit.cached("history", lambda: other_findings(visit.traffic, shown))
+    if not others:
+        return Html()
+    title = heading("History", "Found at other times, or outside this selection.")
+    return join(title, tag("div.findings", map(card, others[:_MOST_IN_HISTORY])))
 
 
 def _title(traffic: Traffic, findings: list[Finding]) -> str:
@@ -90,8 +105,8 @@ def _title(traffic: Traffic, findings: list[Finding]) -> str:
 
 def _finding(visit: Visit, finding: Finding) -> Html:
     url, pair = visit.url, pair_of(finding)
-    since, until = map(as_typed, around_onset(finding))
-    zoomed = _NO_WINDOW | {"since": since, "until": until, "metric": _unusual_metric(finding)}
+    zoomed = url.zoom(*around_onset(finding)) | {"release": None}
+    zoomed["metric"] = _unusual_metric(finding)
     both = _NO_WINDOW | {"baseline": pair.baseline, "candidate": pair.candidate}
     ways = {
         "The onset, over time →": url.to("action", action=finding.action, **zoomed),

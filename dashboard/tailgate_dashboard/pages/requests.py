@@ -6,21 +6,34 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
+from tailgate_analysis import TailgateError
 from tailgate_analysis.profiles import stacks_of
-from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.text import counted, local, show_moment, show_value, shown_zone
 from tailgate_analysis.traces import (
     ORDERS,
     Listing,
+    NoRequest,
     Request,
     Waterfall,
     count_requests,
     list_requests,
     neighbours,
     steps_of,
+    viewer_link,
 )
 from tailgate_budgets import Budget
 from tailgate_dashboard import ui
-from tailgate_dashboard.markup import Content, Html, heading, join, link, muted, notice, tag
+from tailgate_dashboard.markup import (
+    Content,
+    Html,
+    heading,
+    join,
+    link,
+    muted,
+    notice,
+    outside_link,
+    tag,
+)
 from tailgate_dashboard.shell import Url, Visit, controls, draw, draw_title
 
 _ROWS = 50
@@ -37,7 +50,9 @@ _SPANS = {"all": "All spans", "critical": "Critical path", "errors": "Errors"}
 _KEY = "Solid is the critical path, a vertical line a budget. Open a row for its attributes."
 _WHOLE_SESSION = "All its requests in order, whatever the window and the filters."
 
+_BARE: dict[str, Any] = {"label_visibility": "collapsed"}
 _MOST_TAGS = 16
+_MOST_IN_TRACE = 30
 _COLD = tag("span.chip.no_data", "cold start")
 
 
@@ -53,16 +68,23 @@ def _show_controls(visit: Visit) -> None:
     draw_title(visit, "Requests")
     with st.container(horizontal=True):
         actions = traffic.action_names
-        bare: dict[str, Any] = {"label_visibility": "collapsed"}
         controls.choice(
             "Action", "action", actions, blank="All actions", width=230, clears=["page"]
         )
-        controls.choice("Status", "status", _STATUSES, width=150, clears=["page"])
         order = url.one_of("order", _ORDERS)
         controls.choice("Order", "order", _ORDERS, width=150, current=order, clears=["page"])
-        controls.text("At least", "over", "At least, such as 1.2s", ["page"], width=170, **bare)
-        controls.text("At most", "under", "At most, such as 2s", ["page"], width=170, **bare)
-        controls.text("Trace id", "trace", "Open a trace id", width=240, **bare)
+        offer_narrowing()
+
+
+def offer_narrowing() -> None:
+    controls.choice("Status", "status", _STATUSES, width=150, clears=["page"])
+    controls.text("At least", "over", "At least, such as 1.2s", ["page"], width=170, **_BARE)
+    controls.text("At most", "under", "At most, such as 2s", ["page"], width=170, **_BARE)
+    offer_trace()
+
+
+def offer_trace() -> None:
+    controls.text("Trace id", "trace", "Open a trace id", ["span", "frame"], width=240, **_BARE)
 
 
 def _show_list(visit: Visit) -> None:
@@ -105,7 +127,8 @@ def _show_list(visit: Visit) -> None:
 
 def _show_request(visit: Visit) -> None:
     url = visit.url
-    waterfall = waterfall_at(visit)
+    if not (waterfall := waterfall_at(visit)):
+        return
     only = url.one_of("spans", _SPANS)
     draw(visit.rendered(_head, waterfall))
     if waterfall.bars:
@@ -134,7 +157,7 @@ def _head(visit: Visit, waterfall: Waterfall) -> Html:
             ui.simulated_chip(request["simulated"]),
             _pager(previous, following, ways),
         ),
-        muted(f"{request['started_at']:%Y-%m-%d %H:%M:%S} UTC · trace {request['trace_id']}"),
+        started(visit, waterfall),
         _facts(request, waterfall.scores),
         _tags(waterfall.tags),
     )
@@ -160,9 +183,47 @@ def _body(visit: Visit, waterfall: Waterfall, only: str) -> Html:
     )
 
 
-def waterfall_at(visit: Visit) -> Waterfall:
-    ids = visit.url["trace"] or "", visit.url["span"]
-    return visit.cached(("trace", ids), lambda: visit.context.connection.waterfall(*ids))
+def waterfall_at(visit: Visit) -> Waterfall | None:
+    """Where there is none, this says why, and offers to try another id."""
+    url = visit.url
+    ids = url["trace"] or "", url["span"]
+    try:
+        return visit.cached(("trace", ids), lambda: visit.context.connection.waterfall(*ids))
+    except TailgateError as error:
+        ways = [link(url.but(trace=None, span=None), "Back")]
+        if isinstance(error, NoRequest):
+            ways += [
+                Html(" · "),
+                link(url.to("sql", q=f"FROM trace('{error.trace_id}')"), "Its spans"),
+            ]
+        draw(notice(ui.as_sentence(str(error)), ways, kind="error"))
+        offer_trace()
+        return None
+
+
+def started(visit: Visit, waterfall: Waterfall) -> Html:
+    """When the request began, its trace, and the trace's other requests."""
+    url, request, every = visit.url, waterfall.request, waterfall.in_trace
+    elsewhere = viewer_link(visit.traffic.declarations, request)
+    titles = {
+        each["span_id"]: f"{ui.cut(each['action'], 60)} {show_value(each['duration_ms'])}"
+        for place, each in enumerate(every)
+        if place < _MOST_IN_TRACE or each is request
+    }
+
+    def href(span: str) -> str:
+        return url.but(trace=request["trace_id"], span=span, frame=None, zoom=None)
+
+    return join(
+        muted(f"{show_moment(request['started_at'], '%F %T')} · trace {request['trace_id']}"),
+        [muted(" · "), outside_link(elsewhere, "Open in your viewer ↗")] if elsewhere else None,
+        [
+            muted(f" · {counted(len(every), 'request')} in this trace"),
+            ui.tabs(titles, request["span_id"], href, "tabs.wrapping"),
+        ]
+        if len(every) > 1
+        else None,
+    )
 
 
 def listing_at(url: Url) -> Listing:
@@ -210,8 +271,10 @@ def _request_table(visit: Visit, requests: list[Request]) -> Html:
             " ",
             _COLD if request["cold_start"] else None,
         ]
+        began = link(href, f"{local(request['started_at']):%F %T}")
+        elsewhere = outside_link(viewer_link(visit.traffic.declarations, request), "↗")
         return {
-            "Started (UTC)": ui.Cell("plain", link(href, f"{request['started_at']:%F %T}")),
+            f"Started ({shown_zone()})": ui.Cell("plain", [began, " ", elsewhere]),
             "Action": ui.name_cell(request["action"]),
             "Duration": tag("b", show_value(request["duration_ms"])),
             "Critical path": ui.Cell("wide", link(href, ui.stack(stacked, longest))),

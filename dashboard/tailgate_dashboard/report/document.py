@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from importlib.resources import files
 
 from tailgate_analysis.change import Evidence, Finding, evidence_of_finding, why_none
+from tailgate_analysis.explain import in_order
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import counted, show_moment
 from tailgate_analysis.verdicts import conclusion, ranked_actions
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import STYLE, Content, Html, heading, muted, notice, tag
 from tailgate_dashboard.report.action import action_section
+from tailgate_dashboard.sections import opening
 
 MOST_ON_BOARD = 50
 MOST_SECTIONS = 20
@@ -26,13 +28,15 @@ _HEAD = Html(
 _STYLE = Html(STYLE + files(__package__).joinpath("report.css").read_text("utf-8"))
 
 
-def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
+def html_report(
+    traffic: Traffic, findings: Sequence[Finding], budgets_error: str | None = None
+) -> bytes:
     palette = ui.Palette(traffic.source.reader.step_names().values())
     ordered = ui.open_first(findings)
     proofs = [evidence_of_finding(traffic, finding) for finding in ordered[:MOST_BRIDGES]]
     title = conclusion(traffic)
     body = (
-        _opening(traffic, title),
+        _opening(traffic, title, budgets_error),
         _findings(traffic, ordered, proofs, palette),
         _actions(traffic, ordered, proofs, palette),
     )
@@ -41,16 +45,16 @@ def html_report(traffic: Traffic, findings: Sequence[Finding]) -> bytes:
     return f"<!doctype html>\n{page}\n".encode(errors="replace")
 
 
-def _opening(traffic: Traffic, title: str) -> Html:
-    scope, chosen = traffic.scope, traffic.selection
+def _opening(traffic: Traffic, title: str, budgets_error: str | None) -> Html:
+    chosen = traffic.selection
+    narrowed = [
+        chosen.action and muted(" · only ", chosen.action),
+        chosen.where and tag("div", muted("Only requests where "), tag("code", chosen.where)),
+    ]
     return tag(
         "header",
         tag("small", f"Tailgate latency report, written {show_moment(datetime.now(UTC))}"),
-        ui.page_title(title, ui.simulated_chip(scope.simulated)),
-        muted(scope.describe().removesuffix(" · simulated data")),
-        chosen.action and muted(" · only ", chosen.action),
-        chosen.where and [muted(" · where "), tag("code", chosen.where)],
-        (notice(note) for note in traffic.notes),
+        opening(traffic.scope, title, traffic.notes, budgets_error, after_window=narrowed),
     )
 
 
@@ -72,7 +76,7 @@ def _actions(
     traffic: Traffic, findings: list[Finding], proofs: list[Evidence], palette: ui.Palette
 ) -> Content:
     regressed = {finding.action for finding in findings}
-    ranked = ranked_actions(traffic)
+    ranked = in_order(traffic, ranked_actions(traffic), "worst")
     ranked.sort(key=lambda each: each.verdict != "breach" and each.action not in regressed)
     if not ranked:
         return None

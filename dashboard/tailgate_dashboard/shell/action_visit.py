@@ -7,14 +7,10 @@ from datetime import datetime
 import numpy as np
 
 from tailgate_analysis.change import Finding
-from tailgate_dashboard import ui
-from tailgate_dashboard.markup import Html
+from tailgate_dashboard.sections import METRICS, ActionSections, Panel
 from tailgate_dashboard.shell import controls
-from tailgate_dashboard.shell.panels import Panel, show_panels
-from tailgate_dashboard.shell.url import window
+from tailgate_dashboard.shell.panels import show_panels
 from tailgate_dashboard.shell.visit import T, Visit
-
-METRICS = {"duration": "Whole request", "ttft": "To the first token"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,15 @@ class ActionVisit(Visit):
     def show(self, *builds: Callable[["ActionVisit"], Panel]) -> None:
         show_panels(self.url, *map(self.rendered, builds))
 
+    @property
+    def sections(self) -> ActionSections:
+        known = self.traffic, self.action, self.metric, self.palette, self.findings
+        return ActionSections(*known, self.cached, self.url)
+
+    def section(self, build: Callable[[ActionSections], Panel]) -> Panel:
+        key = build, self.url.but(), self.snapshot.awaits_findings
+        return self.cached(key, lambda: build(self.sections))
+
     def offer_metrics(self) -> None:
         if self.streams:
             controls.switch("Measure", "metric", METRICS, self.metric)
@@ -49,16 +54,4 @@ class ActionVisit(Visit):
         return self.url.to_requests(where, action=self.action, **parameters)
 
     def requests_between(self, since: datetime, until: datetime, where: str | None) -> str:
-        scope, ends = self.traffic.scope, window(since, until)
-        # The first and last intervals may reach beyond the selection.
-        if scope.since and scope.since > since:
-            ends["since"] = f"{scope.since:%FT%T.%f}"
-        if scope.until and scope.until < until:
-            ends["until"] = f"{scope.until:%FT%T.%f}"
-        return self.requests(where, **ends)
-
-    def sample_note(self, sampled: int, opening: str = "From") -> Html | None:
-        """Says so if figures come from only some of the requests."""
-        total = self.traffic.count(self.action)
-        words = f"{opening} a sample of {sampled:,} of the {total:,} requests."
-        return ui.footnote(words) if 0 < sampled < total else None
+        return self.url.to_interval(self.traffic.scope, self.action, since, until, where)

@@ -5,10 +5,12 @@ from typing import Any
 
 import streamlit as st
 
+from tailgate_dashboard.shell.pins import pins
+
 
 def change_url(**changes: str | None) -> None:
     """All at once, so that the browser's Back undoes them together."""
-    merged = {**st.query_params.to_dict(), **changes}
+    merged = {**st.query_params.to_dict(), **pins(), **changes}
     st.query_params.from_dict({name: value for name, value in merged.items() if value})
 
 

@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from tailgate_analysis.text import show_value
+from tailgate_analysis.text import show_value, typed_zone
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.shell import controls
 from tailgate_dashboard.shell.snapshots import Snapshot
-from tailgate_dashboard.shell.url import Url
+from tailgate_dashboard.url import Url
 
 _WINDOWS = {
     "5m": "Last 5 min",
@@ -34,13 +34,14 @@ def show_filters(context: Context, url: Url, snapshot: Snapshot | None) -> None:
         windows = {"": "Whole run"}
     current = "Custom range" if url["since"] or url["until"] else None
     controls.choice(
-        "Window", "last", windows, width=140, current=current, clears=("since", "until")
+        "Window", "last", windows, width=140, current=current, clears=("since", "until", "wider")
     )
     controls.choice("Release", "release", releases, blank="All releases", width=140)
     in_use = sum(bool(url[name]) for name in ("since", "until", "environment", "where", "run"))
     with st.popover(f"Filters ({in_use})" if in_use else "Filters"):
-        controls.text("From (UTC)", "since", "2h, or 2026-01-31 14:00", ["last"], width=340)
-        controls.text("To (UTC)", "until", "now")
+        zone = typed_zone()
+        controls.text(f"From ({zone})", "since", "2h, or 2026-01-31 14:00", ["wider"], width=340)
+        controls.text(f"To ({zone})", "until", "now", ["wider"])
         known = {name: name for name in environments}
         pooled = {"none": "Unlabelled", "all": "All, pooled"}
         controls.choice(

@@ -4,7 +4,7 @@ import re
 
 import streamlit as st
 
-from tailgate_dashboard.shell.url import Url
+from tailgate_dashboard.url import Url, is_offered
 
 _KEY = "first-urls"
 _ACCEPTED = "filter-accepted"
@@ -34,6 +34,11 @@ def filter_needs_a_click(url: Url) -> bool:
     if not where or where != first["where"] or st.session_state.get(_ACCEPTED):
         return False
     return not _PLAIN_CONDITION.fullmatch(where)
+
+
+def is_harmless(where: str) -> bool:
+    """For one who may not run SQL: a plain comparison, or the condition behind a chart."""
+    return is_offered(where) or bool(_PLAIN_CONDITION.fullmatch(where))
 
 
 def accept_filter() -> None:

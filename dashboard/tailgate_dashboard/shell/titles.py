@@ -2,28 +2,33 @@
 
 import streamlit as st
 
-from tailgate_analysis.text import nearest_name
-from tailgate_dashboard import ui
-from tailgate_dashboard.markup import Content, link, muted, notice, tag
-from tailgate_dashboard.shell.url import Url
+from tailgate_analysis.selection import Scope
+from tailgate_analysis.text import local, nearest_name
+from tailgate_dashboard.markup import Content, link, muted, notice
+from tailgate_dashboard.sections import opening
 from tailgate_dashboard.shell.visit import Visit, draw, reworded
+from tailgate_dashboard.url import Url
 
 
-def draw_title(visit: Visit, title: str, *beside: Content, action: str | None = None) -> None:
+def draw_title(
+    visit: Visit,
+    title: str,
+    *beside: Content,
+    action: str | None = None,
+    scope: Scope | None = None,
+) -> None:
     """With the window, the sample size, and whatever qualifies the figures below."""
     traffic, url = visit.traffic, visit.url
-    scope = traffic.scope if action is None else traffic.scope.of(action)
+    scope = scope or traffic.scope
+    scope = scope if action is None else scope.of(action)
     notes = visit.snapshot.cached("notes", lambda: traffic.notes)
-    broken = visit.context.budgets_file.error
     is_zoomed = url["since"] or url["until"]
-    draw(
-        ui.page_title(title, *beside, ui.simulated_chip(scope.simulated)),
-        muted(scope.describe().removesuffix(" · simulated data")),
-        [muted(" · where "), tag("code", url["where"])] if url["where"] else None,
-        [muted(" · "), link(url.but(since=None, until=None), "Zoom out")] if is_zoomed else None,
+    ways = [
+        [muted(" · "), link(url.zoomed_out(), "Zoom out")] if is_zoomed else None,
         [muted(" · "), link(url.but(run=None), "Real traffic")] if url["run"] else None,
-        broken and notice(f"The last good budgets are still in force. {broken}", kind="error"),
-        (notice(reworded(note)) for note in notes),
+    ]
+    draw(
+        opening(scope, title, map(reworded, notes), visit.context.budgets_file.error, beside, ways)
     )
 
 
@@ -39,13 +44,13 @@ def offer_report(visit: Visit) -> None:
     def write() -> bytes:
         from tailgate_dashboard.report.document import html_report
 
-        return html_report(visit.traffic, visit.snapshot.findings)
+        return html_report(visit.traffic, visit.snapshot.findings, visit.context.budgets_file.error)
 
     if extent := visit.traffic.scope.extent:
         st.container(key="corner", width="content").download_button(
             "Download report",
             write,
-            f"tailgate-report-{extent[1]:%Y-%m-%d}.html",
+            f"tailgate-report-{local(extent[1]):%F}.html",
             "text/html",
             key="report",
             help="This window as one HTML file that opens offline, for an incident ticket.",

@@ -12,8 +12,9 @@ from tailgate_budgets.prices import Prices, load_prices
 from tailgate_dashboard import ui
 from tailgate_dashboard.context import Context
 from tailgate_dashboard.markup import Content, notice, tag
+from tailgate_dashboard.shell.pins import pin
 from tailgate_dashboard.shell.snapshots import Snapshot
-from tailgate_dashboard.shell.url import Url
+from tailgate_dashboard.url import Url
 
 T = TypeVar("T")
 
@@ -43,6 +44,12 @@ class Visit:
     @property
     def palette(self) -> ui.Palette:
         return self.snapshot.palette
+
+    def pinned(self, name: str, usual: str) -> str:
+        """A parameter. Where the URL lacks it, the page is drawn again with `usual` there."""
+        if not self.url[name]:
+            pin(self.url.page, name, usual)
+        return self.url[name] or usual
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         return self.snapshot.cached(key, compute)

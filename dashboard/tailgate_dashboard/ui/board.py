@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tailgate_analysis.explain import Series, action_summary, breakdown, over_time
 from tailgate_analysis.selection import Traffic
-from tailgate_analysis.text import counted, show_value
+from tailgate_analysis.text import counted, show_moment, show_value
 from tailgate_analysis.verdicts import ActionStatus, Status
 from tailgate_budgets.model import percentile_key
-from tailgate_dashboard.markup import Html, join, link, muted, tag
+from tailgate_dashboard.markup import Content, Html, join, link, muted, tag
 from tailgate_dashboard.ui.bars import percent
 from tailgate_dashboard.ui.blocks import footnote, show_fraction, show_width
 from tailgate_dashboard.ui.breakdown import leading, parts_at, stack
@@ -32,17 +32,21 @@ def board(
     ranking: list[ActionStatus],
     palette: Palette,
     href: Callable[[str], str | None] = lambda action: None,
+    sorting: Callable[[str, str], Content] = lambda title, order: title,
 ) -> Html:
+    """`sorting` may make a column's title a link to that order."""
     judged = any(ranked.own for ranked in ranking)
     against = bar_title(status for ranked in ranking for status in ranked.own)
-    titles = ("", against, "Observed", "Headroom") if judged else ("", "Steps")
+    titles: list[Content] = ["", sorting("Steps", "slowest")]
+    if judged:
+        titles = ["", against, sorting("Observed", "slowest"), sorting("Headroom", "worst")]
     head = tag(
         "div.board-row.head",
-        tag("span", "Action"),
+        tag("span", sorting("Action", "name")),
         tag("div.line", (tag("span", title) for title in titles)),
         tag("span", "Trend"),
-        tag("span.number", "Requests"),
-        tag("span.number", "Errors"),
+        tag("span.number", sorting("Requests", "requests")),
+        tag("span.number", sorting("Errors", "errors")),
     )
     rows = (_row(traffic, ranked, palette, href(ranked.action)) for ranked in ranking)
     return tag("div.board" if judged else "div.board.unjudged", head, rows)
@@ -56,7 +60,7 @@ def _trend(series: Series, rank: float, ceiling: float | None) -> Html:
         tag(
             "i.over" if ceiling and value and value > ceiling else "i",
             style=f"height:{percent((value or 0) / top)}",
-            title=f"{start:%Y-%m-%d %H:%M} UTC: {show_value(value)}, {counted(count, 'request')}",
+            title=f"{show_moment(start)}: {show_value(value)}, {counted(count, 'request')}",
         )
         for start, value, count in zip(series.starts, values, series.requests, strict=True)
     ]

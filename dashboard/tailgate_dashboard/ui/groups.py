@@ -61,7 +61,7 @@ def group_table(found: Groups, title: str, href: Callable[[str], str | None]) ->
 def traits_sentence(found: Traits) -> Html:
     limit = f"{'the budget' if found.is_budget else 'p95'} of {show_value(found.limit_ms)}"
     if not found.slow:
-        return join(f"None of {counted(found.requests, 'request')} is over {limit}.")
+        return join(f"No request is over {limit}.")
     if not found.traits:
         slow = counted(found.slow, "request")
         return join(f"No single value clearly marks out the {slow} over {limit}.")
@@ -94,7 +94,7 @@ def traits_table(
 
 def slope_sentence(found: Relation, unit: str, timed: str, per: int = 1) -> Html:
     """`unit` names one of what is counted, and the slope is given for `per` of them."""
-    basis = muted(f" ({counted(found.requests, 'request')})")
+    basis = muted(f" ({counted(found.in_all, 'request')})")
     if found.slope is None:
         return join(f"Too few requests, or too alike, to tell how this affects {timed}.", basis)
     if not found.slope:

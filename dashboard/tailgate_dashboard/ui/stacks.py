@@ -76,7 +76,7 @@ def _sentence(sampled: Sampled) -> Content:
         doing = "on the CPU" if cpu > wait else "waiting"
         words.append(f" spent {max(cpu, wait) / (cpu + wait):.0%} of its time {doing}.")
     else:
-        words.append(f" was sampled in {counted(sampled.calls, 'call')}.")
+        words.append(f" was sampled in {counted(sampled.calls, 'call')} of those read.")
     for frame in sampled.root.heaviest()[:1]:
         code = next((above for above in reversed(frame.path) if above.label.origin), frame).label
         share = f" The commonest stack ({frame.own_ms / sampled.root.total_ms:.0%}) ends in "

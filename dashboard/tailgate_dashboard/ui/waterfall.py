@@ -10,7 +10,7 @@ from tailgate_analysis.selection import Traffic
 from tailgate_analysis.text import show_value
 from tailgate_analysis.traces import Bar, Waterfall
 from tailgate_budgets import Budget
-from tailgate_dashboard.markup import Html, join, muted, tag
+from tailgate_dashboard.markup import Content, Html, join, muted, tag
 from tailgate_dashboard.ui.bars import marker, stretch
 from tailgate_dashboard.ui.steps import Palette, estimate_mark
 from tailgate_dashboard.ui.verdicts import verdict_chip
@@ -58,9 +58,13 @@ def waterfall_chart(
 
 
 def duration_budgets(traffic: Traffic, action: str) -> dict[str | None, Budget]:
-    """The first of each step, and the action's under None."""
+    """The first of each step, and the action's under None. Half of all may exceed a median's."""
     lines = reversed(traffic.budgets.of(action))
-    return {line.step: line for line in lines if line.metric == "duration"}
+    return {
+        line.step: line
+        for line in lines
+        if line.metric == "duration" and (line.percentile or 0) > 50
+    }
 
 
 def status_chip(status: str, rejected: bool = False) -> Html:
@@ -162,19 +166,28 @@ def _details(bar: Bar, room: int) -> Html:
         ("span id", bar.span_id),
         ("clock moved by", (shift := span.get("clock_shift_ms") or None) and show_value(shift)),
         *json.loads(span.get("attributes") or "{}").items(),
-        *(
-            (f"event: {event.get('name')}", event.get("attributes") or "–")
-            for event in json.loads(span.get("events") or "[]")
-        ),
+        *(fact for event in json.loads(span.get("events") or "[]") for fact in _of_event(event)),
     ]
     known = [(key, value) for key, value in facts if value not in (None, "")]
     longest = min(max(room // len(known), 120), 8000)
     pairs = [
-        (tag("dt", cut(key, 200)), tag("dd", cut(value, longest)))
+        (tag("dt", cut(key, 200)), tag("dd", _shown(value, longest)))
         for key, value in known[:_MOST_ATTRIBUTES]
     ]
     more = len(known) - _MOST_ATTRIBUTES
     return tag("dl", pairs, tag("dt", f"and {more:,} more") if more > 0 else None)
+
+
+def _of_event(event: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [("event", event.get("name")), *(event.get("attributes") or {}).items()]
+
+
+def _shown(value: Any, longest: int) -> Content:
+    if not (isinstance(value, str) and "\n" in value.strip()):
+        return cut(value, longest)
+    if len(value) > longest:  # a traceback has its cause at the end
+        value = f"{value[: longest // 2]}\n… ({len(value):,} characters)\n{value[-longest // 2 :]}"
+    return tag("pre", value)
 
 
 def cut(value: Any, longest: int) -> str:

@@ -4,17 +4,19 @@ import base64
 import ipaddress
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from urllib.parse import quote
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tailgate_collector.pipeline.queue import Queue
 from tailgate_collector.receive import intake, otlp_http
-from tailgate_server.access import Access, Right, is_loopback
-from tailgate_server.http.sign_in import SignIn
+from tailgate_dashboard.context import ROLE_HEADER, USER_HEADER
+from tailgate_server.access import Access, Caller, Right, is_loopback
+from tailgate_server.http.sign_in import OWN_PATHS, SignIn
 
 _Headers = Mapping[bytes, bytes]
 _Refusal = tuple[int, str]
@@ -30,6 +32,9 @@ _FOREIGN_HOST = "this host name is not known here; start `tailgate serve` with -
 _FOREIGN_PAGE = "another site's page may not call this; see --allow-host and --cors-origin"
 _NO_TOKEN = "this server needs a token; send `Authorization: Bearer TOKEN`, or set TAILGATE_TOKEN"
 _INGEST_ONLY = "the ingest token cannot read; use the server's TAILGATE_TOKEN"
+_NOT_FOR_SENDING = "this token cannot send spans; use one with the role ingest"
+_NO_SQL = "a viewer cannot run queries or commands; use a token with the role sql"
+_USER, _ROLE = USER_HEADER.encode(), ROLE_HEADER.encode()
 
 
 class _Guard:
@@ -84,14 +89,17 @@ class OtlpGuard(_Guard):
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, is_export = dict(scope["headers"]), scope["path"] in _EXPORT_PATHS
-        right = self._access.right_of(headers.get(b"authorization", b""))
-        if right is Right.NONE and is_export and self._access.is_token(_vendor_key(headers)):
-            right = Right.INGEST
-        scope[otlp_http.MAY_READ] = right is Right.READ
-        needed = Right.INGEST if is_export or scope["path"].startswith("/v1/") else Right.READ
+        caller = self._access.caller(headers.get(b"authorization", b""))
+        if is_export and not caller.may_send:
+            as_vendor = self._access.caller(b"Bearer " + _vendor_key(headers))
+            caller = as_vendor if as_vendor.may_send else caller
+        scope[otlp_http.MAY_READ] = bool(caller.right)
+        is_allowed = (
+            caller.may_send if is_export or scope["path"].startswith("/v1/") else caller.right
+        )
         answer = self._app
-        if right < needed and scope["path"] != "/healthz":
-            answer = self._counted(scope, _lacking(right), intake.NO_TOKEN)
+        if not is_allowed and scope["path"] != "/healthz":
+            answer = self._counted(scope, _lacking(caller, _NOT_FOR_SENDING), intake.NO_TOKEN)
         await answer(scope, receive, send)
 
 
@@ -116,16 +124,57 @@ class WebGuard(_Guard):
         headers = dict(scope["headers"])
         if refusal := self._foreign(headers):
             return _refuse(scope, refusal)
-        right = self._access.right_of(headers.get(b"authorization", b""))
-        may_read = right is Right.READ or bool(self._sign_in and self._sign_in.knows(scope))
-        scope[otlp_http.MAY_READ] = may_read
-        if may_read or scope["path"] == "/healthz":
-            # The origin is judged. Streamlit would judge it again, knowing nothing of a proxy.
-            scope["headers"] = [pair for pair in scope["headers"] if pair[0] != b"origin"]
-            return self._app
-        if self._sign_in and scope["type"] == "http" and _is_page(scope["path"]):
+        if (prefix := self._access.prefix) and scope["path"] == prefix:
+            return RedirectResponse(f"{prefix}/")  # or the page's relative links would miss it
+        _strip(scope, prefix)
+        path, caller = scope["path"], self._caller(scope)
+        scope[otlp_http.MAY_READ] = bool(caller.right)
+        is_page = scope["type"] == "http" and _is_page(path)
+        if self._sign_in and is_page and (not caller.right or path in OWN_PATHS):
             return await self._sign_in.answer(Request(scope, receive))
-        return _refuse(scope, _lacking(right))
+        needed = Right.SQL if path.startswith("/api/") else Right.VIEWER
+        if caller.right < needed and path != "/healthz":
+            return _refuse(scope, _lacking(caller, _NO_SQL))
+        # The origin is judged. Streamlit would judge it again, knowing nothing of a proxy.
+        scope["headers"] = [
+            *(pair for pair in scope["headers"] if pair[0] not in (b"origin", _USER, _ROLE)),
+            (_USER, quote(caller.name or "").encode()),
+            (_ROLE, caller.right.name.lower().encode()),
+        ]
+        return partial(self._while_allowed, caller) if scope["type"] == "websocket" else self._app
+
+    def _caller(self, scope: Scope) -> Caller:
+        caller = self._access.caller(dict(scope["headers"]).get(b"authorization", b""))
+        signed_in = self._sign_in.caller(scope) if self._sign_in and not caller.right else caller
+        return signed_in if signed_in.right else caller
+
+    async def _while_allowed(
+        self, caller: Caller, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        """An open tab would otherwise outlast its token, its role and its cookie."""
+        is_closed = False
+
+        async def checked() -> Message:
+            nonlocal is_closed
+            message = await receive()
+            if message["type"] != "websocket.receive" or self._caller(scope) == caller:
+                return message
+            is_closed = True
+            await _close_websocket(scope, receive, send)
+            return {"type": "websocket.disconnect", "code": 1008}
+
+        async def send_if_open(message: Message) -> None:
+            if not is_closed:
+                await send(message)
+
+        await self._app(scope, checked, send_if_open)
+
+
+def _strip(scope: Scope, prefix: str) -> None:
+    """A proxy may have taken it off already."""
+    if prefix and scope["path"].startswith(f"{prefix}/"):
+        scope["path"] = scope["path"].removeprefix(prefix)
+        scope["raw_path"] = scope["raw_path"].removeprefix(prefix.encode())
 
 
 def _vendor_key(headers: _Headers) -> bytes:
@@ -138,11 +187,13 @@ def _vendor_key(headers: _Headers) -> bytes:
 
 
 def _is_page(path: str) -> bool:
-    return not path.startswith(("/api/", "/metrics", "/_stcore/"))
+    return not path.startswith(("/api/", "/metrics", "/healthz", "/_stcore/"))
 
 
-def _lacking(right: Right) -> _Refusal:
-    return (403, _INGEST_ONLY) if right is Right.INGEST else (401, _NO_TOKEN)
+def _lacking(caller: Caller, for_a_reader: str) -> _Refusal:
+    if caller.right:
+        return 403, for_a_reader
+    return (403, _INGEST_ONLY) if caller.may_send else (401, _NO_TOKEN)
 
 
 def _refuse(scope: Scope, refusal: _Refusal) -> ASGIApp:

@@ -9,9 +9,11 @@ import polars as pl
 from tailgate_analysis.alerting import FAULTS, Evaluation, describe_fault, evaluate
 from tailgate_analysis.change import identities
 from tailgate_analysis.selection import Source
+from tailgate_analysis.text import in_utc
 from tailgate_collector.pipeline.queue import Collector
 from tailgate_server import process
 from tailgate_server.monitor.alerter import Alerter
+from tailgate_server.monitor.histograms import Histograms
 from tailgate_server.monitor.records import Records
 
 _POLL_S = 0.25
@@ -34,6 +36,7 @@ class Monitor:
     ) -> None:
         self.source = source
         self.ingest = ingest
+        self.histograms = Histograms(source)
         self.latest: Evaluation | None = None
         self.alerter: Alerter | None = None
         self.problems: set[str] = set()  # of the last evaluation
@@ -74,6 +77,7 @@ class Monitor:
                 self._wake.set()
                 self._evaluated.wait_for(lambda: self._evaluated_at >= asked, timeout_s)
 
+    @in_utc()
     def _run(self) -> None:
         self.ingest.settle(_SETTLE_S)
         while not self._stopping.is_set():
@@ -137,8 +141,8 @@ class Monitor:
 
     def _alert(self, evaluation: Evaluation) -> None:
         known = identities(evaluation.findings)
-        if len(known) and not known.equals(self._remembered):
-            self._records.remember_findings(known)
+        if evaluation.history or (len(known) and not known.equals(self._remembered)):
+            self._records.remember_findings(known, evaluation.history)
             self._remembered = known
         self.alerter = self.alerter or Alerter(self._records, self._dashboard_url)
         self.alerter.update(evaluation)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from prometheus_client import Metric, generate_latest
+from prometheus_client.openmetrics import exposition as openmetrics
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
@@ -50,6 +51,9 @@ _Samples = Iterable[tuple[_Labels, float | None]]
 def route(monitor: Monitor) -> Route:
     def scrape(request: Request) -> Response:
         monitor.refresh(_WAIT_FOR_EVALUATION_S)
+        if "application/openmetrics-text" in request.headers.get("accept", ""):  # has exemplars
+            text = openmetrics.generate_latest(_Metrics(monitor))
+            return Response(text, media_type=openmetrics.CONTENT_TYPE_LATEST)
         return Response(generate_latest(_Metrics(monitor)), media_type=_CONTENT_TYPE)
 
     return Route("/metrics", scrape)
@@ -68,6 +72,7 @@ class _Metrics(Collector):
             yield from _alerts(monitor.alerter)
         yield from _evaluations(monitor)
         yield from _collector(monitor)
+        yield from monitor.histograms.collect()
 
 
 def _budgets(evaluation: Evaluation) -> Iterator[Metric]:

@@ -31,7 +31,7 @@ class Records(Protocol):
 
     def load(self) -> tuple[str | None, Sequence[OutboxRow]]: ...
 
-    def remember_findings(self, identities: pl.DataFrame) -> None: ...
+    def remember_findings(self, identities: pl.DataFrame, history: str | None) -> None: ...
 
     def save(self, state: str, messages: Sequence[OutboxRow]) -> None:
         """Together, so that after a crash an alert is either queued or raised again."""
@@ -57,9 +57,9 @@ class StoreRecords:
         with self._writer.lock:
             return alerts.load(self._writer.store)
 
-    def remember_findings(self, identities: pl.DataFrame) -> None:
+    def remember_findings(self, identities: pl.DataFrame, history: str | None) -> None:
         with self._writing() as store:
-            alerts.remember_findings(store, identities)
+            alerts.remember_findings(store, identities, history)
 
     def save(self, state: str, messages: Sequence[OutboxRow]) -> None:
         with self._writing() as store:

@@ -1,10 +1,16 @@
 """A limit on this process's memory that the kernel enforces. Only Linux has one."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+
+
+def capped_for(result_bytes: int) -> AbstractContextManager[None]:
+    """DuckDB does not count all that an expression takes. Who raises its limit takes that risk."""
+    return nullcontext() if "TAILGATE_MEMORY_LIMIT" in os.environ else capped(2 * result_bytes)
 
 
 @contextmanager

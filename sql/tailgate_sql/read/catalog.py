@@ -10,7 +10,7 @@ import polars as pl
 from tailgate.attributes import ACTION
 from tailgate_budgets import Rule
 from tailgate_sql.query import Client, Query, as_frame
-from tailgate_sql.schema import FORMAT, LAKE, pooling
+from tailgate_sql.schema import FORMAT, HISTORY, LAKE, pooling
 from tailgate_sql.schema import rules as stored_rules
 from tailgate_sql.schema.rollups import HASH_CHECK
 from tailgate_sql.text import literal, literals
@@ -75,7 +75,8 @@ class CatalogReader:
     def _settings(self) -> dict[str, str]:
         """As they were when first needed."""
         check = f"SELECT 'hash', {HASH_CHECK}::VARCHAR"
-        return dict(self._summary(f"FROM _meta WHERE key != 'alerts' UNION ALL {check}").rows())
+        small = f"FROM _meta WHERE key NOT IN ('alerts', '{HISTORY}')"
+        return dict(self._summary(f"{small} UNION ALL {check}").rows())
 
     def rules(self) -> tuple[list[Rule], float]:
         """The rules that shape the facts, and the share of the facts that follow them so far."""
@@ -111,6 +112,11 @@ class CatalogReader:
         """The ids that a server gave to regressions, and when each may have begun."""
         chosen = literals(actions)
         return self._summary(f"FROM _findings WHERE action IN ({chosen}) ORDER BY earliest")
+
+    def history(self) -> str | None:
+        """The regressions that a server found, as JSON."""
+        found = self._summary(f"SELECT value FROM _meta WHERE key = '{HISTORY}'")
+        return str(found.item()) if len(found) else None
 
     def spans_received(self) -> int:
         """By the live collector, repeats included."""

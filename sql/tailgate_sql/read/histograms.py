@@ -58,6 +58,48 @@ class HistogramReader(RequestReader):
             GROUP BY ALL HAVING sum(requests) > 0
         """)
 
+    def coarse_histograms(self, chosen: Filter, edges_ms: Sequence[float]) -> pl.DataFrame:
+        """For each `action`, `environment`, `metric` and `step`: the `weight` of the requests up to
+        the `edge`th of `edges_ms` and above the one before, and about their total `ms`."""
+        first, each = rollups.FIRST_OF_STEPS, rollups.PER_STEP
+        own = {name: METRICS.index(name) for name in ("duration", "ttft")}
+        kinds = [*_OF_STEPS["duration"]]
+        of_steps = f"SELECT {first} + {each} * step_id + unnest({kinds}) FROM _steps"
+        measures = f"{[*own.values()]} || [{first} + {each} * id FOR id IN _step_ids]"
+        walls = "[(ns + coalesce(_step_overlap_ns[n], 0)) / 1e6 FOR ns, n IN _step_critical_ns]"
+        rows = self._union(
+            chosen,
+            None,
+            f"SELECT unnest({[*own.values()]}) UNION ALL {of_steps}",
+            lambda cells: (
+                f"SELECT action, environment, measure, bucket, requests * weight AS n {cells}"
+            ),
+            lambda rows: (
+                f"""
+                SELECT action, environment, measure, _bucket(ms) AS bucket, n FROM (
+                    SELECT action, environment, sign * weight AS n,
+                        unnest({measures}) AS measure,
+                        unnest([duration_ms, ttft_ms] || {walls}) AS ms
+                    FROM ({rows})
+                ) WHERE ms IS NOT NULL
+            """
+            ),
+        )
+        found = self._summary(f"""
+            SELECT action, environment, if(measure = {own["ttft"]}, 'ttft', 'duration') AS metric,
+                step, bucket, sum(n)::DOUBLE AS weight
+            FROM ({rows}) LEFT JOIN _steps ON step_id = floor((measure - {first}) / {each})::INT
+            GROUP BY ALL HAVING sum(n) > 1e-6
+        """)
+        top = EDGES[buckets := found["bucket"].to_numpy()]
+        middle = (top + EDGES[np.maximum(buckets, 1) - 1]) / 2
+        found = found.with_columns(
+            edge=np.searchsorted(edges_ms, top), ms=pl.col("weight") * middle
+        )
+        return (
+            found.drop("bucket").group_by("action", "environment", "metric", "step", "edge").sum()
+        )
+
     def spending(
         self, chosen: Filter, lines: Sequence[Budget], since: datetime, width: timedelta
     ) -> pl.DataFrame:

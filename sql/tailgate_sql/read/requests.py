@@ -101,7 +101,10 @@ class RequestReader(CountReader):
         try:
             self._frame(f"SELECT 1 FROM requests WHERE {condition}\nLIMIT 0")
         except QueryError as error:
-            raise TailgateError(f"{origin} is no condition on `requests`: {error}") from error
+            cause = str(error).removeprefix("the query does not parse: ")
+            if "limit" not in condition.lower():  # then it is ours, and they never typed it
+                cause = cause.replace('at or near "LIMIT"', "at its end")
+            raise TailgateError(f"{origin} is no condition on `requests`: {cause}") from error
         found = mentions(condition)
         asked = f"key IN ({literals(found.keys)})"
         if "attributes" in found.words or found.is_obscure:

@@ -11,6 +11,7 @@ from tailgate_sql.text import literal
 
 FORMAT = 2
 LAKE = "lake"  # a setting that only a serving store has
+HISTORY = "findings"  # the setting that has the regressions which a server found
 
 _VIEWS = files(__name__).joinpath("views.sql").read_text("utf-8")
 VIEWS_DIGEST = sha256(_VIEWS.encode()).hexdigest()[:16]

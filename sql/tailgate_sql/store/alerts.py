@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from tailgate_sql.schema import HISTORY
 from tailgate_sql.store.writing import Store
 
 OutboxRow = tuple[int, str, str]  # a message's number, its destination and its JSON
@@ -31,6 +32,8 @@ def remove_message(store: Store, number: int) -> None:
     store.execute("DELETE FROM _outbox WHERE number = ?", [number])
 
 
-def remember_findings(store: Store, identities: pl.DataFrame) -> None:
+def remember_findings(store: Store, identities: pl.DataFrame, history: str | None) -> None:
     """A known regression keeps its id, and the range in which it may have begun widens."""
     store.execute(_WIDEN_FINDINGS, incoming=identities.unique("id"))
+    if history:
+        store.set_setting(HISTORY, history)

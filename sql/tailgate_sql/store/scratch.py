@@ -87,7 +87,7 @@ class Scratch(Store):
         self._connection.register("given", rows)
         source = "_rows_of('given')" if as_read else "given"
         tested = self._connection.execute(f"SELECT ({condition}\n) IS TRUE FROM {source}")
-        mask = tested.to_arrow_table().column(0)
+        mask = pa.table(tested.to_arrow_table()).column(0)
         self._connection.unregister("given")
         return mask
 

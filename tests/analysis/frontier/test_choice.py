@@ -164,3 +164,11 @@ def test_variants_share_out_the_requests_and_each_condition_finds_its_own(read):
     ):
         with pytest.raises(TailgateError, match=advice):
             ask(connection, **typed)
+
+
+def test_a_few_scores_push_no_variant_off_the_frontier(read):
+    barely = list(variant("barely", 300, 0.95, 400))
+    for each in barely[3:]:
+        del each.attributes[names.SCORE_PREFIX + "answer"]
+    found, by = ask(read(stored(variant("known", 500), barely), budgets=BUDGETS))
+    assert (found.recommended.label, by["known"].on_frontier) == ("known", True)

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -61,3 +62,22 @@ def test_moments():
     for typed in ("01/02/2026", "5", "yesterday", "2026-13-01"):
         with pytest.raises(TailgateError, match="is not a time"):
             parse_moment(typed, now)
+
+
+def test_silence_is_told_by_the_usual_gaps_and_a_look_at_the_past_is_not(read):
+    busy = traffic([span("busy", 0, 5)] * 50, hours_ago=0.5)
+    rare = traffic([span("rare", 0, 5)] * 3, hours_ago=1, apart_ms=900_000)
+    old = traffic([span("live", 0, 5)], hours_ago=5, release="v1")
+    connection = read(busy, rare, old, traffic([span("live", 0, 5)], hours_ago=0, release="v2"))
+    assert "This data is old" in connection.traffic("busy").scope.staleness
+    assert connection.traffic("rare").scope.staleness is None
+    for past in ({"until": "4h"}, {"release": "v1"}):
+        scope = connection.traffic("live", **past).scope
+        assert (scope.requests, scope.staleness) == (1, None)
+
+
+@pytest.mark.parametrize("where", ["duration_ms >", "(action = 'a'", "nothing = 1", "action = 'a"])
+def test_a_bad_filters_error_quotes_only_what_was_typed(read, where):
+    with pytest.raises(TailgateError) as raised:
+        read().traffic(where=where)
+    assert not {"LIMIT", "SELECT", "LINE"} & set(re.findall(r"\w+", str(raised.value)))

@@ -67,16 +67,11 @@ _IDENTITY_SCHEMA = pl.Schema(
 )
 
 
-def regressions(traffic: Traffic) -> list[Finding]:
-    """Those still open first, then the newest. A selected release gives those that came with it."""
-    if traffic.selection.release:
-        releases = set(traffic.scope.counts["release"])
-        return [f for f in regressions(searched(traffic)) if f.release in releases]
+def search(traffic: Traffic) -> list[Finding]:
     budgeted = {line.action for line in traffic.budgets.lines}
     actions = sorted(traffic.action_names, key=lambda name: name not in budgeted)[:MOST_ACTIONS]
     found = [f for action in actions for f in _of_action(traffic, action, len(actions))]
-    found = _with_remembered_ids(traffic, found)
-    return sorted(found, key=lambda f: (f.recovered_at is not None, -f.started_at.timestamp()))
+    return _with_remembered_ids(traffic, found)
 
 
 def searched(traffic: Traffic) -> Traffic:
@@ -107,15 +102,6 @@ def live(findings: Sequence[Finding]) -> list[Finding]:
     """Those that have not recovered, first the ones that break a budget."""
     still_open = (finding for finding in findings if finding.recovered_at is None)
     return sorted(still_open, key=lambda finding: not finding.breaks_budget)
-
-
-def why_none(traffic: Traffic) -> str:
-    """What it means that nothing was found."""
-    if any(traffic.readable(action) >= FEWEST_REQUESTS for action in traffic.action_names[:1]):
-        return "No regression found."
-    if traffic.scope.expired:
-        return "Cannot tell: retention has left too few of these requests to search."
-    return f"Too few requests to tell: an action needs {FEWEST_REQUESTS} or more."
 
 
 def regressions_view(findings: Sequence[Finding]) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """An action's usual daily peak, which is no regression."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from tailgate_analysis.change.search.findings import EARLIER_DAYS, searched
 from tailgate_analysis.selection import Traffic
 from tailgate_analysis.stats import daily_profile
-from tailgate_analysis.text import show_value
+from tailgate_analysis.text import local, show_value
 from tailgate_budgets.model import percentile_key
 
 _MOST_ACTIONS = 10
@@ -56,9 +56,10 @@ def _peak(traffic: Traffic, action: str) -> DailyPeak | None:
     hours = (top - int(is_high[::-1].argmin())) % 24, (top + int(is_high.argmin())) % 24
     budget = traffic.budgets.line_at(action, "duration", percent)
     breaks = budget is not None and peak > budget.target
+    begins, ends = (local(datetime.now(UTC).replace(hour=hour, minute=0)) for hour in hours)
     summary = (
-        f"{action}'s {percentile_key(percent)} peaks every day from {hours[0]:02}:00 to "
-        f"{hours[1]:02}:00 UTC, at about {show_value(peak)} against {show_value(quiet)} at its "
+        f"{action}'s {percentile_key(percent)} peaks every day from {begins:%R} to "
+        f"{ends:%R %Z}, at about {show_value(peak)} against {show_value(quiet)} at its "
         "quietest. That is usual, and no regression"
     )
     ending = (

@@ -22,30 +22,30 @@ class Open:
     contrast: Contrast
 
     def has_recovered_in(self, later: Sample, baseline: Sample | None = None) -> bool:
-        """Whether less than half of the rise is left, and too little to count.
-
-        Work that got slower is judged by its own steps, so that a quiet night is no recovery.
-        """
-        question, change = self.question, self.finding.change_ms or 0
-        baseline = baseline or self.contrast.baseline
-        left = difference(question, baseline, later)
-        if left.change_ms is None or left.notes:  # failures make it look fast
-            return False
-        steps = {
-            step.behind or step.step
-            for step in self.finding.steps
-            if step.change_ms >= AT_FAULT * change
-        }
-        times = StepTimes(question.metric, baseline, later)
-        if not times.is_enough or not (work := sorted(s for s in steps if not is_wait(s))):
-            return left.change_ms < change / 2 and left.verdict != "regression"
-        # A step that has only been renamed is not gone.
-        effect = times.effect({*work, *times.appeared()}, question.percentile)[0]
-        own = sum(step.change_ms for step in self.finding.steps if step.step in work)
-        return bool(effect < min(own / 2, question.least_change * (left.baseline_ms or 0)))
+        return has_recovered(self.question, self.finding, baseline or self.contrast.baseline, later)
 
     def recovered(self, later: Sample) -> Finding:
         return replace(self.finding, recovered_at=moment_at(later.started_us[0]))
+
+
+def has_recovered(question: Question, finding: Finding, baseline: Sample, later: Sample) -> bool:
+    """Whether less than half of the rise is left, and too little to count.
+
+    Work that got slower is judged by its own steps, so that a quiet night is no recovery.
+    """
+    change, left = finding.change_ms or 0, difference(question, baseline, later)
+    if left.change_ms is None or left.notes:  # failures make it look fast
+        return False
+    steps = {
+        step.behind or step.step for step in finding.steps if step.change_ms >= AT_FAULT * change
+    }
+    times = StepTimes(question.metric, baseline, later)
+    if not times.is_enough or not (work := sorted(s for s in steps if not is_wait(s))):
+        return left.change_ms < change / 2 and left.verdict != "regression"
+    # A step that has only been renamed is not gone.
+    effect = times.effect({*work, *times.appeared()}, question.percentile)[0]
+    own = sum(step.change_ms for step in finding.steps if step.step in work)
+    return bool(effect < min(own / 2, question.least_change * (left.baseline_ms or 0)))
 
 
 def is_due_to_traffic(finding: Finding) -> bool:

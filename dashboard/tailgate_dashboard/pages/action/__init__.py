@@ -27,18 +27,6 @@ _VIEWS = {
     "budget": ("Error budget", show_error_budget),
     "split": ("Split", show_split),
 }
-_SHARES = {
-    "error": "Errors",
-    "rejected": "Rejected",
-    "cancelled": "Cancelled",
-    "cold": "Cold",
-    "abandon": "Would have left",
-}
-_FEWEST_FOR_TAILS = 100
-_TOO_FEW = (
-    "With so few requests, the higher percentiles are just the slowest ones. "
-    "Widen the window or send more."
-)
 
 
 def show(visit: Visit) -> None:
@@ -47,7 +35,7 @@ def show(visit: Visit) -> None:
     if not names:
         draw_title(visit, "No actions to show")
         return
-    action = url["action"] or names[0]
+    action = visit.pinned("action", names[0])
     judged = action_status(visit.traffic, action)
     with st.container(horizontal=True):
         draw_title(visit, action, ui.action_chip(judged), action=action)
@@ -57,8 +45,8 @@ def show(visit: Visit) -> None:
         return
 
     visit = ActionVisit(visit.context, url, visit.snapshot, action)
-    if not (summary := visit.rendered(_summary)):
-        draw([heading("Budgets"), ui.own_budgets(judged.own)] if judged.own else None)
+    if not (summary := visit.sections.figures()):
+        draw(visit.sections.budgets().text())
         return
     current = url.one_of("tab", _VIEWS)
     titles = {name: title for name, (title, _) in _VIEWS.items()}
@@ -69,16 +57,3 @@ def show(visit: Visit) -> None:
     draw(visit.search_note(), cards, offer_longer_window(visit, action), summary, tabs)
     with st.container(key=f"view-{current}"):
         _VIEWS[current][1](visit)
-
-
-def _summary(visit: ActionVisit) -> Html | None:
-    actions = visit.cached("summary", lambda: action_summary(visit.traffic, [visit.action]))
-    if actions.is_empty():
-        return None
-    row = actions.row(0, named=True)
-    shown = {"Requests": link(visit.requests(None), f"{row['requests']:,} →")}
-    times = {f"p{rank:g}": show_value(row[f"p{rank:g}_ms"]) for rank in HEADLINE_PERCENTILES}
-    shares = {label: row[f"{name}_rate"] for name, label in _SHARES.items()}
-    rates = {label: ui.show_fraction(share) for label, share in shares.items() if share is not None}
-    warning = notice(_TOO_FEW) if row["requests"] < _FEWEST_FOR_TAILS else None
-    return tag("div", ui.figures({**shown, **times, **rates}), warning)

@@ -24,7 +24,7 @@ def show_agent(visit: ActionVisit) -> None:
     visit.show(_tools)
     if work.tools:
         visit.show(_repeats)
-    if part := visit.sample_note(work.requests):
+    if part := visit.sections.sample_note(work.requests):
         draw(part)
 
 

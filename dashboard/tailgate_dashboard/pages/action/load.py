@@ -31,13 +31,16 @@ def _queue(visit: ActionVisit) -> Panel:
             f" are in flight. At {last.middle:,.0f}, the median wait is ",
             tag("b", show_value(last.median_ms)),
             ".",
-            muted(f" ({counted(last.requests, 'request')})"),
+            muted(f" ({counted(last.in_all, 'request')})"),
         ]
     elif has_queue and relation.slope is not None:
         answer = f"Most requests hardly wait, even with {found.busiest.middle:,.0f} in flight."
     title = f"{'Queue time' if has_queue else 'Duration'} against concurrency"
     colour = visit.palette["queue"] if has_queue else charts.BLUE
-    notes = [None if has_queue else notice(_NO_QUEUE), visit.sample_note(relation.requests)]
+    notes = [
+        None if has_queue else notice(_NO_QUEUE),
+        visit.sections.sample_note(relation.requests),
+    ]
     axis = "This action's requests in flight, as each began"
     chart = charts.relation_chart(relation, axis, colour, visit.requests)
     return Panel(title, "Click a point for its requests.", answer, relation.query, notes, chart)

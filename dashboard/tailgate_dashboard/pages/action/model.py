@@ -27,7 +27,7 @@ def show_model(visit: ActionVisit) -> None:
     else:
         show_panels(visit.url, Panel("Model", body=notice(_NO_MODEL)))
     visit.show(_cache)
-    if part := visit.sample_note(len(visit.traffic.detail(visit.action))):
+    if part := visit.sections.sample_note(len(visit.traffic.detail(visit.action))):
         draw(part)
 
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from tailgate_analysis.explain import Traits, common_traits, split
-from tailgate_analysis.selection import Attributes, load_attributes, load_columns
+from tailgate_analysis.explain import split
+from tailgate_analysis.selection import load_columns
 from tailgate_analysis.text import counted
 from tailgate_dashboard import ui
 from tailgate_dashboard.markup import heading, notice, tag
@@ -26,50 +26,30 @@ def show_split(visit: ActionVisit) -> None:
     visit.show(_split)
 
 
-def _attributes(visit: ActionVisit) -> Attributes:
-    return visit.cached("attributes", lambda: load_attributes(visit.traffic, visit.action))
-
-
 def _keys(visit: ActionVisit) -> dict[str, int]:
-    return visit.cached("keys", _attributes(visit).keys)
-
-
-def _traits(visit: ActionVisit) -> Traits:
-    return visit.cached(
-        "traits", lambda: common_traits(visit.traffic, visit.action, _attributes(visit))
-    )
+    return visit.cached("keys", visit.sections.attributes().keys)
 
 
 def _key(visit: ActionVisit) -> str:
     """The one asked for; else the strongest trait, or the first that varies."""
-    strongest = [trait.attribute for trait in _traits(visit).traits]
+    strongest = [trait.attribute for trait in visit.sections.traits().traits]
     varied = [key for key, values in _keys(visit).items() if values > 1]
     return visit.url["by"] or [*strongest, *varied, "status"][0]
 
 
 def _in_common(visit: ActionVisit) -> Panel:
-    found, attributes = _traits(visit), _attributes(visit)
-    how, shown = None, notice(_ADD_ONE) if found.slow else None
-    if found.traits:
-        how = "Traits overlap, and need not be causes."
-        shown = ui.traits_table(
-            found,
-            lambda trait: visit.url.but(by=trait.attribute),
-            lambda trait: visit.requests(trait.where(attributes)),
-        )
-    body = [shown, visit.sample_note(found.requests)]
-    return Panel("What slow requests have in common", how, ui.traits_sentence(found), body=body)
+    return visit.sections.in_common(notice(_ADD_ONE))
 
 
 def _split(visit: ActionVisit) -> Panel:
-    attributes, key = _attributes(visit), _key(visit)
-    if visit.sample_note(len(attributes.sample)) and attributes.conditions(key).origins == {
-        "column"
-    }:
+    attributes, key = visit.sections.attributes(), _key(visit)
+    if visit.sections.sample_note(len(attributes.sample)) and attributes.conditions(
+        key
+    ).origins == {"column"}:
         attributes = visit.cached("columns", lambda: load_columns(visit.traffic, visit.action))
     found = split(visit.traffic, visit.action, attributes, key, visit.metric)
     if not found.groups:
         return Panel(body=notice(f"No request here has that attribute. Choose another. {_ADD_ONE}"))
     answer = ui.contrast(found, lambda group: tag("code", f"{key} = {group.label}"))
-    body = [ui.group_table(found, key, visit.requests), visit.sample_note(found.requests)]
+    body = [ui.group_table(found, key, visit.requests), visit.sections.sample_note(found.requests)]
     return Panel(answer=[query_link(visit.url, found.query), answer], body=body)

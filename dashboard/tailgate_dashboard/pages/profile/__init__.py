@@ -34,11 +34,17 @@ from tailgate_dashboard.pages.profile.sentences import (
     sample_caveats,
     time_in_words,
 )
-from tailgate_dashboard.pages.requests import listing_at, waterfall_at
+from tailgate_dashboard.pages.requests import (
+    listing_at,
+    offer_narrowing,
+    offer_trace,
+    started,
+    waterfall_at,
+)
 from tailgate_dashboard.shell import Url, Visit, controls, draw, draw_nearest, draw_title
 
 _OF = {"all": "All requests", "slow": "Slow requests"}
-_NARROWING = {"status": "status", "over": "at least", "under": "at most"}
+_NARROWING = ("status", "over", "under")
 _ZOOMS = ("zoom", "frame", "stacks", "paths")
 _PATHS_AT_FIRST = 8
 _MOST_PATHS = 300
@@ -65,9 +71,10 @@ def show(visit: Visit) -> None:
     _offer_downloads(url, subject)
 
 
-def _one_request(visit: Visit) -> _Subject:
-    url, waterfall = visit.url, waterfall_at(visit)
-    request = waterfall.request
+def _one_request(visit: Visit) -> _Subject | None:
+    if not (waterfall := waterfall_at(visit)):
+        return None
+    url, request = visit.url, waterfall.request
     ways = [
         link(url.to("requests", trace=url["trace"], span=url["span"]), "Its waterfall"),
         link(url.to("profile", action=request["action"]), "All requests of this action"),
@@ -75,8 +82,9 @@ def _one_request(visit: Visit) -> _Subject:
     title = f"Profile of one request: {request['action']}"
     draw(
         ui.page_title(title, ui.simulated_chip(request["simulated"]), tag("span.turn", ways)),
-        muted(f"{request['started_at']:%Y-%m-%d %H:%M:%S} UTC · trace {request['trace_id']}"),
+        started(visit, waterfall),
     )
+    offer_trace()
 
     def load() -> _Subject:
         choice = one_request(visit.traffic.source, request)
@@ -93,7 +101,7 @@ def _many_requests(visit: Visit) -> _Subject | None:
     if not names and before is None:
         draw_title(visit, "No requests to profile")
         return None
-    action = url["action"] or next(iter(names), "")
+    action = visit.pinned("action", names[0]) if names else url["action"] or ""
     if before is None:
         draw_title(visit, f"Profile of {action}", action=action)
     else:
@@ -161,9 +169,8 @@ def _show_controls(visit: Visit, action: str, names: list[str], of: str) -> None
                 draw(muted("Choose two different releases."))
             else:
                 draw(link(url.but(baseline=seen[-2], candidate=seen[-1]), "Compare the last two"))
-    if narrowed := [f"{words} {url[key]}" for key, words in _NARROWING.items() if url[key]]:
-        clear = link(url.but(**dict.fromkeys(_NARROWING)), "Clear")
-        draw(muted(f"Only requests with {', '.join(narrowed)} · "), clear)
+    with st.container(horizontal=True):
+        offer_narrowing()
 
 
 def _critical(visit: Visit, subject: _Subject) -> Html:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from tailgate_analysis import TailgateError
 from tailgate_analysis.selection import MOST_IN_DETAIL, Selection, Traffic
 from tailgate_analysis.verdicts import DryRun, Period, proposal_text, propose
-from tailgate_budgets import editing, parse
+from tailgate_budgets import edit_log, editing, parse
 from tailgate_dashboard.markup import Content
-from tailgate_dashboard.shell import Visit
+from tailgate_dashboard.shell import Visit, viewer
 
 _ADDRESS = re.compile(r"""\burl["']?\s*=""", re.IGNORECASE)
 
@@ -64,11 +64,24 @@ def tried(draft: Draft, visit: Visit) -> DryRun:
     return draft.tried[1]
 
 
+def editor(visit: Visit, token: str) -> str | None:
+    """The name for the log, of one who may save."""
+    who = viewer()
+    if who.is_editor:
+        return who.name
+    if not visit.context.may_edit(token):
+        return None
+    name = who.name or "anonymous"
+    return name if visit.context.may_edit("") else f"{name}, with TAILGATE_EDIT_TOKEN"
+
+
 def save(draft: Draft, visit: Visit, token: str) -> None:
     """A disabled button stops nobody, so every check is made here."""
     context = visit.context
-    if not context.may_edit(token):
-        raise TailgateError("saving needs the server's `TAILGATE_EDIT_TOKEN`; type it in")
+    if not (who := editor(visit, token)):
+        raise TailgateError(
+            "saving needs the server's `TAILGATE_EDIT_TOKEN`, or the role editor; type in the token"
+        )
     path, in_force = context.budgets_file.path, context.budgets_file.current()
     text = draft.text.replace("\n", "\r\n") if "\r\n" in draft.on_disk else draft.text
     editing.check_includes(text, path.name, in_force)
@@ -76,7 +89,8 @@ def save(draft: Draft, visit: Visit, token: str) -> None:
     dry_run = tried(draft, visit)
     for action in dry_run.actions:  # only the store can tell a bad `where`
         dry_run.of(action)
-    editing.save(path, text, replaces=draft.on_disk)
+    with edit_log.logging(path, who, draft.on_disk, text):
+        editing.save(path, text, replaces=draft.on_disk)
     draft.on_disk, draft.original, draft.origin = text, draft.text, None
 
 

@@ -5,13 +5,16 @@ from typing import cast
 import streamlit as st
 
 from tailgate_analysis import TailgateError
+from tailgate_analysis.text import counted, show_moment
 from tailgate_analysis.verdicts import HEADROOM, DryRun
+from tailgate_budgets import edit_log
 from tailgate_budgets.editing import read_text
-from tailgate_dashboard.markup import Content, link, notice, tag
+from tailgate_dashboard import ui
+from tailgate_dashboard.markup import Content, heading, link, notice, tag
 from tailgate_dashboard.pages.setup import draft as drafts
 from tailgate_dashboard.pages.setup.draft import Draft
 from tailgate_dashboard.pages.setup.dry_run import dry_run_report
-from tailgate_dashboard.shell import Visit, controls, draw, reworded
+from tailgate_dashboard.shell import Visit, controls, draw, reworded, viewer
 
 _HEADROOMS = (0, 10, 20, 30, 50, 100)
 _ACTIONS_AT_FIRST = 8
@@ -20,9 +23,12 @@ _EDITOR, _TOKEN, _DRAFT = "budgets-text", "edit-token", "draft"
 
 
 def show_editor(visit: Visit) -> None:
+    if not viewer().may_query:  # a budget's `where` is SQL
+        draw(notice("Trying an edit needs the role sql, and saving it the role editor."))
+        return
     headroom = _headroom(visit)
     on_disk = read_text(visit.context.budgets_file.path)
-    is_hidden = drafts.may_hold_a_key(on_disk) and not visit.context.may_edit(_token())
+    is_hidden = drafts.may_hold_a_key(on_disk) and not drafts.editor(visit, _token())
     try:
         draft = _draft(visit, on_disk, is_hidden, headroom)
     except TailgateError as error:
@@ -41,7 +47,7 @@ def show_editor(visit: Visit) -> None:
         _show_text(draft)
         _show_buttons(visit, draft, is_sound)
     with right:
-        draw(tag("div.dry-run", _notices(visit, draft, on_disk, is_hidden), report))
+        draw(tag("div.dry-run", _notices(visit, draft, on_disk, is_hidden), report), _edits(visit))
 
 
 def _draft(visit: Visit, on_disk: str, is_hidden: bool, percent: int) -> Draft:
@@ -169,8 +175,27 @@ def _show_buttons(visit: Visit, draft: Draft, is_sound: bool) -> None:
     draw(draft.outcome, tag("small.after", "Saves to ", tag("code", str(path))))
 
 
+def _edits(visit: Visit) -> Content:
+    rows: list[ui.Cells] = [
+        {
+            "When": ui.Cell("plain", show_moment(edit.time)),
+            "Who": ui.name_cell(edit.user),
+            "Change": ui.Cell("wide", _difference(edit)),
+        }
+        for edit in edit_log.recent(visit.context.budgets_file.path)
+    ]
+    return [heading("Edits", "Saved here, the newest first."), ui.table(rows)] if rows else None
+
+
+def _difference(edit: edit_log.Edit) -> Content:
+    lines = counted(len(edit.changes), "line")
+    if drafts.may_hold_a_key(text := "\n".join(edit.changes)):
+        return lines
+    return tag("details", tag("summary", lines), tag("pre", ui.cut(text, 5000)))
+
+
 def _ask_for_token(visit: Visit) -> None:
-    if not visit.context.may_edit(""):
+    if not drafts.editor(visit, ""):
         label = "Edit token: the server's `TAILGATE_EDIT_TOKEN`, if it has one"
         st.text_input(label, type="password", key=_TOKEN, autocomplete="off")
 

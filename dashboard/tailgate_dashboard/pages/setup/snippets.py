@@ -57,7 +57,7 @@ def snippets(context: Context, way: str, browser_host: str = "") -> list[Snippet
     endpoint = _endpoint(context, way, browser_host)
     token = []
     if name := context.token_variable:
-        words = f"Senders need a token. Replace `YOUR_TOKEN` with this server's `{name}`."
+        words = f"Senders need a token. Replace `YOUR_TOKEN` with this server's token `{name}`."
         token = [Snippet(words, _HEADERS)]
     if way == "sdk":
         words = (

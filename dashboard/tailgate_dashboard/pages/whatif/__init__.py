@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from tailgate_analysis import TailgateError
+from tailgate_analysis.change import as_it_runs
 from tailgate_analysis.stats import HEADLINE_PERCENTILES
 from tailgate_analysis.whatif import KINDS, Lever, Study, lever, rank, together
 from tailgate_budgets.model import percentile_key
@@ -24,6 +25,7 @@ from tailgate_dashboard.shell import (
 )
 
 _VIEWS = {"": "Levers", "hedging": "Hedging"}
+_VALUES = {"scale": "Times as long (0.5 is twice as fast)", "load": "Times as many requests"}
 
 
 def show(visit: Visit) -> None:
@@ -32,17 +34,21 @@ def show(visit: Visit) -> None:
     if not names:
         draw_title(visit, "No requests to replay")
         return
-    action, current, chosen = (
-        url["action"] or names[0],
-        url.one_of("view", _VIEWS),
-        _lever_keys(url),
+    action, current = visit.pinned("action", names[0]), url.one_of("view", _VIEWS)
+    chosen = _lever_keys(url)
+    traffic, narrowed = visit.cached(
+        ("as it runs", action), lambda: as_it_runs(visit.traffic, action, visit.snapshot.findings)
     )
     with st.container(horizontal=True):
-        draw_title(visit, f"What if: {action}", action=action)
+        draw_title(visit, f"What if: {action}", action=action, scope=traffic.scope)
         controls.action(names, action, clears=[*chosen, "hedge", "delay"])
-    draw(ui.tabs(_VIEWS, current, lambda view: url.to("whatif", action=action, view=view)))
+    whole = link(
+        url.but(last=f"{traffic.declarations.window_ms / 1000:.0f}s"), "Use the whole window"
+    )
+    tabs = ui.tabs(_VIEWS, current, lambda view: url.but(view=view))
+    draw(narrowed and notice(narrowed, whole, kind="offer"), tabs)
     visit = ActionVisit(visit.context, url, visit.snapshot, action)
-    study = visit.cached("study", lambda: Study(visit.traffic, action))
+    study = visit.cached("study", lambda: Study(traffic, action))
     _offer_measures(visit, study)
     if current == "hedging":
         show_hedging(visit, study, study.budget(visit.metric, url.percentile()))
@@ -96,7 +102,10 @@ def _predicted(visit: ActionVisit, study: Study) -> tuple[Html, list[Panel]]:
     answer = join(heading("Prediction", study.basis), chips, tag("p.answer", found.summary))
     curve = study.curve(found)
     chart = charts.prediction_chart(curve, found.line.after.budget) if curve else None
-    return answer, [Panel(body=prediction_table(found)), Panel(chart=chart)]
+    return answer, [
+        Panel(body=prediction_table(found, study.traffic.as_options())),
+        Panel(chart=chart),
+    ]
 
 
 def _ranking(visit: ActionVisit, study: Study) -> Html:
@@ -120,17 +129,25 @@ def _ranking(visit: ActionVisit, study: Study) -> Html:
 def _offer_a_lever(visit: ActionVisit, study: Study) -> None:
     draw(heading("Another lever", "Levers combine."))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.selectbox("Lever", list(KINDS), format_func=lambda n: KINDS[n].title, width=280)
-        kind, steps = KINDS[name], study.replay.steps
-        chosen: Sequence[str] = []
-        if kind.needs_step:
-            chosen = [st.selectbox("Step", steps, width=240)]
+        titles = {name: kind.title for name, kind in KINDS.items()}
+        name = st.selectbox("Lever", list(KINDS), format_func=titles.__getitem__, width=280)
+        kind, steps, queues = KINDS[name], study.replay.steps, study.queues.modelled
+        boxes: dict[str, tuple[list[str], int]] = {"Step": (steps, 0)} if kind.needs_step else {}
         if name == "parallel":
-            chosen = [*chosen, st.selectbox("Beside", steps, len(steps) - 1, width=240)]
-        if name == "slots" and study.queues.modelled:
-            chosen = [st.selectbox("Queue", [q.step for q in study.queues.modelled], width=240)]
-        usual = kind.example.rpartition("=")[2]
-        setting = st.text_input("Value", usual, key=f"value-{name}", width=110) if kind.read else ""
-        key = _key(Lever(name, ",".join(dict.fromkeys(chosen))))
-        changes = {"action": visit.action, key: setting or "on"}
-        st.button("Predict", type="primary", on_click=controls.change_url, kwargs=changes)
+            boxes["Beside"] = steps, len(steps) - 1
+        if name == "slots" and queues:
+            boxes["Queue"] = [queue.step for queue in queues], 0
+        for label, (options, first) in boxes.items():
+            st.selectbox(label, options, first, key=f"lever-{label}", width=240)
+        if kind.read:
+            usual, label = kind.example.rpartition("=")[2], _VALUES.get(name, "Value")
+            st.text_input(label, usual, key=f"value-{name}", width=240 if name in _VALUES else 110)
+
+        def predict() -> None:
+            """From the session, as a value typed just before the click is newer than this run."""
+            chosen = (st.session_state[f"lever-{label}"] for label in boxes)
+            key = _key(Lever(name, ",".join(dict.fromkeys(chosen))))
+            setting = st.session_state[f"value-{name}"] if kind.read else ""
+            controls.change_url(**{key: setting or "on"})
+
+        st.button("Predict", type="primary", on_click=predict)

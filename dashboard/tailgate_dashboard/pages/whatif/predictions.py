@@ -24,7 +24,7 @@ def lever_chips(levers: Sequence[Lever], without: Callable[[Lever], str]) -> Htm
     return tag("div.levers", chips)
 
 
-def prediction_table(found: Prediction) -> Html:
+def prediction_table(found: Prediction, selecting: Sequence[str]) -> Html:
     rows: Iterable[ui.Cells] = (
         {
             "": ui.Cell("plain", line.after.budget.label),
@@ -36,7 +36,11 @@ def prediction_table(found: Prediction) -> Html:
         for line in (found.line, *found.others)
     )
     budget = found.line.after.budget
-    options = [*(each.option for each in found.levers), f"--percentile {budget.percentile:g}"]
+    options = [
+        *map(shlex.quote, selecting),
+        *(each.option for each in found.levers),
+        f"--percentile {budget.percentile:g}",
+    ]
     if budget.metric == "ttft":
         options.append("--metric ttft")
     command = f"tailgate whatif --action {shlex.quote(budget.action)} {' '.join(options)}"

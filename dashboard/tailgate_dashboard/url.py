@@ -8,11 +8,15 @@ from urllib.parse import urlencode
 from tailgate.durations import parse_ms
 from tailgate_analysis import TailgateError
 from tailgate_analysis.change import Finding
-from tailgate_analysis.selection import Selection
+from tailgate_analysis.selection import Scope, Selection
+from tailgate_analysis.text import as_typed
 from tailgate_analysis.traces import Request
 from tailgate_sql.text import joined_with_and
 
-SHARED = ("last", "since", "until", "release", "environment", "run", "where", "live")
+SHARED = ("last", "since", "until", "wider", "release", "environment", "run", "where", "live")
+
+_MOST_OFFERED = 200_000
+_offered: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Url:
             load_run=self["run"],
             since=self["since"] or ("all" if is_all else None),
             until=self["until"],
-            last=timedelta(milliseconds=min(last, 1e13)) if last else None,
+            last=timedelta(milliseconds=min(last, 1e13)) if last and not self["since"] else None,
             where=self["where"],
         )
 
@@ -64,7 +68,27 @@ class Url:
     def to_requests(self, where: str | None, **parameters: str | None) -> str:
         """A link to those of the selection's requests that meet a condition."""
         both = joined_with_and(self["where"], where) if self["where"] and where else None
-        return self.to("requests", where=both or where or self["where"], **parameters)
+        if where := both or where or self["where"]:
+            if len(_offered) >= _MOST_OFFERED:
+                _offered.clear()
+            _offered.add(hash(where))
+        return self.to("requests", where=where, **parameters)
+
+    def to_interval(
+        self, scope: Scope, action: str, since: datetime, until: datetime, where: str | None
+    ) -> str:
+        """To a chart's requests. Its first and last intervals may reach beyond the selection."""
+        ends = max(since, scope.since or since), min(until, scope.until or until)
+        return self.to_requests(where, action=action, **self.zoom(*ends))
+
+    def zoom(self, since: datetime, until: datetime) -> dict[str, str | None]:
+        """The parameters that select it. `wider` keeps a typed range to zoom out to."""
+        wider = self["wider"] or f"{self['since'] or ''}..{self['until'] or ''}"
+        return {"since": as_typed(since), "until": as_typed(until), "wider": wider}
+
+    def zoomed_out(self) -> str:
+        since, _, until = (self["wider"] or "").partition("..")
+        return self.but(since=since, until=until, wider=None)
 
     def to_finding(self, finding: Finding) -> str:
         return self.to("regressions", finding=finding.id)
@@ -74,9 +98,9 @@ class Url:
         return _href(self.page, {**self.parameters, **changes})
 
 
-def window(since: datetime, until: datetime) -> dict[str, str | None]:
-    """The parameters that select it."""
-    return {"last": None, "since": f"{since:%FT%T}", "until": f"{until:%FT%T}"}
+def is_offered(where: str) -> bool:
+    """Whether one of the dashboard's own links has had this condition."""
+    return hash(where) in _offered
 
 
 def _href(page: str, parameters: Mapping[str, str | None]) -> str:

@@ -1,0 +1,42 @@
+"""The part of a window that shows an action as it runs now."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from tailgate_analysis.change.search.history import regressions
+from tailgate_analysis.change.search.model import Finding
+from tailgate_analysis.selection import Traffic
+from tailgate_analysis.text import show_moment
+
+_FEWEST = 30
+
+
+def as_it_runs(
+    traffic: Traffic, action: str, findings: Sequence[Finding] | None = None
+) -> tuple[Traffic, str | None]:
+    """Since its last release, regression or recovery, unless a window was asked for; and why."""
+    scope = traffic.scope.of(action)
+    if not traffic.selection.has_usual_window or traffic.selection.until or not scope.extent:
+        return traffic, None
+    findings = regressions(traffic) if findings is None else findings
+    starts = [
+        (each.recovered_at or each.candidate_from, None)
+        for each in findings
+        if each.action == action and (each.recovered_at or not each.release)
+    ]
+    releases = scope.counts.drop_nulls("release").filter(pl.len().over("service") > 1)
+    firsts = releases.group_by("release").agg(pl.col("first").min()).sort("first")
+    newest = firsts.select("first", "release").rows()[1:][-1:]
+    for since, release in sorted([*starts, *newest], key=lambda each: each[0], reverse=True):
+        if since <= scope.extent[0]:
+            continue
+        later = traffic.filter(action).between(since, scope.until)
+        count = traffic.reader.count(later.where(release=release) if release else later)
+        if count < _FEWEST or 2 * count < traffic.reader.count(later):
+            continue  # too few, or a canary
+        chosen = replace(traffic.selection, release=release, since=None if release else since)
+        what = f"release {release}" if release else f"the requests since {show_moment(since)}"
+        return Traffic(traffic.source, chosen), f"This replays only {what}, as {action} runs now."
+    return traffic, None
