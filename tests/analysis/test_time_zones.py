@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -58,7 +59,7 @@ def test_reports_are_local_and_json_is_not(cli, tmp_path, monkeypatch):
     assert cli("import", "t.json").code == 0
     asked = "report", "--timezone", "Asia/Tokyo", "--since", "2020-01-01 09:00"
     assert "2020-01-01 09:00 to" in cli(*asked).out
-    page = cli(*asked, "--format", "html").out
+    page = re.sub("<[^>]*>", "", cli(*asked, "--format", "html").out)
     assert ("JST" in page, "Time (Asia/Tokyo)" in page, "UTC" in page) == (True, True, False)
     text = json.dumps(json.loads(cli(*asked, "--format", "json").out))
     assert ("2020-01-01T00:00:00" in text, "JST" in text) == (True, False)

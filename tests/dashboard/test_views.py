@@ -50,7 +50,7 @@ def test_a_filter_can_be_cleared_anywhere_and_its_errors_are_its_own(tab):
     tab.follow("Clear the filter")
     expect(tab.page.get_by_text("Clear the filter")).to_have_count(0)
     tab.go("", where="duration_ms >")
-    tab.shows("The filter is no condition on requests: syntax error at its end")
+    tab.shows("The filter is no condition on requests", "syntax error at its end")
 
 
 def test_the_first_screen_sorts(tab):

@@ -66,7 +66,7 @@ def test_a_click_to_first_token_includes_the_network(tmp_path):
             eventually(lambda: server.sql(services) == [(2,)])
         finally:
             web.stop()
-            tailgate.shutdown()
+            tailgate.init(enabled=False)
         ((action, ttft, duration),) = server.sql(
             "SELECT action, ttft_ms, duration_ms FROM requests"
         )
@@ -92,4 +92,6 @@ def test_speedscope_opens_the_download(tmp_path):
             page.set_input_files("#file", file)
             expect(page).to_have_title("chat - speedscope")
             page.get_by_text("Sandwich").click()
-            expect(page.get_by_role("row").filter(has_text="ann_search")).to_contain_text("226")
+            expect(page.get_by_role("row").filter(has_text="ann_search")).to_contain_text(
+                "225.99ms"
+            )

@@ -27,8 +27,12 @@ def as_it_runs(
         if each.action == action and (each.recovered_at or not each.release)
     ]
     releases = scope.counts.drop_nulls("release").filter(pl.len().over("service") > 1)
-    firsts = releases.group_by("release").agg(pl.col("first").min()).sort("first")
-    newest = firsts.select("first", "release").rows()[1:][-1:]
+    ends = releases.group_by("release").agg(pl.min("first"), pl.max("last")).sort("first")
+    newest = [
+        (first, release)
+        for release, first, last in ends.rows()[1:][-1:]
+        if scope.extent[1] - last <= (last - first) / 10  # or it was rolled back
+    ]
     for since, release in sorted([*starts, *newest], key=lambda each: each[0], reverse=True):
         if since <= scope.extent[0]:
             continue

@@ -76,11 +76,17 @@ def test_an_old_finding_alerts_only_if_it_breaks_a_budget(read, store, budgets, 
 @pytest.mark.parametrize("release", ["v2", "v1"])
 def test_a_what_if_replays_the_action_as_it_runs_now(read, release):
     before = chats(50, 0.8, 1500, release="v1")
-    connection = read(before, chats(400, 0.38, 100, release=release), budgets=TIGHT)
+    connection = read(before, chats(400, 0.38, 300, release=release), budgets=TIGHT)
     narrowed, why = as_it_runs(connection.traffic(), "chat")
-    assert 90 <= narrowed.count("chat") <= 100
+    assert 290 <= narrowed.count("chat") <= 300
     assert ("release v2" if release == "v2" else "requests since") in why
     assert narrowed.as_options()[0] == ("--release" if release == "v2" else "--since")
     lever = {"scale": {"ann_search": 0.63}}
     assert connection.whatif("chat", lever)["verdict"].item() == "breach"
     assert as_it_runs(connection.traffic(since="all"), "chat")[1] is None
+
+
+def test_a_release_that_was_rolled_back_is_not_what_runs_now(read):
+    turns = (("v1", 0.8, 300), ("v2", 0.7, 300), ("v1", 0.6, 100))
+    selected = read(*(chats(50, ago, count, release=name) for name, ago, count in turns)).traffic()
+    assert as_it_runs(selected, "chat") == (selected, None)

@@ -32,8 +32,7 @@ def test_buckets_agree_with_sql_and_an_exemplar_is_a_request_in_its_bucket(
     old, new = traffic(map(ask, times), hours_ago=100), traffic([*map(ask, times), test])
     connection = read(old, new)
     if is_rolled_up:
-        with store.transaction():
-            assert rollups.step(store, fewest=1)
+        assert rollups.step(store, fewest=1)
     samples = scrape(Histograms(connection.source))
     real = "SEMI JOIN (FROM requests WHERE load_run IS NULL) USING (trace_id)"
     for name, query in (
