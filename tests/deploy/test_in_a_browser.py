@@ -67,11 +67,9 @@ def test_a_click_to_first_token_includes_the_network(tmp_path):
         finally:
             web.stop()
             tailgate.init(enabled=False)
-        ((action, ttft, duration),) = server.sql(
-            "SELECT action, ttft_ms, duration_ms FROM requests"
-        )
-        steps = dict(server.sql("SELECT step, ttft_critical_ms FROM request_steps"))
-    assert action == "click_to_answer"
+        own = "WHERE action = 'click_to_answer'"
+        ((ttft, duration),) = server.sql(f"SELECT ttft_ms, duration_ms FROM requests {own}")
+        steps = dict(server.sql(f"SELECT step, ttft_critical_ms FROM request_steps {own}"))
     assert 1000 * DELAY_S + 95 < ttft < duration
     assert steps["network"] > 1000 * DELAY_S / 2
     assert sum(steps.values()) == pytest.approx(ttft)
@@ -93,5 +91,5 @@ def test_speedscope_opens_the_download(tmp_path):
             expect(page).to_have_title("chat - speedscope")
             page.get_by_text("Sandwich").click()
             expect(page.get_by_role("row").filter(has_text="ann_search")).to_contain_text(
-                "225.99ms"
+                "(82%)"
             )

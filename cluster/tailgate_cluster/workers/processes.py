@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import dask
 from distributed import LocalCluster, Scheduler, Security, Worker
+from distributed.utils import get_ip
 
 from tailgate_budgets import TailgateError
 from tailgate_cluster.workers.on_dask import DaskWorkers
@@ -63,6 +64,8 @@ def _secured(address: str, role: str) -> tuple[str, Security]:
         raise TailgateError(
             f"{address!r} is no scheduler's address; write one like {USUAL_SCHEDULER}"
         ) from None
+    # To learn its own address on 0.0.0.0, Dask would look up the route to a public DNS server.
+    get_ip.__defaults__ = parts.hostname, parts.port
     if parts.scheme == "tcp":
         if not _is_loopback(parts.hostname):
             raise TailgateError(

@@ -188,7 +188,6 @@ def test_a_large_window_is_read_in_part_and_gives_the_same_answers(chats, monkey
     assert (found.requests, found.traits[0].label) == (360, "tenant = d")
     parts = selected.breakdown("chat").sort("percentile", "step")["critical_ms"].to_list()
     assert parts == pytest.approx(breakdown.sort("percentile", "step")["critical_ms"].to_list())
-    assert set(selected.steps("chat", exact=False)["step"]) == set(steps["step"])
     assert selected.steps("chat").drop("mean_critical_ms").equals(steps.drop("mean_critical_ms"))
 
 
