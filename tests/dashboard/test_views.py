@@ -1,5 +1,6 @@
 """The URL holds the whole view, and what is being typed or read is not lost."""
 
+import re
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -25,6 +26,7 @@ def test_a_zoom_keeps_the_action_and_zooming_out_the_window(tab):
     assert eventually(lambda: parameters(tab).get("action")) == "chat"
     chart = tab.page.locator("[data-testid=stVegaLiteChart] svg").last
     chart.scroll_into_view_if_needed()
+    expect(chart.get_by_text(re.compile(r"^\d\d:\d\d$")).first).to_be_visible()
     box = chart.bounding_box()
     for share, press in ((0.4, tab.page.mouse.down), (0.6, tab.page.mouse.up)):
         tab.page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 2, steps=5)

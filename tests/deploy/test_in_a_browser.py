@@ -90,6 +90,4 @@ def test_speedscope_opens_the_download(tmp_path):
             page.set_input_files("#file", file)
             expect(page).to_have_title("chat - speedscope")
             page.get_by_text("Sandwich").click()
-            expect(page.get_by_role("row").filter(has_text="ann_search")).to_contain_text(
-                "(82%)"
-            )
+            expect(page.get_by_role("row").filter(has_text="ann_search")).to_contain_text("(82%)")

@@ -117,6 +117,7 @@ def test_only_an_editor_saves_and_the_log_names_them(team, group, outcome):
         tab.shows("rows in")
         tab.go("setup", view="budgets")
         editor = tab.page.get_by_role("textbox", name="budgets.toml")
+        expect(editor).not_to_be_empty()
         editor.fill(editor.input_value().replace('"1s"', '"2s"'))
         editor.blur()
         tab.shows("Edited, and not saved")

@@ -1,9 +1,8 @@
 """Charts over time."""
 
-import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import cycle
 
 import altair as alt
@@ -25,6 +24,7 @@ _USUAL_LINES = {"p50": (TEAL, "square"), "p95": (BLUE, "circle"), "p99": (ORANGE
 _MORE_SHAPES = ("diamond", "cross", "triangle-down")
 _MOST_RELEASES = 12
 _MOST_TICKS = 12
+_DAYS_WITHOUT_A_YEAR = 180
 _LETTERS_ACROSS = 150  # about how many fit along the time axis
 _LONGEST_NAME = 20
 _LOGARITHMIC_FROM = 40
@@ -133,8 +133,10 @@ def _epoch_ms(moment: datetime) -> float:
 def _time_axis(since: datetime, until: datetime) -> alt.X:
     scale = alt.Scale(type="utc", domain=[since.astimezone(UTC), until.astimezone(UTC)])
     # Vega knows only UTC and the browser's zone, so it is given each tick and its label.
-    labels = {round(_epoch_ms(tick)): _clock(tick) for tick in _ticks(since, until)}
-    lookup = f"{json.dumps(labels)}[toString(+datum.value)]"
+    labels = {round(_epoch_ms(tick)): _clock(tick, until - since) for tick in _ticks(since, until)}
+    lookup = (
+        "".join(f"time(datum.value) == {ms} ? '{text}' : " for ms, text in labels.items()) + "''"
+    )
     axis = alt.Axis(title=f"Time ({shown_zone()})", labelExpr=lookup, values=list(labels))
     return alt.X("x:T", scale=scale, axis=axis)
 
@@ -149,8 +151,9 @@ def _ticks(since: datetime, until: datetime) -> Iterator[datetime]:
         tick += step
 
 
-def _clock(tick: datetime) -> str:
-    return f"{tick:{'%T' if tick.second else '%R' if tick.hour or tick.minute else '%b %d'}}"
+def _clock(tick: datetime, length: timedelta) -> str:
+    day = "%F" if length.days > _DAYS_WITHOUT_A_YEAR else "%b %d"
+    return f"{tick:{'%T' if tick.second else '%R' if tick.hour or tick.minute else day}}"
 
 
 def _latency_scale(series: Series, annotations: Annotations) -> alt.Scale:
