@@ -133,11 +133,14 @@ def _epoch_ms(moment: datetime) -> float:
 def _time_axis(since: datetime, until: datetime) -> alt.X:
     scale = alt.Scale(type="utc", domain=[since.astimezone(UTC), until.astimezone(UTC)])
     # Vega knows only UTC and the browser's zone, so it is given each tick and its label.
-    labels = {round(_epoch_ms(tick)): _clock(tick, until - since) for tick in _ticks(since, until)}
-    lookup = (
-        "".join(f"time(datum.value) == {ms} ? '{text}' : " for ms, text in labels.items()) + "''"
+    ticks = list(_ticks(since, until))
+    cases = (
+        f"time(datum.value) == {_epoch_ms(t):.0f} ? '{_clock(t, until - since)}'" for t in ticks
     )
-    axis = alt.Axis(title=f"Time ({shown_zone()})", labelExpr=lookup, values=list(labels))
+    values = [tick.astimezone(UTC) for tick in ticks]
+    axis = alt.Axis(
+        title=f"Time ({shown_zone()})", labelExpr=" : ".join([*cases, "''"]), values=values
+    )
     return alt.X("x:T", scale=scale, axis=axis)
 
 
