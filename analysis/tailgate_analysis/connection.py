@@ -13,7 +13,6 @@ from tailgate_analysis import selection
 from tailgate_analysis.allocation import Allocation, allocate
 from tailgate_analysis.change import (
     Comparison,
-    as_it_runs,
     compare,
     regressions,
     regressions_view,
@@ -201,7 +200,7 @@ class Connection:
     ) -> pl.DataFrame:
         """One prediction for levers such as `{"scale": {"decode": 0.5}}`; with none, a ranking."""
         chosen = from_options(**(levers or {}))
-        study = Study(as_it_runs(self.traffic(action, **filters), action)[0], action)
+        study = Study(self.traffic(action, **filters), action)
         if chosen:
             return pl.DataFrame([study.predict(chosen, metric, percentile).as_row()])
         return pl.DataFrame(rank(study, metric, percentile).rows(), infer_schema_length=None)
@@ -234,7 +233,7 @@ class Connection:
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each delay of a hedge, from at once to never, the delay `after` included."""
-        study = Study(as_it_runs(self.traffic(action, **filters), action)[0], action)
+        study = Study(self.traffic(action, **filters), action)
         budget, delay_ms = study.budget(metric, percentile), typed_delay(after) if after else None
         found = weigh(Hedgeable(study.replay), step, budget, delay_ms, self._prices(prices))
         if not found.curve:

@@ -55,6 +55,12 @@ def test_a_filter_can_be_cleared_anywhere_and_its_errors_are_its_own(tab):
     tab.shows("The filter is no condition on requests", "syntax error at its end")
 
 
+def test_no_kind_of_subquery_in_a_link_runs_without_a_click(tab):
+    for where in ("'spans' IN (SHOW TABLES)", "1 IN (DESC spans)"):
+        tab.open("requests", where=where)
+        tab.shows("This link filters with SQL of its own")
+
+
 def test_the_first_screen_sorts(tab):
     tab.open()
     tab.page.locator(".board-row.head").get_by_role("link", name="Requests").click()

@@ -1,3 +1,6 @@
+import os
+import time
+
 import httpx
 import pytest
 
@@ -54,6 +57,7 @@ def test_a_token_is_rotated_without_a_gap_and_a_broken_edit_changes_nothing(
     tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr(file, "_READ_EVERY_S", 0)
+    monkeypatch.setattr(file, "_WRITTEN_WITHIN_S", 30)
     (path := tmp_path / "access.toml").write_text(first := token("a", "ingest"))
     access, second = configured((), (), None, None, path), token("b", "ingest")
     for text, senders in (
@@ -68,6 +72,10 @@ def test_a_token_is_rotated_without_a_gap_and_a_broken_edit_changes_nothing(
             "".join(n for n in "ab" if access.caller(f"Bearer {n}-{SECRET}".encode()).may_send)
             == senders
         )
+    for text, age_s in ((first, 0), ("", 60)):
+        path.write_text(text)
+        os.utime(path, (time.time() - age_s,) * 2)
+        assert bool(access.tokens()) == bool(text)
     assert "line 1: not TOML" in caplog.text
     assert SECRET not in caplog.text
     assert not access.may_edit("127.0.0.1", "")
@@ -86,6 +94,7 @@ def test_a_token_is_rotated_without_a_gap_and_a_broken_edit_changes_nothing(
             token("a", "sql") + token("a", "viewer").replace("tokens.a", "tokens.b"),
             "same token as a",
         ),
+        ('tokens.a = { role = "sql", token = "${TAILGATE_APP_TOKEN}" }', "is a placeholder"),
         (OIDC, "gives no group a role"),
         (OIDC + "editors = ['a']", "did you mean editor?"),
         (OIDC.replace("https", "http") + "sql = 'a'", "in the clear"),

@@ -30,7 +30,6 @@ def data(result):
 
 
 async def test_an_agent_goes_from_a_verdict_to_a_fix(read, monkeypatch):
-    monkeypatch.setenv("TAILGATE_TIMEZONE", "Asia/Tokyo")
     monkeypatch.setenv("TAILGATE_MEMORY_LIMIT", "1GB")  # no cap on the tests' own process
     connection = read(*releases(), traffic([span(ORDER, 0, 5)]), budgets=BUDGETS)
     async with Client(create_server(connection)) as client:
@@ -71,9 +70,15 @@ async def test_over_stdio(tmp_path):
     with closing(Store.open(tmp_path / "tailgate.duckdb")) as store:
         Writer(store).write(releases()[0])
     command = StdioServerParameters(
-        command=sys.executable, args=["-m", "tailgate_cli", "mcp"], cwd=tmp_path
+        command=sys.executable,
+        args=["-m", "tailgate_cli", "mcp"],
+        cwd=tmp_path,
+        env={"TAILGATE_TIMEZONE": "Asia/Tokyo"},
     )
     async with Client(command) as client:
-        assert "nothing is judged" in data(await client.call_tool("verdicts"))["conclusion"]
+        found = data(await client.call_tool("verdicts", {"since": "2020-01-01 09:00"}))
+        assert "nothing is judged" in found["conclusion"]
+        assert found["window"].startswith("2020-01-01 09:00 to")
+        assert "UTC" in found["window"]
         counted = await client.call_tool("sql", {"query": "SELECT count(*) FROM requests"})
         assert data(counted)["rows"] == [[200]]

@@ -37,7 +37,7 @@ class Trait:
     share_of_all: float
     over_rate: float  # among requests with the trait
     over_rate_without: float
-    requests: int  # with the trait; an `Estimate` if only some were looked at
+    requests: int  # with the trait; a `ScaledCount` if only some were looked at
 
     @property
     def label(self) -> str:

@@ -22,7 +22,7 @@ from tailgate_analysis.selection import (
     load_more,
     with_measures,
 )
-from tailgate_analysis.text import Estimate, counted, listed, nearest_name
+from tailgate_analysis.text import ScaledCount, counted, listed, nearest_name
 from tailgate_budgets import TailgateError
 from tailgate_sql.read import Filter, attribute
 from tailgate_sql.text import joined_with_and
@@ -106,7 +106,7 @@ class Members:
     recorded: Recorded
     values: dict[str, str | None]
     where: str
-    requests: int  # an `Estimate` if `sample` has only some
+    requests: int  # a `ScaledCount` if `sample` has only some
     sample: Sample
     usage: pl.DataFrame  # the columns `USAGE`, with a row for each of the sample's
 
@@ -136,8 +136,8 @@ def sort_requests(
     if 0 < len(modelless) < len(found):
         found = [each for each in found if each.values["model"] is not None]
         count = sum(each.requests for each in modelless)
-        is_estimate = any(isinstance(each.requests, Estimate) for each in modelless)
-        left_out = counted(Estimate(count) if is_estimate else count, "request")
+        is_estimate = any(isinstance(each.requests, ScaledCount) for each in modelless)
+        left_out = counted(ScaledCount(count) if is_estimate else count, "request")
         notes.append(f"Left out: {left_out} without a model, such as cache hits.")
     if distinct > MOST_VARIANTS:
         notes.append(f"These are the {MOST_VARIANTS} commonest of {distinct:,} variants.")

@@ -17,7 +17,7 @@ from tailgate_analysis.selection.sampling import SamplingFault, sampling_fault
 from tailgate_analysis.selection.scope import MOST_EXACT, Scope, Selection, resolve, window_start
 from tailgate_analysis.selection.source import Source, store_notes
 from tailgate_analysis.stats import FEWEST_FOR_CUT
-from tailgate_analysis.text import Estimate, as_typed, counted, listed
+from tailgate_analysis.text import ScaledCount, as_typed, counted, listed
 from tailgate_budgets import ActionBudget, TailgateError
 from tailgate_sql.read import ChartQueries, Filter, Measure, is_plain
 
@@ -137,7 +137,7 @@ class Traffic:
         """What a count among `looked_at` of its requests, read with `chosen`, is among them all."""
         if not chosen.is_sample:
             return count
-        return Estimate(round(count * self.readable(action) / max(looked_at, 1)))
+        return ScaledCount(round(count * self.readable(action) / max(looked_at, 1)))
 
     def in_all(self, action: str, count: int, sample: Sample) -> int:
         return self.scaled(action, count, sample.filter, sample.count())

@@ -13,7 +13,7 @@ from tailgate_analysis.text.moments import (
     show_range,
 )
 from tailgate_analysis.text.wording import (
-    Estimate,
+    ScaledCount,
     counted,
     judged_noun,
     listed,

@@ -11,7 +11,7 @@ _MOST_LISTED = 12
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 
 
-class Estimate(int):
+class ScaledCount(int):
     """A count that was scaled up from a sample. Wherever it is written, it says so."""
 
     def __format__(self, spec: str) -> str:

@@ -166,8 +166,10 @@ def mcp(
     """Answer a coding agent's questions over MCP, on stdin and stdout. It only reads."""
     from tailgate_analysis import Connection
     from tailgate_analysis.selection import open_source
+    from tailgate_analysis.text import ZONE_VARIABLE
     from tailgate_server.mcp_server.tools import create_server
 
+    os.environ.pop(ZONE_VARIABLE, None)  # an agent passes back the times that it was given
     create_server(Connection(open_source(db, url, None, budgets))).run("stdio")
 
 

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -71,10 +72,13 @@ def whatif(
             f"--hedge does not combine with {levers[0].option}; ask about each alone"
         )
     traffic = reading.traffic()
-    traffic, narrowed = as_it_runs(traffic, action := traffic.only_action())
+    study = Study(traffic, traffic.only_action())
+    current, narrowed = as_it_runs(traffic, study.action)
     if narrowed:
-        warn(f"{narrowed} --since chooses another window.")
-    study = Study(traffic, action)
+        warn(
+            f"{study.action} changed within this window, so this mixes old and new requests. For "
+            f"how it runs now, add: {shlex.join(current.as_options())}"
+        )
     blocks: list[Block] = [traffic.scope.describe(), Heading(study.action)]
     if hedge is not None:
         step, delay_ms = typed_hedge(hedge, study.replay.steps)

@@ -1,19 +1,12 @@
 """Tells a link from outside from one that was followed within the dashboard."""
 
-import re
-
 import streamlit as st
 
 from tailgate_dashboard.url import Url, is_offered
+from tailgate_sql.read import is_plain
 
 _KEY = "first-urls"
 _ACCEPTED = "filter-accepted"
-# Columns, literals and comparisons, with which no condition can build anything large.
-_PLAIN_CONDITION = re.compile(
-    r"""(?: '[^'\\]*' | (?:and|or|not|in)\b\s*\(* | (?!select|from|with)\w++(?!\s*[(\[])
-    | ->> | :: | -(?!-) | [\s=<>!.,)] | (?<![\w')\s])\s*\( )*+""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def note_url(url: Url) -> None:
@@ -33,12 +26,12 @@ def filter_needs_a_click(url: Url) -> bool:
     where, first = url["where"], next(iter(st.session_state[_KEY].values()))
     if not where or where != first["where"] or st.session_state.get(_ACCEPTED):
         return False
-    return not _PLAIN_CONDITION.fullmatch(where)
+    return not is_plain(where)
 
 
 def is_harmless(where: str) -> bool:
     """For one who may not run SQL: a plain comparison, or the condition behind a chart."""
-    return is_offered(where) or bool(_PLAIN_CONDITION.fullmatch(where))
+    return is_offered(where) or is_plain(where)
 
 
 def accept_filter() -> None:

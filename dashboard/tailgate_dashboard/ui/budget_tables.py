@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from tailgate_analysis.explain import Overrun
-from tailgate_analysis.text import Estimate, show_value
+from tailgate_analysis.text import ScaledCount, show_value
 from tailgate_analysis.verdicts import WORST_FIRST, Status
 from tailgate_dashboard.markup import Content, Html, join, muted, tag
 from tailgate_dashboard.ui.bars import share_bar
@@ -81,7 +81,7 @@ def step_budgets(
         if statuses:
             cells |= judged[0] if judged else _NO_BUDGET | dict.fromkeys(_BUDGET_FIGURES)
         cells |= {title: show_value(row.get(column)) for column, title in _TIMES.items()}
-        ran = Estimate(row["requests"]) if row.get("sampled") else row.get("requests", 0)
+        ran = ScaledCount(row["requests"]) if row.get("sampled") else row.get("requests", 0)
         rows += [cells | {"Ran in": f"{ran:,}"}, *judged[1:]]
         for status in own:
             if segment := status.budget.segment:

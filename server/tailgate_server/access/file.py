@@ -23,7 +23,8 @@ from tailgate_server.access.rights import (
 
 MOST_TOKENS = 200
 
-_READ_EVERY_S = 1.0
+_READ_EVERY_S = _WRITTEN_WITHIN_S = 1.0
+_PLACEHOLDER = re.compile(r"\$\{.*\}|\{\{.*\}\}|<.*>|\$?[A-Z]+(_[A-Z]+)+")
 _ROLES = {right.name.lower(): right for right in Right if right}
 _TOKEN_EXAMPLE = '[tokens.NAME], and under it role = "ingest" and token = "..."'
 _PROVIDER_EXAMPLE = "[oidc], and under it issuer, client_id, client_secret and viewer = [GROUPS]"
@@ -69,8 +70,9 @@ class AccessFile:
             return
         self._read_at = time.monotonic()
         with suppress(OSError):
-            if not self.path.stat().st_size:  # an editor has begun to write it
-                return
+            stat = self.path.stat()
+            if not stat.st_size and abs(time.time() - stat.st_mtime) < _WRITTEN_WITHIN_S:
+                return  # an editor has begun to write it
         try:
             (self._tokens, self._provider), self._error = _read(self.path), ""
         except TailgateError as error:
@@ -113,6 +115,8 @@ def _secret(entry: Entry, advice: str) -> str:
         raise entry.error(
             f"needs {MIN_PUBLIC_TOKEN_LENGTH} or more ASCII characters without spaces, {advice}"
         )
+    if _PLACEHOLDER.fullmatch(secret):
+        raise entry.error("is a placeholder, and nothing fills it in; write the value itself")
     return secret
 
 

@@ -46,12 +46,14 @@ class Oidc:
 
         async def answer(scope: Scope, receive: Receive, send: Send) -> None:
             step = self._start if scope["path"] == START else self._finish
+            request = Request(scope, receive)
+            asked = request.query_params.get("next") or request.session.get("next", "/")
             try:
-                response = await step(Request(scope, receive), provider)
+                response = await step(request, provider, asked)
             except Exception as error:  # the provider may be away, or answer anything
                 problem = f"Single sign-on failed: {_cause(error)}. Try again."
                 log.warning("%s", problem)
-                response = sign_in_page(self._access, "/", problem)
+                response = sign_in_page(self._access, asked, problem)
             await response(scope, receive, send)
 
         return SessionMiddleware(
@@ -81,7 +83,7 @@ class Oidc:
             self._known = provider, client
         return self._known[1]
 
-    async def _start(self, request: Request, provider: Provider) -> Response:
+    async def _start(self, request: Request, provider: Provider, asked: str) -> Response:
         client = self._client(provider)
         metadata = await client.load_server_metadata()
         if str(metadata.get("issuer")).rstrip("/") != provider.issuer:
@@ -89,16 +91,15 @@ class Oidc:
         # Some providers refuse a scope that they do not know.
         usual = ["groups"] if "groups" in metadata.get("scopes_supported", ()) else []
         scopes = dict.fromkeys(["openid", "profile", "email", *(provider.scopes or usual)])
-        asked = request.query_params.get("next", "/")
         request.session.clear()
         request.session["next"] = asked if len(ascii(asked)) < _LONGEST_NEXT else "/"
         back = f"{self._access.public_url}{CALLBACK}"
         response: Response = await client.authorize_redirect(request, back, scope=" ".join(scopes))
         return response
 
-    async def _finish(self, request: Request, provider: Provider) -> Response:
-        client, asked = self._client(provider), request.session.pop("next", None)
-        if asked is None:
+    async def _finish(self, request: Request, provider: Provider, asked: str) -> Response:
+        client = self._client(provider)
+        if request.session.pop("next", None) is None:
             raise TailgateError("it was not begun in this browser, or took over ten minutes")
         token = await client.authorize_access_token(request)
         if not (claims := token.get("userinfo")):

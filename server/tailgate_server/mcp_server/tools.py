@@ -14,7 +14,6 @@ from pydantic import Field
 from tailgate_analysis import Connection, TailgateError
 from tailgate_analysis.change import as_it_runs, regressions, regressions_view, why_none
 from tailgate_analysis.selection import Selection, Traffic
-from tailgate_analysis.text import in_utc
 from tailgate_analysis.traces import example_near, viewer_link
 from tailgate_analysis.verdicts import conclusion, ranked_actions
 from tailgate_analysis.whatif import KINDS, Study, from_options, rank
@@ -172,7 +171,7 @@ def _explaining(tool: Callable[..., str]) -> Callable[..., str]:
     @wraps(tool)
     def run(**arguments: object) -> str:
         try:
-            with _turn, in_utc():
+            with _turn:
                 return tool(**arguments)
         except TailgateError as error:  # it may quote a name or a value
             raise ToolError(answer({"error": str(error)})) from None

@@ -10,7 +10,10 @@ _TOKEN = re.compile(
     | (?P<obscure>\be' | [$\#] | /\* | \.\s*\*) | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>\w+)"""
 )
 _LONGEST_PLAIN = 2000
-_NOT_PLAIN = "select|from|with|values|table|(un)?pivot|describe|summarize|show|i?like|glob|similar"
+_NOT_PLAIN = (
+    "select|from|with|values|table|(un)?pivot(_wider|_longer)?|desc(ribe)?|summarize|show"
+    "|i?like|glob|similar"
+)
 _PLAIN_BEFORE_BRACKET = {"and", "or", "not", "in", "coalesce", "nullif", "try_cast", "lower"}
 _SIMPLE_PATH = re.compile(r'/([^/]*)|\$\.(\w+)|\$\."([^"\\]*)"|([^$/].*)', re.DOTALL)
 

@@ -57,7 +57,7 @@ def test_a_finding_within_budget_stays_open_until_it_recovers(read, store, keeps
     assert remember(store, connection.traffic()) == [first]
     assert regressions(connection.traffic(where="model IS NULL")) == []
 
-    connection = read(chats(50, 0.5), budgets=LOOSE)
+    connection = read(chats(50, 0.5, 500), budgets=LOOSE)
     (ended,) = remember(store, connection.traffic(last=timedelta(minutes=3)))
     assert (ended.id, "It recovered" in ended.summary) == (first.id, True)
     later = read(chats(50, 0.1), budgets=LOOSE).traffic(last=timedelta(minutes=3))
@@ -81,8 +81,6 @@ def test_a_what_if_replays_the_action_as_it_runs_now(read, release):
     assert 290 <= narrowed.count("chat") <= 300
     assert ("release v2" if release == "v2" else "requests since") in why
     assert narrowed.as_options()[0] == ("--release" if release == "v2" else "--since")
-    lever = {"scale": {"ann_search": 0.63}}
-    assert connection.whatif("chat", lever)["verdict"].item() == "breach"
     assert as_it_runs(connection.traffic(since="all"), "chat")[1] is None
 
 
@@ -90,3 +88,18 @@ def test_a_release_that_was_rolled_back_is_not_what_runs_now(read):
     turns = (("v1", 0.8, 300), ("v2", 0.7, 300), ("v1", 0.6, 100))
     selected = read(*(chats(50, ago, count, release=name) for name, ago, count in turns)).traffic()
     assert as_it_runs(selected, "chat") == (selected, None)
+
+
+@pytest.mark.slow
+def test_a_lucky_run_of_requests_is_no_recovery(read, store):
+    def tail(hours_ago, count, one_in):
+        roots = (chat(50 + n % 7 if n % one_in else 600) for n in range(1, count + 1))
+        return traffic(roots, hours_ago=hours_ago, apart_ms=500)
+
+    budgets = 'window = "1h"\nactions.chat.p99 = "900ms"'
+    onset = read(tail(30, 2000, 9999), tail(29.7, 2000, 30), budgets=budgets)
+    (first,) = remember(store, onset.traffic())
+    later = read(tail(20, 2000, 30), tail(19.7, 200, 90), budgets=budgets)
+    assert regressions(later.traffic()) == [first]
+    (ended,) = regressions(read(tail(10, 2000, 9999), budgets=budgets).traffic())
+    assert ended.recovered_at

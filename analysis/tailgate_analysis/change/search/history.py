@@ -13,8 +13,8 @@ from tailgate_analysis.change.search.model import Finding
 from tailgate_analysis.change.search.recovery import has_recovered
 from tailgate_analysis.change.search.sentences import describe_finding
 from tailgate_analysis.selection import ALL_STEP_VALUES, Sample, Traffic, load_sample
-from tailgate_analysis.stats import percentile
-from tailgate_analysis.text import epoch_us, listed, moment_at
+from tailgate_analysis.stats import percentile_estimate
+from tailgate_analysis.text import listed, moment_at
 from tailgate_analysis.verdicts import mostly_failed, statuses_of
 
 SAME_EVENT = timedelta(minutes=30)
@@ -22,8 +22,8 @@ SAME_EVENT = timedelta(minutes=30)
 _LOOK_BACK = timedelta(days=30)
 _MOST_LOOKED_BACK = 5  # actions
 _MOST_KEPT = 200
-_MOST_OF_A_BASELINE = 10_000
-_FEWEST_TO_RECOVER = 200
+_MOST_OF_A_SIDE = 20_000
+_FEWEST_BEYOND = 20  # requests beyond the percentile, to tell a recovery by
 
 
 def regressions(traffic: Traffic) -> list[Finding]:
@@ -119,31 +119,43 @@ def _remembered(traffic: Traffic, found: Sequence[Finding]) -> Iterator[Finding]
 
 
 def _recovery(traffic: Traffic, finding: Finding) -> datetime | None:
-    """When the longest run of the window's newest requests began that is back at the old level."""
-    if traffic.readable(finding.action) < FEWEST_REQUESTS:
+    """When the longest run of the newest requests began that is back at the old level.
+
+    This is asked again with every few requests, so chance must hardly ever say yes.
+    """
+    length = round(_FEWEST_BEYOND * 100 / max(100 - finding.percentile, 0.2))
+    newest = _newest(traffic, finding, min(8 * length, _MOST_OF_A_SIDE))
+    if len(newest) < length:
         return None
     asked = questions(traffic, finding.action)[0]
     question = replace(asked, metric=finding.metric, percentile=finding.percentile)
     before, _ = sides_of(traffic, finding)
-    some = before.filter.sampled(before.count, _MOST_OF_A_BASELINE)
+    some = before.filter.sampled(before.count, _MOST_OF_A_SIDE)
     baseline = load_sample(traffic.reader, some, ALL_STEP_VALUES)
-
-    def is_back(later: Sample) -> bool:
-        if len(baseline) >= min(FEWEST_REQUESTS, finding.baseline_requests):
-            return has_recovered(question, finding, baseline, later)
-        # Retention has removed the baseline, and left only its percentile.
-        level = percentile(later.metric(finding.metric), finding.percentile, later.weights)
-        halfway = (finding.baseline_ms or 0) + (finding.change_ms or 0) / 2
-        return level is not None and level < halfway and not mostly_failed(later)
-
-    sample = traffic.detail(finding.action)
-    sample = sample[sample.started_us >= epoch_us(finding.candidate_from)]
-    began, length = None, _FEWEST_TO_RECOVER
-    while len(sample) >= FEWEST_REQUESTS and is_back(later := sample[-length:]):
-        began, length = moment_at(later.started_us[0]), 2 * length
-        if len(later) == len(sample):
+    has_baseline = len(baseline) >= min(FEWEST_REQUESTS, finding.baseline_requests)  # by retention
+    halfway = (finding.baseline_ms or 0) + (finding.change_ms or 0) / 2
+    began, is_sure = None, False
+    while length < 2 * len(newest):
+        later, length = newest[-length:], 2 * length
+        if not len(times := later.distribution(later.metric(finding.metric))):
             break
-    return began
+        level = percentile_estimate(times, finding.percentile)
+        if level.value >= halfway or mostly_failed(later):
+            break
+        if has_baseline and not has_recovered(question, finding, baseline, later):
+            break
+        began = moment_at(later.started_us[0])
+        is_sure |= level.high is not None and level.high < halfway
+    return began if is_sure else None
+
+
+def _newest(traffic: Traffic, finding: Finding, most: int) -> Sample:
+    """Since its onset, as a window alone may never hold enough."""
+    chosen = traffic.filter(finding.action).between(finding.candidate_from, traffic.scope.until)
+    starts = traffic.reader.requests(chosen, "started_at", order_by=["-started_at"], limit=most)
+    if len(starts):
+        chosen = chosen.between(starts.item(-1, 0), chosen.until)
+    return load_sample(traffic.reader, chosen, ALL_STEP_VALUES)
 
 
 def _in_breach(traffic: Traffic) -> list[str]:
