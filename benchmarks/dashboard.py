@@ -45,7 +45,7 @@ def page_times(browser, program, store, options):
                     for _ in range(2):
                         tab.go("load" if "setup" in path else "setup", last="1m")
                         began = time.perf_counter()
-                        seconds.append(tab.go(path, last=own))
+                        seconds.append(tab.go(path, last=own, action=_action_of(path)))
                         if (note := tab.page.get_by_text("Looking for regressions")).count():
                             note.wait_for(state="detached")
                         seconds.append(time.perf_counter() - began)
@@ -54,6 +54,11 @@ def page_times(browser, program, store, options):
     return {
         path: list(map(statistics.median, zip(*rows, strict=True))) for path, rows in times.items()
     }
+
+
+def _action_of(path):
+    """Without one, such a page is drawn twice, and only the first time would be timed."""
+    return "chat" if path.startswith(("action", "profile", "whatif", "frontier")) else ""
 
 
 def main():

@@ -127,6 +127,7 @@ def aged_store(empty_store):
     return empty_store
 
 
+@pytest.mark.slow
 def test_a_store_moves_into_a_lake_and_back_with_all_that_retention_left(cli, aged_store, tmp_path):
     first = cli("push", "--lake", "lake").out
     assert "60 spans" in first and "30 requests whose spans" in first and "30 expired" in first

@@ -51,6 +51,7 @@ def serve(tmp_path, monkeypatch):
     return start
 
 
+@pytest.mark.slow
 def test_on_dask_nothing_is_lost_when_a_worker_or_the_whole_server_is_killed(tmp_path):
     env = environment(TAILGATE_CACHE=str(tmp_path / "cache"))
     options = ("--lake", "lake", "--workers", "1", "--no-dashboard")

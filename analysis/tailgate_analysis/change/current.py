@@ -1,6 +1,6 @@
 """The part of a window that shows an action as it runs now."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -14,16 +14,15 @@ _FEWEST = 30
 
 
 def as_it_runs(
-    traffic: Traffic, action: str, findings: Sequence[Finding] | None = None
+    traffic: Traffic, action: str, findings: Callable[[], Sequence[Finding]] | None = None
 ) -> tuple[Traffic, str | None]:
     """Since its last release, regression or recovery, unless a window was asked for; and why."""
     scope = traffic.scope.of(action)
     if not traffic.selection.has_usual_window or traffic.selection.until or not scope.extent:
         return traffic, None
-    findings = regressions(traffic) if findings is None else findings
     starts = [
         (each.recovered_at or each.candidate_from, None)
-        for each in findings
+        for each in (findings() if findings else regressions(traffic))
         if each.action == action and (each.recovered_at or not each.release)
     ]
     releases = scope.counts.drop_nulls("release").filter(pl.len().over("service") > 1)

@@ -64,6 +64,7 @@ def test_a_finding_within_budget_stays_open_until_it_recovers(read, store, keeps
     assert (regressions(later), other_findings(later, [])) == ([], [ended])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("budgets", "kinds"), [(LOOSE, set()), (TIGHT, {"regression"})])
 def test_an_old_finding_alerts_only_if_it_breaks_a_budget(read, store, budgets, kinds):
     remember(store, read(chats(50, 30), chats(400, 29.9), budgets=budgets).traffic())

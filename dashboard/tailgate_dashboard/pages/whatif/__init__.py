@@ -37,7 +37,8 @@ def show(visit: Visit) -> None:
     action, current = visit.pinned("action", names[0]), url.one_of("view", _VIEWS)
     chosen = _lever_keys(url)
     traffic, narrowed = visit.cached(
-        ("as it runs", action), lambda: as_it_runs(visit.traffic, action, visit.snapshot.findings)
+        ("as it runs", action),
+        lambda: as_it_runs(visit.traffic, action, lambda: visit.snapshot.findings),
     )
     with st.container(horizontal=True):
         draw_title(visit, f"What if: {action}", action=action, scope=traffic.scope)
