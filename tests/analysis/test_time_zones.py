@@ -53,6 +53,7 @@ def test_a_link_means_the_same_under_any_setting(moment, zones):
         assert parse_moment(typed, NOW) == moment
 
 
+@pytest.mark.slow
 def test_reports_are_local_and_json_is_not(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("TAILGATE_TIMEZONE", "UTC")  # so that the option's value is undone
     (tmp_path / "t.json").write_bytes(as_json(otlp_spans([5] * 30)))

@@ -31,6 +31,7 @@ def asks(count, ms=300, **when):
     return traffic([span("ask", 0, ms, inner)] * count, **when)
 
 
+@pytest.mark.slow
 def test_commands_give_the_same_answers_as_on_a_store(cli, tmp_path):
     spans = otlp_spans(range(100, 300))
     (tmp_path / "spans.json").write_bytes(as_json(spans))
@@ -148,6 +149,7 @@ def test_a_store_moves_into_a_lake_and_back_with_all_that_retention_left(cli, ag
     assert part.actions(since="all")["requests"].to_list() == [50]
 
 
+@pytest.mark.slow
 def test_a_push_that_was_cut_short_carries_on(cli, aged_store, monkeypatch):
     monkeypatch.setattr(span_reads, "_SPANS_PER_EXPORTED_CHUNK", 20)
     monkeypatch.setattr(copying, "REMEMBER_EVERY_S", 0)

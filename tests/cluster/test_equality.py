@@ -84,6 +84,7 @@ def test_shuffled_and_repeated_spans_with_every_job_between(lake, store, monkeyp
     )
 
 
+@pytest.mark.slow
 def test_the_index_splits_by_key_and_still_finds_every_trace(lake, monkeypatch):
     monkeypatch.setitem(entries._MOST_ROWS, entries.INDEX, 8)
     sent = [traffic([span("ask", 0, 100)] * 6) for _ in range(9)]
@@ -131,6 +132,7 @@ def test_a_filter_is_applied_by_the_tasks_that_scan(lake, monkeypatch):
     assert sizes == [1]
 
 
+@pytest.mark.slow
 def test_budgets_by_attribute_get_rollups_until_it_has_too_many_values(lake, caplog):
     def asks(users):
         return traffic([span("ask", 0, 100, attributes={"user": f"u{n}"}) for n in users])

@@ -1,3 +1,5 @@
+import pytest
+
 from tailgate_cluster.jobs import compaction, settings
 from tailgate_cluster.lake import Entry, File, Kind
 from tailgate_sql.read import Filter, Reader
@@ -18,6 +20,7 @@ def left(lake, follower=None):
     return spans, counts["requests"] - counts["expired"], counts["requests"]
 
 
+@pytest.mark.slow
 def test_spans_go_first_then_requests_then_rollups(lake, monkeypatch):
     lake.declare(LIMITS)
     spans = asks(100)

@@ -89,6 +89,7 @@ def test_each_chart_of_a_page_is_valid_and_has_its_labels(charts_on, address, la
         assert label in texts(drawn(spec))
 
 
+@pytest.mark.slow
 def test_a_hedges_recommended_and_measured_points_are_marked(charts_on, monkeypatch):
     def with_both(found, href):
         point = found.curve[3]

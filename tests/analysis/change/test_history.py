@@ -49,6 +49,7 @@ def test_a_breach_with_no_onset_is_not_passed_over(read):
 
 
 @pytest.mark.parametrize("keeps_baseline", [True, False])
+@pytest.mark.slow
 def test_a_finding_within_budget_stays_open_until_it_recovers(read, store, keeps_baseline):
     (first,) = remember(store, read(chats(50, 30), chats(400, 29.9), budgets=LOOSE).traffic())
     connection = read(chats(400, 20), chats(400, 10), budgets=LOOSE)
@@ -75,6 +76,7 @@ def test_an_old_finding_alerts_only_if_it_breaks_a_budget(read, store, budgets, 
 
 
 @pytest.mark.parametrize("release", ["v2", "v1"])
+@pytest.mark.slow
 def test_a_what_if_replays_the_action_as_it_runs_now(read, release):
     before = chats(50, 0.8, 1500, release="v1")
     connection = read(before, chats(400, 0.38, 300, release=release), budgets=TIGHT)
